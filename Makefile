@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BENCHMARKS := $(patsubst benchmarks/%/requirements.txt,bench-%,$(wildcard benchmarks/*/requirements.txt))
+
+.PHONY: demo test lint bench
+.SECONDARY:
+
+demo: .venv/installed
+	$(BIN)/priorly track --example co2 --forecast 104 --plot co2.png
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(BENCHMARKS)
+
+# Each area has an environment of its own, because the peers' requirements conflict.
+bench-%: .venv-%/installed
+	.venv-$*/bin/python -m benchmarks.$*.speed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet -e '.[dev]'
+	touch $@
+
+.venv-%/installed: pyproject.toml benchmarks/%/requirements.txt
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/pip install --quiet -e . -r benchmarks/$*/requirements.txt
+	touch $@

@@ -1,0 +1,38 @@
+"""Bayesian learning from data as it arrives.
+
+Each package lists its public names in its `__init__.pyi`. They load on first use, which keeps
+Numba and SciPy out of `import priorly`.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_PUBLIC = (
+    "errors",
+    "distributions",
+    "sequential",
+    "kalman",
+    "learners",
+    "conjugate",
+    "inference",
+    "cohorts",
+    "jobs",
+    "storage",
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return __dir__()
+    for package in _PUBLIC:
+        module = import_module(f"{__name__}.{package}")
+        if name in module.__all__:
+            globals()[name] = getattr(module, name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(name for package in _PUBLIC for name in import_module(f"{__name__}.{package}").__all__)

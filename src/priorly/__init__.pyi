@@ -1,0 +1,12 @@
+from .cohorts import *  # noqa: F403
+from .conjugate import *  # noqa: F403
+from .distributions import *  # noqa: F403
+from .errors import *  # noqa: F403
+from .inference import *  # noqa: F403
+from .jobs import *  # noqa: F403
+from .kalman import *  # noqa: F403
+from .learners import *  # noqa: F403
+from .sequential import *  # noqa: F403
+from .storage import *  # noqa: F403
+
+__version__: str

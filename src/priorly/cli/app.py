@@ -1,0 +1,41 @@
+"""The `priorly` program: finds the commands, and turns errors into one message and exit status 2."""
+
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from priorly import __version__
+from priorly.cli import commands
+from priorly.errors import PriorlyError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for _module in pkgutil.iter_modules(commands.__path__):
+    app.command()(getattr(import_module(f"{commands.__name__}.{_module.name}"), _module.name))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"priorly {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Learn from data as it arrives, and say how sure the result is."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="priorly")
+    except PriorlyError as error:
+        typer.echo(f"priorly: {error}", err=True)
+        sys.exit(2)

@@ -1,0 +1,57 @@
+"""The look that all pictures share, and writing them to files."""
+
+import io
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+
+from priorly.errors import InputError
+from priorly.storage import FilePath, replacing
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
+INK = "#444444"
+
+
+class Picture(Figure):
+    """A Matplotlib figure that notebooks show without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def panels(
+    rows: int = 1, columns: int = 1, *, width: float = 10.0, height: float = 3.2, sharex: bool = False
+) -> tuple[Figure, list[Axes]]:
+    """Return a figure and its axes in reading order. `height` is in inches per row."""
+    figure = Picture(figsize=(width, height * rows), dpi=150, layout="constrained")
+    axes = list(figure.subplots(rows, columns, sharex=sharex, squeeze=False).flat)
+    for panel in axes:
+        panel.set_prop_cycle(color=PALETTE)
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(color="#e8e8e8", linewidth=0.6)
+        panel.set_axisbelow(True)
+    return figure, axes
+
+
+def literal(text: object) -> str:
+    """Users' text, which Matplotlib must not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def picture_format(path: FilePath) -> str:
+    """The format that the ending of `path` names."""
+    ending = Path(path).suffix.lower().lstrip(".")
+    if ending not in FigureCanvasBase.get_supported_filetypes():
+        raise InputError(f"cannot write {path}: a picture's name should end in .png, .svg or .pdf")
+    return ending
+
+
+def save_figure(figure: Figure, path: FilePath) -> None:
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format=picture_format(path))
