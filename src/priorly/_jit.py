@@ -19,12 +19,12 @@ from numba.extending import is_jitted, register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Fused multiply-add only: the other fast-math flags would break the NaN checks for missing data.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
 
 def jitable(function: F) -> F:
     """Make a function callable from kernels. It stays an ordinary function in Python."""
-    return _register(function)
+    return _register(function, _nrt=True)
 
 
 def lean(function: F) -> F:
@@ -50,9 +50,14 @@ def kernel(function: F) -> F:
     return _compile(function, nogil=True)
 
 
+def lean_kernel(function: F) -> F:
+    """Like `kernel`, for a function that allocates nothing and returns no array."""
+    return _compile(function, nogil=True, _nrt=False)
+
+
 def quick_kernel(function: F) -> F:
-    """Like `kernel`, for calls so short that releasing the GIL would show."""
-    return _compile(function)
+    """Like `lean_kernel`, for calls so short that releasing the GIL would show."""
+    return _compile(function, _nrt=False)
 
 
 def _register(function: F, **options: Any) -> F:

@@ -113,6 +113,8 @@ def _checksum(content: Any) -> str:
 
 
 def _encode(value: Any) -> Any:
+    if isinstance(value, np.timedelta64):
+        return {"duration": int(value.astype(np.int64)), "unit": np.datetime_data(value.dtype)[0]}
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -139,6 +141,8 @@ def _decode(value: Any) -> Any:
             return [_decode(entry) for entry in value]
         case {"float": text}:
             return float(text)
+        case {"duration": count, "unit": unit}:
+            return np.timedelta64(count, unit)
         case {"array": entries, "shape": shape, "dtype": dtype} if np.dtype(dtype).kind in "biuf":
             return np.array(entries, dtype=dtype).reshape(shape)
         case {"mapping": dict(entries)}:

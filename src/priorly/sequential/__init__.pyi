@@ -1,0 +1,9 @@
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
+from .fitting import Fit as Fit
+from .live import Live as Live
+from .model import SequenceModel as SequenceModel
+from .recursion import Recursion as Recursion
+from .trace import Trace as Trace
+from .trace import Traces as Traces
+from .unknowns import WeakVariance as WeakVariance

@@ -1,0 +1,136 @@
+"""Observations and inputs, checked and laid out as the rows that a step reads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from priorly._arrays import Floats, Ints, as_observations
+from priorly.errors import InputError
+from priorly.sequential.clock import Clock
+from priorly.sequential.recursion import Widths
+
+if TYPE_CHECKING:
+    from priorly.sequential.model import SequenceModel
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """One series, or several end to end.
+
+    A row holds the observation and then each of the model's `inputs`, in order. The input `t` is
+    always there, as the gap since the row before (1 without times). An absent input has no columns.
+    """
+
+    rows: Floats
+    widths: Widths
+    spans: Ints  # the first row and the end of each series
+    clocks: Sequence[Clock]  # of each series, after its last row
+
+    def __getitem__(self, name: str) -> Floats:
+        """The columns of `y` or of an input, as (time, width)."""
+        names = list(self.widths)
+        start = sum(self.widths[earlier] for earlier in names[: names.index(name)])
+        return self.rows[:, start : start + self.widths[name]]
+
+    @cached_property
+    def observed(self) -> Floats:
+        """The first entry of each observation, where it is not missing."""
+        return np.compress(~np.isnan(self.rows[:, 0]), self.rows[:, 0])
+
+    @property
+    def usual_gap(self) -> float:
+        return self.clocks[0].usual_gap or 1.0
+
+
+def prepare(
+    model: "SequenceModel",
+    y: Any,
+    inputs: Mapping[str, Any],
+    clock: Clock | None = None,
+    seen: int = 0,
+    widths: Widths | None = None,
+) -> Data:
+    """Lay out one series. `clock`, `seen` (a count of rows) and `widths` describe the data before it."""
+    blocks = {"y": _as_block(y, "y", model.observation_size)}
+    count, clock = len(blocks["y"]), clock or Clock()
+    given = model.complete_inputs(
+        {name: value for name, value in inputs.items() if value is not None}, seen, count
+    )
+    for name in given:
+        if ("t" if name == "t0" else name) not in model.inputs:
+            raise InputError(f"{type(model).__name__} takes no input {name}=")
+    for name in model.inputs:
+        if name == "t" and name in given:
+            gaps, clock = clock.with_times(given["t"], given.get("t0"), model.unit_of_time)
+            blocks[name] = gaps[:, None]
+        elif name == "t":
+            if "t0" in given:
+                raise InputError("t0 is the time of the prior, and needs the observations' times, t=")
+            gaps, clock = clock.without_times(count)
+            blocks[name] = gaps[:, None]
+        else:
+            blocks[name] = _as_block(given[name], name) if name in given else np.empty((count, 0))
+        if len(blocks[name]) != count:
+            raise InputError(f"{name} has {len(blocks[name])} rows, but there are {count} observations")
+        if widths is not None and blocks[name].shape[1] != widths[name]:
+            raise InputError(
+                f"{name} has {blocks[name].shape[1]} entries per row, but had {widths[name]} before"
+            )
+    filled = [block for block in blocks.values() if block.shape[1]]
+    rows = np.concatenate(filled, axis=1) if len(filled) > 1 else filled[0]
+    return Data(
+        rows, {name: block.shape[1] for name, block in blocks.items()}, np.array([[0, count]]), [clock]
+    )
+
+
+def prepare_many(model: "SequenceModel", ys: Any, inputs: Mapping[str, Any]) -> Data:
+    """Lay out many series. Each input is either shared, or has one entry per series."""
+    if hasattr(ys, "columns"):
+        raise InputError("ys is a table; pass its values with one series per row, as (series, time)")
+    if not hasattr(ys, "__len__") or not len(ys) or np.ndim(ys[0]) == 0:
+        raise InputError("ys must hold one or more series, as (series, time) or as a list of series")
+    count, length = len(ys), len(ys[0])
+    own = [name for name, value in inputs.items() if _is_per_series(name, value, count, length)]
+    if not own and (isinstance(ys, np.ndarray) or all(np.shape(y)[:1] == (length,) for y in ys)):
+        values, first = as_observations(ys, "ys"), prepare(model, ys[0], inputs)
+        rows = np.empty((count, *first.rows.shape))
+        rows[:, :, : first.widths["y"]] = values.reshape(count, length, first.widths["y"])
+        rows[:, :, first.widths["y"] :] = first.rows[:, first.widths["y"] :]
+        spans = first.spans + length * np.arange(count)[:, None]
+        return Data(
+            rows.reshape(count * length, rows.shape[2]), first.widths, spans, [first.clocks[0]] * count
+        )
+    parts: list[Data] = []
+    for index, y in enumerate(ys):
+        try:
+            mine = {**inputs, **{name: inputs[name][index] for name in own}}
+            parts.append(prepare(model, y, mine, widths=parts[0].widths if parts else None))
+        except InputError as error:
+            raise InputError(f"series {index}: {error}") from None
+    return join(parts)
+
+
+def join(parts: Sequence[Data]) -> Data:
+    ends = np.cumsum([0, *(len(part.rows) for part in parts)])
+    rows, spans = np.concatenate([part.rows for part in parts]), np.column_stack([ends[:-1], ends[1:]])
+    return Data(rows, parts[0].widths, spans, [part.clocks[0] for part in parts])
+
+
+def _is_per_series(name: str, value: Any, count: int, length: int) -> bool:
+    if not isinstance(value, list | tuple | np.ndarray) or np.isscalar(value) or len(value) != count:
+        return False
+    return name == "t0" or np.shape(value[0])[:1] == (length,)
+
+
+def _as_block(values: Any, name: str, width: int | None = None) -> Floats:
+    array = as_observations(values, name)
+    if array.ndim == 0:
+        raise InputError(f"{name} must be a sequence with one entry per time, not a single number")
+    block = array.reshape(len(array), int(np.prod(array.shape[1:])) if array.size or not width else width)
+    if width is not None and (block.shape[1] != width or array.ndim > 2):
+        expected = "(time,)" if width == 1 else f"(time, {width})"
+        raise InputError(f"{name} has the shape {array.shape}, but this model needs {expected}")
+    return block

@@ -1,0 +1,114 @@
+"""The time loop, written once. It serves whole series, many series and fitting."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from priorly._arrays import Floats, Ints
+from priorly._jit import lean, lean_kernel
+from priorly.sequential.recursion import FAILED, Recursion
+
+# Rows times state size above which a second thread repays its start.
+_WORTH_THREADS = 200_000
+
+
+class Run(NamedTuple):
+    """The results of some jobs, each a pass of one step over one span of rows."""
+
+    out: Floats  # per row; empty unless recorded
+    log_densities: Floats  # likewise
+    states: Floats  # per job, at its end
+    log_evidence: Floats  # per job
+    failed_at: Ints  # per job: the row at which the step failed, or -1
+
+
+def run(
+    recursion: Recursion,
+    rows: Floats,
+    spans: Ints,
+    *,
+    params: Floats | None = None,
+    states: Floats | None = None,
+    record: bool = True,
+) -> Run:
+    """Run one job for each (start, stop) of `spans`. `params` and `states` have one row, or one per job."""
+    params = recursion.flat_params[None] if params is None else params
+    states = recursion.flat_state[None] if states is None else states
+    jobs, recorded = len(spans), len(rows) if record else 0
+    out, log_densities = np.empty((recorded, recursion.out_size)), np.empty(recorded)
+    ends, totals, failed_at = np.empty((jobs, states.shape[1])), np.empty(jobs), np.empty(jobs, np.int64)
+    driver = _driver(recursion.step, recursion.constants)
+    rows = rows.view()
+    rows.flags.writeable = False  # so that users' read-only arrays need no second compilation
+
+    def work(share: tuple[int, int]) -> None:
+        state = aligned_zeros(states.shape[1] + recursion.scratch)
+        outputs = (out, log_densities) if record else (np.empty((1, out.shape[1])), np.empty(1))
+        driver(*share, params, states, state, rows, spans, record, *outputs, ends, totals, failed_at)
+
+    threads = min(jobs, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    if threads > 1 and (spans[:, 1] - spans[:, 0]).sum() * states.shape[1] > _WORTH_THREADS:
+        cuts = np.linspace(0, jobs, min(jobs, 8 * threads) + 1).astype(int).tolist()
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(work, pairwise(cuts)))
+    else:
+        work((0, jobs))
+    return Run(out, log_densities, ends, totals + recursion.diffuse_evidence(ends), failed_at)
+
+
+def aligned_zeros(size: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    zeros = np.zeros(size + 8)
+    start = -zeros.__array_interface__["data"][0] // 8 % 8
+    return zeros[start : start + size]
+
+
+@lean
+def copy_into(target: Floats, source: Floats, count: int) -> None:
+    # Slice assignment would check for overlap, and takes far longer to compile.
+    for index in range(count):
+        target[index] = source[index]
+
+
+@cache
+def _driver(step: Callable[..., float], constants: tuple[Any, ...]) -> Callable[..., None]:
+    def run_jobs(
+        first_job: int,
+        stop_job: int,
+        params: Floats,
+        states: Floats,
+        work: Floats,
+        rows: Floats,
+        spans: Ints,
+        record: bool,
+        out: Floats,
+        log_densities: Floats,
+        ends: Floats,
+        totals: Floats,
+        failed_at: Ints,
+    ) -> None:
+        size = states.shape[1]
+        for job in range(first_job, stop_job):
+            job_params = params[job % len(params)]
+            copy_into(work, states[job % len(states)], size)
+            for index in range(size, len(work)):
+                work[index] = 0.0
+            total, failed_at[job] = 0.0, -1
+            for index in range(spans[job, 0], spans[job, 1]):
+                slot = index if record else 0
+                density = step(job_params, work, rows[index], out[slot], *constants)
+                if density == FAILED:
+                    total, failed_at[job] = -np.inf, index
+                    break
+                log_densities[slot] = density
+                if not np.isnan(density):
+                    total += density
+            totals[job] = total
+            copy_into(ends[job], work, size)
+
+    return lean_kernel(run_jobs)

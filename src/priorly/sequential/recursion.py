@@ -1,0 +1,97 @@
+"""What a model hands to the shared drivers: one compiled step and the numbers that it works on."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from priorly._arrays import Floats
+
+Shape: TypeAlias = tuple[int, ...]
+Widths: TypeAlias = Mapping[str, int]
+
+#: A step returns this when it cannot go on. The drivers stop, and `SequenceModel.failure` says why.
+FAILED = math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Recursion:
+    """A step, `step(params, state, row, out, *constants) -> float`, on four flat float64 arrays.
+
+    The step updates `state` in place, writes the values of `fields` to `out`, and returns the log
+    predictive density of the observation: 0 if that is missing, NaN if no prediction is defined yet.
+
+    Attributes:
+        step: A function marked with `priorly._jit.jitable` or `lean`.
+        params: Numbers that the step only reads.
+        state: The prior state by name, in the step's order. Saved files use these names. An entry
+            `diffuse_evidence` is added to the log evidence.
+        fields: The shape of each output by name, in the step's order.
+        draw: `draw(params, state, row, out, rng)` for `simulate`. It gets `state` and `out` as they
+            are after a missing observation, and writes a draw from the predictive to `row`.
+        scratch: How many more numbers follow the state. They start at zero and are not saved.
+        constants: Values compiled into the drivers and passed on to the step.
+        unpadded: The meaningful shape of each state entry that is padded with zeros.
+    """
+
+    step: Callable[..., float]
+    params: Any
+    state: Mapping[str, Any]
+    fields: Mapping[str, Shape]
+    draw: Callable[..., None] | None = None
+    scratch: int = 0
+    constants: tuple[Any, ...] = ()
+    unpadded: Mapping[str, Shape] = field(default_factory=dict)
+
+    @cached_property
+    def flat_params(self) -> Floats:
+        return np.array(self.params, dtype=np.float64)
+
+    @cached_property
+    def flat_state(self) -> Floats:
+        return np.concatenate([np.ravel(entry) for entry in self.state.values()], dtype=np.float64)
+
+    @cached_property
+    def out_size(self) -> int:
+        return sum(map(math.prod, self.fields.values()))
+
+    @cached_property
+    def _state_shapes(self) -> dict[str, Shape]:
+        return {name: np.shape(entry) for name, entry in self.state.items()}
+
+    def name_state(self, flat: Floats) -> dict[str, Floats]:
+        """Views, by name, of the state along the last axis of `flat`."""
+        views = _split(flat, self._state_shapes)
+        for name, shape in self.unpadded.items():
+            index: Any = (..., *map(slice, shape))
+            views[name] = views[name][index]
+        return views
+
+    def name_fields(self, flat: Floats) -> dict[str, Floats]:
+        """Views, by name, of the outputs along the last axis of `flat`."""
+        return _split(flat, self.fields)
+
+    def diffuse_evidence(self, states: Floats) -> Any:
+        slot = self._evidence_slot
+        return 0.0 if slot is None else states[..., slot]
+
+    @cached_property
+    def _evidence_slot(self) -> int | None:
+        slot = 0
+        for name, shape in self._state_shapes.items():
+            if name == "diffuse_evidence":
+                return slot
+            slot += math.prod(shape)
+        return None
+
+
+def _split(flat: Floats, shapes: Mapping[str, Shape]) -> dict[str, Floats]:
+    views, start = {}, 0
+    for name, shape in shapes.items():
+        stop = start + math.prod(shape)
+        views[name] = flat[..., start:stop].reshape(flat.shape[:-1] + shape)
+        start = stop
+    return views

@@ -1,0 +1,108 @@
+"""Parameters to be learned: their priors, and the unbounded coordinates in which they are sought."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from priorly._arrays import Floats
+from priorly.distributions.base import Distribution
+from priorly.errors import ModelError
+
+
+@dataclass(frozen=True)
+class WeakVariance:
+    """The default prior of a variance: its square root is half-Cauchy with the median `sqrt(typical)`.
+
+    That is nearly flat on the sd below the typical size, and has a heavy tail above it. The search
+    starts at `start` times the typical size.
+    """
+
+    typical: float
+    start: float = 1.0
+    support = (0.0, math.inf)
+
+    def logpdf(self, variance: Any) -> Any:
+        ratio = variance / self.typical
+        return -np.log(np.sqrt(ratio) * (1 + ratio)) - math.log(math.pi * self.typical)
+
+
+Prior: TypeAlias = "Distribution | WeakVariance"
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """One number between `lower` and `upper`, reached from a coordinate by a logistic, exp or line."""
+
+    name: str
+    logpdf: Callable[[Floats], Floats]
+    lower: float
+    upper: float
+    centre: float  # the value at coordinate 0, unless both bounds are finite
+    spread: float  # the slope of the line, if neither is
+    start: float = 0.0
+
+    @classmethod
+    def under(cls, name: str, default: Prior, chosen: Any = None) -> "Unknown":
+        """An unknown with the user's `chosen` prior, cut to the range of `default`; or else with that."""
+        if chosen is None and isinstance(default, WeakVariance):
+            return cls(name, default.logpdf, 0.0, math.inf, default.typical, 1.0, math.log(default.start))
+        prior: Any = default if chosen is None else chosen
+        if np.ndim(prior.logpdf(0.5)) or not hasattr(prior, "support"):
+            raise ModelError(f"the prior of {name} must be a distribution of one number")
+        lower = max(float(prior.support[0]), float(default.support[0]))
+        upper = min(float(prior.support[1]), float(default.support[1]))
+        below, above = (float(prior.cdf(lower)), float(prior.cdf(upper))) if lower < upper else (0.0, 0.0)
+        if not above > below:
+            low, high = default.support
+            raise ModelError(f"the prior of {name} gives no weight to its range, {low:g} to {high:g}")
+        first, centre, third = prior.quantile(below + (above - below) * np.array([0.25, 0.5, 0.75]))
+        start = 0.0
+        if isinstance(default, WeakVariance) and not third - lower < 1e3 * (first - lower):
+            centre = lower + default.typical * default.start  # so vague a prior's median says nothing
+        if math.isfinite(lower) and math.isfinite(upper):
+            share = min(max((centre - lower) / (upper - lower), 1e-6), 1 - 1e-6)
+            start = math.log(share / (1 - share))
+        if not math.isfinite(third - first) and not isinstance(default, WeakVariance):
+            raise ModelError(f"the prior of {name} must be proper, or the evidence has no meaning")
+        log_mass = math.log(above - below)
+        return cls(
+            name, lambda value: prior.logpdf(value) - log_mass, lower, upper, centre, third - first, start
+        )
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """Coordinates beyond these would round to a bound, or overflow."""
+        bounds = math.isfinite(self.lower) + math.isfinite(self.upper)
+        return ((-math.inf, math.inf), (-64.0, 64.0), (-25.0, 25.0))[bounds]
+
+    def value(self, coordinate: Any) -> Any:
+        if math.isfinite(self.lower) and math.isfinite(self.upper):
+            return self.lower + (self.upper - self.lower) / (1 + np.exp(-coordinate))
+        for bound in (self.lower, self.upper):
+            if math.isfinite(bound):
+                return bound + (self.centre - bound) * np.exp(coordinate)
+        return self.centre + self.spread * coordinate
+
+    def log_prior(self, coordinate: Floats, value: Floats) -> Any:
+        """The prior density of the coordinate, which gives `value`."""
+        if math.isfinite(self.lower) and math.isfinite(self.upper):
+            size = np.abs(coordinate)
+            return self.logpdf(value) + math.log(self.upper - self.lower) - size - 2 * np.log1p(np.exp(-size))
+        for bound in (self.lower, self.upper):
+            if math.isfinite(bound):
+                return self.logpdf(value) + coordinate + math.log(abs(self.centre - bound))
+        return self.logpdf(value) + math.log(self.spread)
+
+
+def step_variance(values: Floats) -> float:
+    """The mean square of a series' steps about their mean: a scale that ignores offset and drift."""
+    observed = values[~np.isnan(values)]
+    if len(observed) < 2:
+        return float(observed[0] ** 2) or 1.0 if len(observed) else 1.0
+    steps = observed[1:] - observed[:-1]
+    drift = float(steps.sum()) / len(steps)
+    steps -= drift
+    return max(float(steps @ steps) / len(steps), 1e-6 * drift**2) or float(observed[0] ** 2) or 1.0
