@@ -1,6 +1,7 @@
 """The `priorly` program: finds the commands, and turns errors into one message and exit status 2."""
 
 import pkgutil
+import signal
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -9,6 +10,7 @@ import typer
 
 from priorly import __version__
 from priorly.cli import commands
+from priorly.cli.console import BAD_INPUT, say
 from priorly.errors import PriorlyError
 
 app = typer.Typer(
@@ -34,8 +36,10 @@ def _program(
 
 
 def main() -> None:
+    # Unwinding, as after Ctrl-C, removes temporary files.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         app(prog_name="priorly")
     except PriorlyError as error:
-        typer.echo(f"priorly: {error}", err=True)
-        sys.exit(2)
+        say(f"priorly: {error}", error=True)
+        sys.exit(BAD_INPUT)

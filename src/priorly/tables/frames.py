@@ -1,9 +1,10 @@
 """A small immutable table of NumPy columns: what traces and jobs hand back."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import timedelta, timezone
 from importlib import import_module
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,15 +17,27 @@ Column: TypeAlias = NDArray[Any]
 _SHOWN_ROWS = 10
 
 
+class Zone(NamedTuple):
+    """The UTC offset of each row in seconds, and the zone's name if it is known."""
+
+    offsets: Column
+    name: str | None = None
+
+    @property
+    def fixed(self) -> int:
+        """The offset if all rows share it, else that of UTC."""
+        return int(self.offsets[0]) if len(self.offsets) and not np.ptp(self.offsets) else 0
+
+
 class Table(Mapping[str, Column]):
     """Named columns of one length, in order. `table["mean"]` is a read-only array.
 
-    A missing entry is NaN, NaT, or None in a column of objects. `zones` names the time zone of each
-    datetime column that has one; such a column holds UTC. As in any mapping, `len` counts the
+    A missing entry is NaN, NaT, or None in a column of objects. A datetime column with an entry in
+    `zones` holds UTC, and its `Zone` says what the local clock showed. As in any mapping, `len` counts the
     columns; `height` counts the rows.
     """
 
-    def __init__(self, columns: Mapping[str, Any], zones: Mapping[str, str] | None = None) -> None:
+    def __init__(self, columns: Mapping[str, Any], zones: Mapping[str, Zone] | None = None) -> None:
         self._columns = {name: _read_only(values) for name, values in columns.items()}
         self._zones = {name: zone for name, zone in (zones or {}).items() if name in self._columns}
         shapes = {column.shape for column in self._columns.values()}
@@ -38,9 +51,13 @@ class Table(Mapping[str, Column]):
         parts = list(tables)
         if not parts:
             return Table({})
-        return Table(
-            {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, parts[0].zones
-        )
+        if len(parts) == 1:
+            return parts[0]
+        zones = {
+            name: Zone(np.concatenate([part.zones[name].offsets for part in parts]), zone.name)
+            for name, zone in parts[0].zones.items()
+        }
+        return Table({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, zones)
 
     @property
     def columns(self) -> list[str]:
@@ -51,12 +68,18 @@ class Table(Mapping[str, Column]):
         return len(next(iter(self._columns.values()), ()))
 
     @property
-    def zones(self) -> Mapping[str, str]:
+    def zones(self) -> Mapping[str, Zone]:
         return MappingProxyType(self._zones)
 
     def take(self, rows: Any) -> "Table":
         """The rows picked by a slice, a mask or an array of positions."""
-        return Table({name: column[rows] for name, column in self._columns.items()}, self._zones)
+        zones = {name: Zone(zone.offsets[rows], zone.name) for name, zone in self._zones.items()}
+        return Table({name: column[rows] for name, column in self._columns.items()}, zones)
+
+    def local(self, name: str) -> Column:
+        """A column as it is, or as the local clock showed it if it has a zone."""
+        zone = self._zones.get(name)
+        return self[name] if zone is None else self[name] + zone.offsets.astype("m8[s]")
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """Each row as a dictionary of Python values."""
@@ -66,7 +89,11 @@ class Table(Mapping[str, Column]):
     def to_pandas(self) -> Any:
         frame = _optional("pandas").DataFrame(self._columns)
         for name, zone in self._zones.items():
-            frame[name] = frame[name].dt.tz_localize("UTC").dt.tz_convert(zone)
+            frame[name] = (
+                frame[name]
+                .dt.tz_localize("UTC")
+                .dt.tz_convert(zone.name or timezone(timedelta(seconds=zone.fixed)))
+            )
         return frame
 
     def to_polars(self) -> Any:
@@ -77,9 +104,7 @@ class Table(Mapping[str, Column]):
                 column = column.astype("datetime64[us]")
             one = polars.Series(name, column.tolist() if column.dtype.kind in "OT" else column)
             if name in self._zones:
-                one = one.dt.replace_time_zone("UTC")
-                # Polars knows zones by name only; a fixed offset such as +02:00 stays UTC.
-                one = one if self._zones[name][0] in "+-" else one.dt.convert_time_zone(self._zones[name])
+                one = one.dt.replace_time_zone("UTC").dt.convert_time_zone(self._zones[name].name or "UTC")
             series.append(one.fill_nan(None) if column.dtype.kind == "f" else one)
         return polars.DataFrame(series)
 
@@ -105,7 +130,7 @@ class Table(Mapping[str, Column]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Table):
             return NotImplemented
-        return (self.columns, self._zones) == (other.columns, other._zones) and all(
+        return (self.columns, list(self._zones)) == (other.columns, list(other._zones)) and all(
             np.array_equal(
                 ours, other[name], equal_nan={ours.dtype.kind, other[name].dtype.kind} <= set("fM")
             )
@@ -113,7 +138,8 @@ class Table(Mapping[str, Column]):
         )
 
     def __repr__(self) -> str:
-        shown = [[name, *map(_cell, column[:_SHOWN_ROWS])] for name, column in self._columns.items()]
+        head = self.take(slice(_SHOWN_ROWS))
+        shown = [[name, *map(_cell, head.local(name))] for name in self._columns]
         aligned = [[cell.rjust(max(map(len, cells))) for cell in cells] for cells in shown]
         lines = ["  ".join(row) for row in zip(*aligned, strict=True)]
         if self.height > _SHOWN_ROWS:

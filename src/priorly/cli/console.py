@@ -1,0 +1,77 @@
+"""What every command does around its job: checking outputs, showing progress, and reporting back."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from priorly.errors import InputError
+
+BAD_INPUT, SOME_FAILED = 2, 3  # exit statuses
+_QUIET_SECONDS = 0.7
+_SHOWN_FAILURES = 20
+
+
+def checked_source(
+    files: Sequence[str],
+    out: str | None = None,
+    plot: str | None = None,
+    report: str | None = None,
+    *others: str | None,
+) -> Any:
+    """The files as a job's source. Refuses outputs that are misnamed, or would replace an input."""
+    from priorly.tables.reading import input_paths
+    from priorly.tables.writing import check_outputs, table_format
+
+    if out is not None:
+        table_format(out)
+    if plot is not None:
+        from priorly.plots.canvas import picture_format
+
+        picture_format(plot)
+    if report is not None and Path(report).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"cannot write {report}: a report's name should end in .html")
+    source = files[0] if len(files) == 1 else list(map(Path, files))
+    check_outputs([out, plot, report, *others], input_paths(source))
+    return source
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield a function of the work done and the work in all. A bar appears on a terminal, on long work."""
+    started, bars = time.monotonic(), list[Any]()
+
+    def update(done: int, total: int) -> None:
+        if not bars and done < total and time.monotonic() - started > _QUIET_SECONDS and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            bar.add_task(title)
+            bars.append(stack.enter_context(bar))
+        for bar in bars:
+            bar.update(bar.task_ids[0], completed=done, total=total)
+
+    with ExitStack() as stack:
+        yield update
+
+
+def finish(summary: str, out: str | None, failures: Sequence[tuple[str, str]] = ()) -> None:
+    """Print the summary, out of the way of rows on standard output; then any failures, with their status."""
+    say(summary, error=out == "-")
+    for series, cause in failures[:_SHOWN_FAILURES]:
+        say(f"priorly: no result for {series!r}: {cause}", error=True)
+    if len(failures) > _SHOWN_FAILURES:
+        say(f"priorly: no result for {len(failures) - _SHOWN_FAILURES:,} more", error=True)
+    if failures:
+        raise typer.Exit(SOME_FAILED)
+
+
+def say(text: str, *, error: bool = False) -> None:
+    """Print text. Control characters from users' files are shown, so that a terminal does not obey them."""
+    typer.echo(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text), err=error)

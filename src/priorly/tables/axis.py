@@ -1,0 +1,285 @@
+"""The times of one series, measured in its usual step."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple, TypeAlias
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from priorly._arrays import Floats, Ints
+from priorly.errors import InputError
+from priorly.tables.frames import Column
+from priorly.tables.options import MAX_FORECAST
+from priorly.tables.stamps import DAY, HOUR, SECOND
+
+TimeKind: TypeAlias = Literal["row", "whole", "number", "year", "date", "stamp", "zoned", "elapsed"]
+Unit: TypeAlias = Literal["stored", "local", "month", "business day"]
+
+_MONTH = 30.436875 * DAY
+_SLACK = 0.05  # of a step: clock jitter, rounded decimals, or a day of 23 hours
+_MONTH_WORDS = {1: "month", 3: "quarter", 12: "year"}
+_UNIT_WORDS = {
+    7 * DAY: "week",
+    DAY: "day",
+    HOUR: "hour",
+    60 * SECOND: "minute",
+    SECOND: "second",
+    1000: "millisecond",
+}
+
+
+class TimeType(NamedTuple):
+    """How times are stored: microseconds since 1970 (in UTC if "zoned"), or as the numbers they are."""
+
+    kind: TimeKind
+    zone: str | None = None  # a named zone, whose rules give future offsets
+
+    def shown(self, stored: Column) -> Column:
+        """Stored times as the values of an output column."""
+        if self.kind == "elapsed":
+            return stored.view("m8[us]")
+        if self.kind == "date":
+            return (stored // DAY).view("M8[D]")
+        return stored.view("M8[us]") if self.kind in ("stamp", "zoned") else stored
+
+
+@dataclass(frozen=True, slots=True)
+class TimeAxis:
+    """`t` starts at 0 and counts usual steps. On a grid it holds exact integers, with gaps or repeats.
+
+    `step` is in the stored unit, or in months or business days if `unit` says so.
+    """
+
+    type: TimeType
+    stored: Column
+    offsets: Ints | None
+    t: Floats
+    step: float
+    unit: Unit
+    on_grid: bool
+    even: bool  # t is 0, 1, 2, ...
+
+    @property
+    def months(self) -> int | None:
+        """The step in months, for monthly, quarterly and yearly data."""
+        if self.type.kind == "year":
+            return 12 * int(self.step)
+        return int(self.step) if self.unit == "month" else None
+
+    @property
+    def seconds(self) -> float | None:
+        """The mean length of a step, so 1.4 days for business days. None for numbers and row order."""
+        if self.months:
+            return self.months * _MONTH / SECOND
+        if self.unit == "business day":
+            return 1.4 * DAY / SECOND
+        return None if self.type.kind in ("row", "whole", "number") else self.step / SECOND
+
+    @property
+    def word(self) -> str:
+        """The step in words: "week", "15 minutes", "row"."""
+        if self.months:
+            years, months = divmod(self.months, 12)
+            return _MONTH_WORDS.get(self.months) or (f"{self.months} months" if months else f"{years} years")
+        if self.unit == "business day":
+            return self.unit
+        if self.seconds is None:
+            return "row" if self.type.kind == "row" else "step"
+        size = next((size for size in _UNIT_WORDS if self.step >= size and not self.step % size), 0)
+        size = (
+            size
+            if size and self.step < 400 * size
+            else next((size for size in _UNIT_WORDS if self.step >= size), 1000)
+        )
+        return _UNIT_WORDS[size] if self.step == size else f"{self.step / size:.3g} {_UNIT_WORDS[size]}s"
+
+    @property
+    def times(self) -> Column:
+        """The times as output has them: numbers, dates or time stamps, in UTC if they have a zone."""
+        return self.type.shown(self.stored)
+
+    def local(self, ahead: int = 0) -> Column:
+        """The times, and the next `ahead`, as the local clock shows them: for plots."""
+        stored, offsets = self.extended(ahead)
+        times = self.type.shown(stored if offsets is None else stored + offsets * SECOND)
+        return stored / SECOND if self.type.kind == "elapsed" else times
+
+    def label(self, row: int) -> str:
+        """One time for a person to read. Rows past the end are those of the forecast."""
+        stored, offsets = self.extended(max(0, row + 1 - len(self.t)))
+        value = stored[row] + (0 if offsets is None else offsets[row] * SECOND)
+        if self.type.kind == "elapsed":
+            return f"{value // HOUR}:{value // (60 * SECOND) % 60:02}:{value % (60 * SECOND) / SECOND:02g}"
+        if self.seconds is None or self.type.kind == "year":
+            return f"row {value}" if self.type.kind == "row" else f"{value:.12g}"
+        text = str(np.datetime_as_string(np.datetime64(int(value), "us"), unit="auto"))
+        text = (
+            str(np.datetime64(text, "m"))
+            if len(text) <= 13 and self.step < DAY and self.unit in ("stored", "local")
+            else text
+        )
+        return (
+            text[:7] if self.months and text.endswith("-01") and len(text) == 10 else text.replace("T", " ")
+        )
+
+    def future(self, ahead: int) -> Floats:
+        """The positions of the next `ahead` steps."""
+        check_forecast(ahead)
+        return np.asarray(self.t[-1] + np.arange(1.0, ahead + 1))
+
+    def extended(self, ahead: int) -> tuple[Column, Ints | None]:
+        """The stored times and their offsets, followed by those of the next `ahead` steps."""
+        if not ahead:
+            return self.stored, self.offsets
+        check_forecast(ahead)
+        steps, last = np.arange(1, ahead + 1), self.stored[-1]
+        offset = 0 if self.offsets is None else int(self.offsets[-1])
+        if self.unit == "stored":
+            times = last + (steps * self.step if self.type.kind == "number" else steps * int(self.step))
+        else:
+            local = self.stored if self.offsets is None else self.stored + self.offsets * SECOND
+            times = self._next_local(local, steps) - offset * SECOND
+        if (
+            self.seconds
+            and self.type.kind != "year"
+            and float(last) + ahead * self.seconds * SECOND > 253_402_300_799 * SECOND
+        ):
+            raise InputError(f"a forecast of {ahead:,} steps of one {self.word} runs past the year 9999")
+        if self.offsets is None:
+            return np.concatenate([self.stored, times]), None
+        offsets = np.full(ahead, offset)
+        if self.type.zone:
+            offsets = _offsets_at(times, self.type.zone)
+            if self.unit != "stored":
+                times = times + (offset - offsets) * SECOND
+                offsets = _offsets_at(times, self.type.zone)
+        return np.concatenate([self.stored, times]), np.concatenate([self.offsets, offsets])
+
+    def _next_local(self, local: Ints, steps: Ints) -> Ints:
+        if self.unit == "local":
+            return np.asarray(local[-1] + steps * int(self.step))
+        days = (local[-24:] // DAY).view("M8[D]")
+        if self.unit == "business day":
+            following = np.busday_offset(days[-1], steps)
+        else:
+            following = _following_months(days, steps * int(self.step))
+        return np.asarray(following.view(np.int64) * DAY + local[-1] % DAY)
+
+
+def check_forecast(ahead: int) -> None:
+    if not 0 <= ahead <= MAX_FORECAST:
+        raise InputError(
+            f"the forecast length is {ahead:,}, but must be between 0 and the limit of {MAX_FORECAST:,}"
+        )
+
+
+def time_axis(type: TimeType, stored: Column, offsets: Ints | None = None) -> TimeAxis:
+    """`stored` is sorted and not empty."""
+    dated = type.kind in ("date", "stamp", "zoned")
+    local = stored if offsets is None else stored + offsets * SECOND
+    gaps = stored[1:] - stored[:-1]
+    step = _usual_gap(gaps) or (DAY if dated else SECOND if type.kind == "elapsed" else 1)
+    unit: Unit = "stored"
+    if dated and step >= 0.95 * DAY and (calendar := _on_calendar(local, step)):
+        unit, step, counts = calendar
+        return _axis(type, stored, offsets, counts / step, step, unit, True)
+    if offsets is not None and step > HOUR:
+        # Readings at fixed hours of the local clock are even, though summer time stretches a gap.
+        local_gaps = local[1:] - local[:-1]
+        local_step = _usual_gap(local_gaps)
+        fits = local_step and local_gaps.min() >= 0 and not (local_gaps % local_step).any()
+        if fits and (local_step >= DAY or (gaps % step).any()):
+            unit, step, gaps = "local", local_step, local_gaps
+    ratios = gaps / step
+    counts = np.rint(ratios)
+    on_grid = bool(((np.abs(ratios - counts) <= _SLACK) & ((counts > 0) | (gaps == 0))).all())
+    if not on_grid:
+        return _axis(type, stored, offsets, (stored - stored[0]) / step, step, unit, False)
+    t = np.zeros(len(stored))
+    np.cumsum(counts, out=t[1:])
+    if type.kind == "number" and t[-1]:
+        step = float(f"{(stored[-1] - stored[0]) / t[-1]:.12g}")
+    return _axis(type, stored, offsets, t, step, unit, True)
+
+
+def _axis(
+    type: TimeType, stored: Column, offsets: Ints | None, t: Floats, step: float, unit: Unit, on_grid: bool
+) -> TimeAxis:
+    even = on_grid and t[-1] == len(t) - 1 and bool((t[1:] > t[:-1]).all())
+    t.flags.writeable = False  # series with the same times share one axis
+    return TimeAxis(type, stored, offsets, t, step, unit, on_grid, bool(even))
+
+
+def _usual_gap(gaps: Column) -> float:
+    """The median gap, or a shorter one that is common and divides all the others. 0 if there is none."""
+    positive = np.sort(gaps[gaps > 0])
+    if not len(positive):
+        return 0
+    median, short = positive[(len(positive) - 1) // 2].item(), positive[len(positive) // 10].item()
+    for candidate in (median, short, positive[0].item()):
+        ratios = positive / candidate
+        common = 4 * candidate >= median or candidate == short
+        if common and ratios[0] > 0.5 and np.abs(ratios - np.rint(ratios)).max() <= _SLACK:
+            return candidate  # type: ignore[no-any-return]
+    return median  # type: ignore[no-any-return]
+
+
+def _on_calendar(local: Ints, step: float) -> tuple[Literal["month", "business day"], int, Ints] | None:
+    """The calendar unit, the step in it and each row's count of it, if the times follow the calendar."""
+    days = local // DAY
+    if step <= 1.05 * DAY:
+        # 1970-01-01 was a Thursday. Two whole weekends must have been skipped, and not by chance.
+        weekdays = (days + 3) % 7
+        if (
+            weekdays.max() < 5
+            and (days[-1] + 3) // 7 - (days[0] + 3) // 7 >= 2
+            and np.ptp(local % DAY) < 2 * HOUR
+        ):
+            counts = (days + 3) // 7 * 5 + weekdays
+            return "business day", 1, counts - counts[0]
+        return None
+    if (local[-1] - local[0]) < 27 * DAY:
+        return None
+    months = np.rint((local - local[0]) / _MONTH).astype(np.int64)
+    drift = local - local[0] - months * _MONTH
+    gaps, month_gaps = np.diff(days), np.diff(months)
+    if np.ptp(drift) > 8 * DAY or ((month_gaps == 0) & (gaps > 0)).any():
+        return None
+    dates = days.view("M8[D]")
+    same_day = not np.ptp((dates - dates.astype("M8[M]")).view(np.int64)) or _month_ends(dates)
+    if not same_day and not np.ptp(gaps[gaps > 0]):  # every 28 or 30 days is not monthly
+        return None
+    size = int(_usual_gap(month_gaps))
+    return "month", size if not (month_gaps % size).any() else int(np.gcd.reduce(month_gaps)), months
+
+
+def _month_ends(dates: Column) -> bool:
+    return bool(((dates + 1).astype("M8[M]") != dates.astype("M8[M]")).all())
+
+
+def _following_months(dates: Column, steps: Ints) -> Column:
+    """Dates `steps` months on, at the place in the month where recent `dates` fall."""
+    months = dates.astype("M8[M]")
+    within = (dates - months).view(np.int64)
+    following = months[-1] + steps
+    ends = (following + 1).astype("M8[D]") - 1
+    if _month_ends(dates):
+        return np.asarray(ends)
+    if (
+        within.min() >= 24
+        and (np.busday_offset((months + 1).astype("M8[D]") - 1, 0, "backward") == dates).all()
+    ):
+        return np.asarray(np.busday_offset(ends, 0, "backward"))
+    if within.any() and (np.busday_offset(months.astype("M8[D]"), 0, "forward") == dates).all():
+        return np.asarray(np.busday_offset(following.astype("M8[D]"), 0, "forward"))
+    day = within[-1] if np.ptp(within) > 8 else np.sort(within)[len(within) // 2]
+    return np.asarray(np.minimum(following.astype("M8[D]") + day, ends))
+
+
+def _offsets_at(times: Ints, zone: str) -> Ints:
+    rules = ZoneInfo(zone)
+    moments = (datetime.fromtimestamp(time // SECOND, UTC).astimezone(rules) for time in times.tolist())
+    return np.array(
+        [offset.total_seconds() if (offset := moment.utcoffset()) else 0 for moment in moments], np.int64
+    )

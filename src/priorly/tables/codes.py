@@ -1,0 +1,123 @@
+"""Numbers that loggers write for "no reading", such as -200 and -999.99."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from priorly.tables.cells import parse_number
+from priorly.tables.database import literal
+from priorly.tables.dataset import Dataset
+from priorly.tables.numbers import Numbers
+
+_TYPE_LIMITS = {-127, -128, 32767, -32767, -32768, 65535, 2**31 - 1, -(2**31), 2**32 - 1}
+_MOST_CODES = 3
+_VARIETY = 10  # this many different values show that a column has a range to be outside of
+
+
+def without_codes(dataset: Dataset, columns: Sequence[Numbers]) -> list[Numbers]:
+    """Make the codes missing: those that the user named, or else those that stand out."""
+    if dataset.options.codes is not None:
+        parsed = (
+            parse_number(code) if "," not in code else parse_number(code, ",")
+            for code in dataset.options.codes
+        )
+        named = [code for code in parsed if code is not None]
+        return [_without_named(dataset, numbers, named) for numbers in columns]
+    found: set[float] = set()
+    cleaned = [_without_evident(dataset, numbers, found) for numbers in columns]
+    # A code that is evident in one column is one in the others too, even if it is nearer to their data.
+    return (
+        [_without_evident(dataset, numbers, found) for numbers in cleaned]
+        if found and len(cleaned) > 1
+        else cleaned
+    )
+
+
+def looks_like_code(value: float) -> bool:
+    """A row of nines or of another digit, the limit of a number type, or a round negative."""
+    text = f"{value:.7g}"
+    return (
+        value in _TYPE_LIMITS
+        or abs(value) >= 1e20
+        or re.fullmatch(r"-?99+(\.9+)?|-9\.9+|-999\.25|-?9{3,}[78]|-?([1-8])\2{3,}|-[1-9]0{2,}", text)
+        is not None
+        or re.fullmatch(r"-?9{7,}", f"{value:.0f}") is not None
+    )
+
+
+def _without_named(dataset: Dataset, numbers: Numbers, codes: list[float]) -> Numbers:
+    for code in codes:
+        count, rest, _, _ = _apart_from(dataset, numbers, code)
+        numbers = _noted(rest, code, count) if count else numbers
+    return numbers
+
+
+def _without_evident(dataset: Dataset, numbers: Numbers, found: set[float]) -> Numbers:
+    for _ in range(_MOST_CODES):
+        for value in (numbers.low, numbers.high):
+            round_negative = value <= -9 and math.isfinite(value) and float(f"{value:.7g}") == round(value, 2)
+            if not math.isfinite(value) or not (round_negative or looks_like_code(value)):
+                continue
+            count, rest, mean, variety = _apart_from(dataset, numbers, value)
+            if value in found or _stands_out(value, count, rest, mean, variety):
+                found.add(value)
+                numbers = _noted(rest, value, count)
+                break
+        else:
+            break
+    return numbers
+
+
+def _stands_out(value: float, count: int, rest: Numbers, mean: float, variety: int) -> bool:
+    nines = re.fullmatch(r"-999+(\.9+)?", f"{value:.7g}") is not None or abs(value) >= 1e20
+    if not rest.count:
+        return nines
+    gap, span = max(rest.low - value, value - rest.high), rest.high - rest.low
+    if not looks_like_code(value):
+        return count >= 3 and variety >= _VARIETY and gap > 5 * span and rest.low > value / 2
+    if count == 1:
+        return nines and gap > 3 * span and abs(value) > 3 * abs(mean)
+    if value > 0:
+        return variety >= _VARIETY / 2 and gap > 2 * span and value > 1.5 * rest.high
+    if nines or variety >= _VARIETY / 2:
+        # Among data that are never negative, less distance is needed.
+        return (gap > span and rest.low > value / 1.5) or (rest.low >= 0 and gap > (mean - rest.low) / 2)
+    return False
+
+
+def _apart_from(dataset: Dataset, numbers: Numbers, value: float) -> tuple[int, Numbers, float, int]:
+    """How often `value` occurs; the column without it; the mean of that, and how varied it is."""
+    # Stored as float32, -999.99 is not quite that number.
+    single = f"try_cast({literal(value)} AS FLOAT)::DOUBLE"
+    sql = f"nullif({numbers.sql}, {literal(value)})"
+    if numbers.field.kind == "number" and value != round(value):
+        sql = f"nullif({sql}, {single})"
+    finite = f"FROM (SELECT {sql} AS x FROM {dataset.rows}) WHERE isfinite(x)"
+    [(count, low, high, mean, infinite)] = dataset.ask(
+        f"""SELECT count(x) FILTER (isfinite(x)) AS n, min(x) FILTER (isfinite(x)) AS low,
+        max(x) FILTER (isfinite(x)) AS high, sum(x) FILTER (isfinite(x)) AS total,
+        count(x) FILTER (isinf(x)) AS bad
+        FROM (SELECT {sql} AS x FROM {dataset.rows})""",
+        "SELECT sum(n), min(low), max(high), sum(total) / sum(n), sum(bad) FROM parts",
+    )
+    rest = replace(
+        numbers,
+        sql=sql,
+        count=count,
+        low=low if count else math.nan,
+        high=high if count else math.nan,
+        unreadable=infinite,
+    )
+    removed = numbers.count + numbers.unreadable - infinite - count
+    variety = 0
+    if count and (removed > 1 or looks_like_code(value)) and dataset.options.codes is None:
+        [(variety,)] = dataset.ask(
+            f"SELECT DISTINCT x {finite} LIMIT {_VARIETY}", "SELECT count(DISTINCT x) FROM parts"
+        )
+    return removed, rest, mean or 0.0, variety
+
+
+def _noted(numbers: Numbers, code: float, count: int) -> Numbers:
+    note = f"{numbers.field.name}: {code:.7g} read as missing ({count:,} {'row' if count == 1 else 'rows'})."
+    return replace(numbers, notes=(*numbers.notes, note))

@@ -1,0 +1,65 @@
+"""The process's one DuckDB database, with bounded memory and a private folder to spill into."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TypeAlias
+
+import duckdb
+
+from priorly.errors import InputError
+
+Connection: TypeAlias = duckdb.DuckDBPyConnection
+
+_MEGABYTES = 640
+_MEGABYTES_PER_THREAD = 160  # an external sort fails with much less
+
+
+def connect() -> Connection:
+    """A connection of one's own. Its temporary tables are private, and go when it closes."""
+    return _database(os.getpid())[0].cursor()
+
+
+@cache
+def _database(process: int) -> tuple[Connection, "tempfile.TemporaryDirectory[str]"]:
+    folder = tempfile.TemporaryDirectory(prefix="priorly-", ignore_cleanup_errors=True)
+    database = duckdb.connect(
+        config={
+            "threads": min(cores(), _MEGABYTES // _MEGABYTES_PER_THREAD),
+            "memory_limit": os.environ.get("PRIORLY_MEMORY", f"{_MEGABYTES}MB"),
+            "temp_directory": str(Path(folder.name, "spill")),
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+            "enable_external_file_cache": False,
+        }
+    )
+    database.execute("SET GLOBAL TimeZone = 'UTC'")
+    return database, folder
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def literal(value: str | float) -> str:
+    """A value as an SQL constant."""
+    if isinstance(value, str):
+        return "'" + value.replace("\0", "").replace("'", "''") + "'"
+    return f"'{float(value)!r}'::DOUBLE"
+
+
+@contextmanager
+def explained(prefix: str) -> Iterator[None]:
+    """Turn DuckDB's errors into one line, and its report of Ctrl-C back into an interrupt."""
+    try:
+        yield
+    except (duckdb.Error, RuntimeError) as error:
+        if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        if isinstance(error, RuntimeError):
+            raise
+        cause = str(error).split("Possible")[0].split("\n\n")[0].partition("Error: ")[2]
+        raise InputError(f"{prefix}: {' '.join(cause.split())[:300]}") from error

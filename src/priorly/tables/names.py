@@ -1,0 +1,62 @@
+"""Column names: matching what users type, and what a name says about time."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_ROLES = {
+    word: role
+    for role, words in {
+        "year": "year years yr yy yyyy jahr année annee año ano anno",
+        "quarter": "quarter qtr",
+        "month": "month mo mon mm monat mois mes",
+        "week": "week wk",
+        "day": "day dy dd da tag jour dia día",
+        "ordinal": "doy dayofyear yday",
+        "hour": "hour hr hh hhmm stunde heure hora",
+        "minute": "minute min mn mi",
+        "second": "second sec ss",
+    }.items()
+    for word in words.split()
+}
+DATE_WORDS = frozenset(
+    {"date", "datetime", "timestamp", "datum", "fecha", "ds", "yyyymmdd", "yyyymm", "zeitstempel"}
+)
+TIME_WORDS = DATE_WORDS | {"time", "ts", "zeit", "uhrzeit", "unixtime", "unix"}
+# These count something, which is time only if the column behaves like time.
+COUNTER_WORDS = frozenset(
+    {"t", "step", "index", "period", "trial", "sample", "epoch", "seconds", "elapsed", "days"}
+)
+
+
+def folded(name: str) -> str:
+    """A name without regard to letter case, Unicode form or stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Tidy names, each different: a blank one is `column3`, the second `x` is `x_2`."""
+    tidy = [" ".join(name.split()) or f"column{place}" for place, name in enumerate(names, start=1)]
+    taken, result = set(tidy), dict[str, None]()
+    for name in tidy:
+        unique, copy = name, 1
+        while unique in result or (copy > 1 and unique in taken):
+            copy += 1
+            unique = f"{name}_{copy}"
+        result[unique] = None
+    return list(result)
+
+
+def words(name: str) -> list[str]:
+    """The words of a name, without a unit in brackets."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"[(\[].*", "", name))
+    return re.findall(r"[^\W\d_]+", spaced.casefold())
+
+
+def time_role(name: str) -> str | None:
+    """The part of a date that a column of this name holds."""
+    return _ROLES.get("".join(words(name)))
+
+
+def mentions_time(name: str) -> bool:
+    return bool(TIME_WORDS.intersection(words(name))) or time_role(name) is not None

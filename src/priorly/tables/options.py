@@ -1,0 +1,64 @@
+"""What a user can say about a file, where the file itself does not settle it."""
+
+import codecs
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from priorly.errors import InputError
+
+MAX_LINE_LENGTH = 16_000_000
+MAX_FORECAST = 1_000_000
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+
+class Reading(TypedDict, total=False):
+    """The keywords that every job takes, as `**reading: Unpack[Reading]`. See `ReadOptions`."""
+
+    missing: Any
+    sheet: str | int | None
+    decimal: str | None
+    date_order: str | None
+    time_format: str | None
+    encoding: str | None
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """
+    missing: Codes for a missing value. Giving any, or "none", turns off the search for codes.
+    sheet: A workbook's sheet, by name or counted from 1.
+    decimal: "." or ",".
+    date_order: "dmy", "mdy" or "ymd".
+    time_format: A strptime pattern, or "number", "excel", "epoch-s", "epoch-ms", "epoch-us", "epoch-ns".
+    encoding: The name of a Python codec.
+    """
+
+    missing: Any = None
+    sheet: str | int | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    time_format: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal is {self.decimal!r}, but must be '.' or ','")
+        if self.date_order not in (None, *DATE_ORDERS):
+            raise InputError(f"--date-order is {self.date_order!r}, but must be dmy, mdy or ymd")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"--encoding is {self.encoding!r}, which is not a known encoding") from None
+
+    @property
+    def codes(self) -> list[str] | None:
+        return None if self.missing is None else [code.strip() for code in listed(self.missing)]
+
+
+def listed(names: Any) -> list[str]:
+    """None, one name or several, as a list of text."""
+    if names is None:
+        return []
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return [str(name) for name in names] if several else [str(names)]

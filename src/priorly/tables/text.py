@@ -1,0 +1,215 @@
+"""Delimited and space-aligned text, from any encoding, as a table of text cells."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from glob import escape
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+import duckdb
+
+from priorly.errors import InputError
+from priorly.tables.database import Connection
+from priorly.tables.headers import Header, find_header, is_comment, is_data
+from priorly.tables.options import MAX_LINE_LENGTH
+
+_BLOCK = 1 << 20
+_HEAD_LINES = 120
+_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_32", "utf_16", "utf_16_le", "utf_16_be"]
+_ONE_COLUMN = "\x1f"  # a separator that no text holds
+
+
+@dataclass
+class Sheet:
+    """A UTF-8 file of delimited text, and how to read it."""
+
+    name: str
+    path: Path
+    separator: str
+    header: Header
+    width: int
+    spares: int  # further cells, which must be empty
+    lines_above: int
+    quoted_breaks: bool
+
+    def records(self) -> Iterator[tuple[int, list[str]]]:
+        """The rows that DuckDB reads, each with its line."""
+        with self.path.open(encoding="utf-8", newline="") as file:
+            reader = csv.reader(islice(file, self.lines_above, None), delimiter=self.separator)
+            yield from ((self.lines_above + reader.line_num, row) for row in reader if row or not self.spares)
+
+
+def as_utf8(path: Path, name: str, encoding: str | None, copy: Path) -> Path:
+    """The file itself if it is ASCII with Unix line ends; otherwise `copy`, as UTF-8 with such ends."""
+    evidence, plain, line = b"", True, 0
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK):
+            last_break = max(block.rfind(b"\n"), block.rfind(b"\r") if b"\r" in block else -1)
+            line = line + len(block) if last_break < 0 else len(block) - last_break
+            if line > MAX_LINE_LENGTH:
+                raise InputError(f"{name} has a line longer than the limit of {MAX_LINE_LENGTH:,} bytes")
+            plain = plain and b"\r" not in block
+            if not evidence and (not block.isascii() or b"\0" in block):
+                evidence = block + file.readline(_BLOCK)
+                evidence += file.read(len(evidence) % 2 if b"\0" in block else 0)
+    if plain and not evidence:
+        return path
+    if encoding is None and evidence:
+        # Digits say nothing about a language, so the choice is kept to what spreadsheets write.
+        matches = charset_normalizer.from_bytes(
+            evidence, cp_isolation=_WIDE if b"\0" in evidence else _NARROW, threshold=1.0
+        )
+        guess = next((match for match in matches if match.encoding == "utf_8"), matches.best())
+        if guess is None:
+            raise InputError(f"{name} is not a table in a known format, or needs --encoding")
+        encoding = guess.encoding
+    try:
+        with (
+            path.open(encoding=encoding or "utf-8") as source,
+            copy.open("w", encoding="utf-8", newline="") as target,
+        ):
+            while text := source.read(_BLOCK):
+                if "\0" in text:
+                    raise InputError(f"{name} holds NUL bytes: it is damaged, not text, or needs --encoding")
+                target.write(text.replace("\ufeff", ""))
+    except UnicodeError:
+        raise InputError(f"{name} is not valid {encoding} throughout; give its --encoding") from None
+    return copy
+
+
+def survey(
+    connection: Connection,
+    path: Path,
+    name: str,
+    spare: Path,
+    asked: Collection[str],
+    separator: str | None = None,
+) -> Sheet:
+    """Find the separator and the header. `spare` is a path for scratch files."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
+    lines = _head(path)
+    separator = separator or _sniff(connection, lines, spare.with_suffix(".sample"))
+    if separator is None and (splitter := _alignment(lines)):
+        path, separator = _realign(path, spare.with_suffix(".tsv"), splitter), "\t"
+        sheet = survey(connection, path, name, spare, asked, separator)
+        _check_aligned(sheet)
+        return sheet
+    separator = separator or _ONE_COLUMN
+    reader = csv.reader(_unquote_comments(lines), delimiter=separator, skipinitialspace=True)
+    rows, ends = [], [0]
+    for row in reader:
+        rows.append([cell.strip() for cell in row])
+        ends.append(reader.line_num)
+    header = find_header(rows, asked)
+    width = len(header.names) or max(map(len, rows[header.body :]), default=0)
+    if (
+        separator == ","
+        and not header.names
+        and header.body
+        and len(rows[header.body - 1]) == 1
+        and width == 2
+    ):
+        # One name above rows like `1,5` is one column with decimal commas.
+        pairs = all(re.fullmatch(r"(-?[\d.]+(,\d+)?)?\s*", line) for line in lines[ends[header.body] :])
+        if pairs and not is_comment(rows[header.body - 1]):
+            return survey(connection, path, name, spare, asked, _ONE_COLUMN)
+    spares = 0 if separator == _ONE_COLUMN else max([width, *map(len, rows[header.body :])]) - width + 1
+    return Sheet(name, path, separator, header, width, spares, ends[header.body], len(rows) != len(lines))
+
+
+def load(connection: Connection, sheet: Sheet, selection: str, insert: str) -> int:
+    """Run `insert` on the sheet's rows, as cells `t0`, `t1`, ...; return their number."""
+    arguments = {
+        "path": escape(str(sheet.path)),
+        "separator": sheet.separator,
+        "skip": sheet.lines_above,
+        "columns": {f"t{place}": "VARCHAR" for place in range(sheet.width + sheet.spares)},
+        "parallel": not sheet.quoted_breaks,
+    }
+    query = f"""{insert} SELECT {selection} FROM read_csv($path, auto_detect = false, header = false,
+        delim = $separator, quote = '"', escape = '"', new_line = '\\n', skip = $skip, columns = $columns,
+        null_padding = true, parallel = $parallel, compression = 'none',
+        hive_partitioning = false, max_line_size = {MAX_LINE_LENGTH}, buffer_size = {MAX_LINE_LENGTH + 1})"""
+    try:
+        return int(connection.execute(query, arguments).fetchall()[0][0])
+    except duckdb.Error as error:
+        if sheet.quoted_breaks or "parallel" not in str(error):
+            raise
+        sheet.quoted_breaks = True
+        return load(connection, sheet, selection, insert)
+
+
+def _head(path: Path) -> list[str]:
+    """Enough lines to reach well into the data, however long the comments above them."""
+    lines, live = [], 0
+    with path.open(encoding="utf-8", newline="") as file:
+        for line in islice(file, 100_000):
+            lines.append(line)
+            live += bool(line.strip()) and not is_comment([line.strip()])
+            if live >= _HEAD_LINES:
+                break
+    return lines
+
+
+def _unquote_comments(lines: list[str]) -> list[str]:
+    return [line.replace('"', "") if line.startswith("#") and line.count('"') % 2 else line for line in lines]
+
+
+def _sniff(connection: Connection, lines: list[str], sample: Path) -> str | None:
+    """The separator, or None if there seems to be one column."""
+    live = [line for line in lines if line.strip(" \n,;\t") and not is_comment([line.strip()])]
+    if not live:
+        return None
+    # On ragged rows the sniffer settles for one column, so it only chooses between marks that most rows hold.
+    body = live[len(live) // 2 :]
+    found = [mark for mark in "\t;|," if 2 * sum(mark in line for line in body) >= len(body)]
+    if len(found) < 2:
+        return found[0] if found else None
+    sample.write_text("".join(live), encoding="utf-8")
+    try:
+        sniffed = connection.execute(
+            f"SELECT Delimiter FROM sniff_csv(?, all_varchar = true, max_line_size = {MAX_LINE_LENGTH})",
+            [escape(str(sample))],
+        ).fetchall()[0][0]
+    except duckdb.Error:  # ragged rows
+        return found[0]
+    # Decimal commas can make the comma look as regular as the true separator.
+    return str(sniffed) if sniffed in found and re.search(r",[^\d]", live[-1]) else found[0]
+
+
+def _alignment(lines: list[str]) -> "re.Pattern[str] | None":
+    """What separates the columns of space-aligned text, if that is what the lines are."""
+    live = [line.strip().lstrip("#").strip() for line in lines if line.strip()]
+    body = live[len(live) // 2 :]
+    for gap in (r"\s{2,}|\t", r"\s+(?!\d\d?:\d\d)", r"\s+"):
+        splitter = re.compile(gap)
+        rows = [splitter.split(line) for line in body]
+        width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
+        headings = [row for line in live if not any(map(is_data, row := splitter.split(line)))]
+        unsplit = (
+            any(all(map(is_data, cell.split())) and not is_data(cell) for cell in rows[-1]) if rows else True
+        )
+        fits = any(len(row) == width for row in headings) or (not headings and gap != r"\s+(?!\d\d?:\d\d)")
+        if width > 1 and fits and not unsplit and (any(map(is_data, rows[-1])) or "  " in body[-1]):
+            return splitter
+    return None
+
+
+def _realign(path: Path, target: Path, splitter: "re.Pattern[str]") -> Path:
+    with path.open(encoding="utf-8") as source, target.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(splitter.sub("\t", re.sub(r"^#\s+", "#", line.strip())) + "\n" for line in source)
+    return target
+
+
+def _check_aligned(sheet: Sheet) -> None:
+    """Without separators, a blank cell would move the rest of its row to the left."""
+    for line, row in sheet.records():
+        if len(row) != sheet.width and not is_comment(row):
+            raise InputError(
+                f"{sheet.name}, row {line} has {len(row)} space-separated values where {sheet.width} are "
+                "expected; write NA in empty cells"
+            )
