@@ -9,7 +9,7 @@ from glob import escape
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import duckdb
 
 from priorly.errors import InputError
@@ -17,9 +17,10 @@ from priorly.tables.database import Connection
 from priorly.tables.headers import Header, find_header, is_comment, is_data
 from priorly.tables.options import MAX_LINE_LENGTH
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 17
 _HEAD_LINES = 120
-_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_32", "utf_16", "utf_16_le", "utf_16_be"]
+# Digits say nothing about a language, so the choice is kept to what spreadsheets write.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _ONE_COLUMN = "\x1f"  # a separator that no text holds
 
 
@@ -45,33 +46,23 @@ class Sheet:
 
 def as_utf8(path: Path, name: str, encoding: str | None, copy: Path) -> Path:
     """The file itself if it is ASCII with Unix line ends; otherwise `copy`, as UTF-8 with such ends."""
-    evidence, plain, line = b"", True, 0
+    sample, returns, line = b"", False, 0
     with path.open("rb") as file:
         while block := file.read(_BLOCK):
-            last_break = max(block.rfind(b"\n"), block.rfind(b"\r") if b"\r" in block else -1)
+            last_break = max(block.rfind(b"\n"), block.rfind(b"\r"))
             line = line + len(block) if last_break < 0 else len(block) - last_break
             if line > MAX_LINE_LENGTH:
                 raise InputError(f"{name} has a line longer than the limit of {MAX_LINE_LENGTH:,} bytes")
-            plain = plain and b"\r" not in block
-            if not evidence and (not block.isascii() or b"\0" in block):
-                evidence = block + file.readline(_BLOCK)
-                evidence += file.read(len(evidence) % 2 if b"\0" in block else 0)
-    if plain and not evidence:
+            returns = returns or b"\r" in block
+            if not sample and (not block.isascii() or b"\0" in block):
+                sample = block
+    if not (returns or sample):
         return path
-    if encoding is None and evidence:
-        # Digits say nothing about a language, so the choice is kept to what spreadsheets write.
-        matches = charset_normalizer.from_bytes(
-            evidence, cp_isolation=_WIDE if b"\0" in evidence else _NARROW, threshold=1.0
-        )
-        guess = next((match for match in matches if match.encoding == "utf_8"), matches.best())
-        if guess is None:
-            raise InputError(f"{name} is not a table in a known format, or needs --encoding")
-        encoding = guess.encoding
+    encoding = encoding or chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError(f"{name} is not a table in a known format")
     try:
-        with (
-            path.open(encoding=encoding or "utf-8") as source,
-            copy.open("w", encoding="utf-8", newline="") as target,
-        ):
+        with path.open(encoding=encoding) as source, copy.open("w", encoding="utf-8", newline="") as target:
             while text := source.read(_BLOCK):
                 if "\0" in text:
                     raise InputError(f"{name} holds NUL bytes: it is damaged, not text, or needs --encoding")
