@@ -77,6 +77,6 @@ def cell_text(cell: Any) -> str:
         return "yes" if cell else "no"
     if isinstance(cell, np.datetime64):
         return str(np.datetime_as_string(cell, unit="auto")).replace("T", " ")
-    if isinstance(cell, int | float | np.integer) and 1e4 <= abs(cell) < 1e15:
+    if isinstance(cell, int | float | np.integer) and 1e4 <= abs(float(cell)) < 1e15:
         return f"{cell:,.0f}"
     return f"{cell:.5g}" if isinstance(cell, float) else str(cell)

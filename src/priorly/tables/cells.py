@@ -32,6 +32,7 @@ NUMBER = {
     rf"(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?"
     for decimal, mark in GROUP_MARKS.items()
 }
+THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 def is_missing(text: str) -> bool:

@@ -45,9 +45,13 @@ def choose_time(dataset: Dataset, taken: Collection[Field], keys: Sequence[Field
     if clocks:
         return clocks[:1]
     numeric = {one: values for one, found in cells.items() if (values := _values(found))}
-    others = len(numeric) > 1 or len(taken) > len(keys)
+    others = len(numeric) > 1 or len(taken) > len(keys) or any(_holds_answers(dataset, one) for one in cells)
     for one in sorted(cells, key=lambda one: not TIME_WORDS.intersection(words(one.name))):
-        if others and one in numeric and _counts_time(dataset, one, numeric[one], keys):
+        if (
+            (others or time_role(one.name) == "year")
+            and one in numeric
+            and _counts_time(dataset, one, numeric[one], keys)
+        ):
             return [one]
         if (
             one not in numeric
@@ -65,6 +69,10 @@ def _filled(dataset: Dataset, field: Field) -> list[str]:
 
 def _mostly(cells: list[str], test: Callable[[str], bool]) -> bool:
     return 2 * sum(map(test, cells[:9])) > len(cells[:9])
+
+
+def _holds_answers(dataset: Dataset, field: Field) -> bool:
+    return _mostly(_filled(dataset, field), lambda cell: parse_answer(cell) is not None)
 
 
 def _is_dated(field: Field, cells: list[str]) -> bool:
@@ -156,17 +164,10 @@ def choose_values(dataset: Dataset, taken: Collection[Field], timed: bool) -> li
         dataset.note(
             f"Left out because the number never changes: {shown(left_out)}. --value includes any column."
         )
-    answers = (
-        read_numbers(dataset, one)
-        for one in free
-        if one.kind == "flag" or _mostly(_filled(dataset, one), lambda cell: parse_answer(cell) is not None)
-    )
+    answers = (read_numbers(dataset, one) for one in free if _holds_answers(dataset, one))
     chosen = varying or [numbers for numbers in answers if numbers.count]
     if not chosen:
-        raise InputError(
-            f"{dataset.name} has no column of numbers to use. "
-            f"Its columns are {shown((one.name for one in dataset.fields), 30)}"
-        )
+        raise InputError(f"{dataset.name} has no column of numbers to use. {dataset.contents}")
     return chosen
 
 

@@ -79,7 +79,8 @@ def _stands_out(value: float, count: int, rest: Numbers, mean: float, variety: i
     if count == 1:
         return nines and gap > 3 * span and abs(value) > 3 * abs(mean)
     if value > 0:
-        return variety >= _VARIETY / 2 and gap > 2 * span and value > 1.5 * rest.high
+        varied = variety >= (_VARIETY / 2 if value >= 999 else _VARIETY)  # 99 may be the top of a price list
+        return varied and gap > 2 * span and value > 1.5 * rest.high
     if nines or variety >= _VARIETY / 2:
         # Among data that are never negative, less distance is needed.
         return (gap > span and rest.low > value / 1.5) or (rest.low >= 0 and gap > (mean - rest.low) / 2)

@@ -68,9 +68,7 @@ class Dataset:
             raise InputError(f"{self.name}: {option} {name!r} could be {shown(one.name for one in matches)}")
         if not matches:
             hint = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, names, n=1))
-            raise InputError(
-                f"{self.name} has no column {name!r} ({option}). It has {shown(names, 30)}.{hint}"
-            )
+            raise InputError(f"{self.name} has no column {name!r} ({option}).{hint} {self.contents}")
         if f"{matches[0].name}_2" in names and self.separator:
             self.note(
                 f"Two columns may be named {matches[0].name!r}. The first was used; "
@@ -85,6 +83,11 @@ class Dataset:
             part for name in listed(names) for part in ([name] if folded(name) in known else name.split(","))
         ]
         return list(dict.fromkeys(self.column(name, option) for name in split))
+
+    @property
+    def contents(self) -> str:
+        """The columns, and how they came to be read, for a message about one that is lacking."""
+        return " ".join([f"Its columns are {shown((one.name for one in self.fields), 30)}.", *self.notes])
 
     def note(self, text: str) -> None:
         if text not in self.notes:

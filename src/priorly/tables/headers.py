@@ -14,7 +14,7 @@ Row: TypeAlias = Sequence[str]
 
 _METADATA_ROWS = 40
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[°%µ²³].*|\w{1,4}/\w{1,4}|\d+[sdn]|(yy|dd|hh|mm)[-/.:].*"
+    r"[(\[].*[)\]]|.*[°%µ²³].*|(?!n/a$)\w{1,4}/\w{1,4}|\d+[sdn]|(yy|dd|hh|mm)[-/.:].*"
     r"|units?|-|deg ?\w|[kmch]?(m|g|w|wh|pa|l|hz)"
     r"|pp[mb]|m?bar|psi|rpm|usd|eur|gbp|utc|m?s|sec|m?v|volts|pcs|yr|mo|dy|hr|mn|ts|rn|avg|smp|[$€£]",
     re.IGNORECASE,
@@ -28,7 +28,9 @@ class Header(NamedTuple):
 
 
 def is_comment(row: Row) -> bool:
-    return bool(row) and row[0].startswith(("#", "//", "```")) and not re.match(r"#(\d+|N/A)$", row[0])
+    return (
+        bool(row) and row[0].startswith(("#", "//", "```", "sep=")) and not re.match(r"#(\d+|N/A)$", row[0])
+    )
 
 
 def is_data(cell: str) -> bool:
@@ -71,17 +73,21 @@ def find_header(rows: Sequence[Row], asked: Collection[str] = ()) -> Header:
     while above and above[-1] == block[0] - 1 and len(block) < 4:
         block.insert(0, above.pop())
     best = max(block, key=lambda place: _merit(rows[place], asked))
-    units = [
-        place
-        for place in block
-        if place > best and (len(typed) > 1 or any(map(_UNIT.fullmatch, rows[place])))
-    ]
+    units = [place for place in block if place > best and _holds_units(rows[place], typed)]
     last = max([best, *units])
-    while last + 1 < body and all(
-        not cell or _UNIT.fullmatch(cell) or set(cell) <= set("-=:") for cell in rows[last + 1]
-    ):
+    while last + 1 < body and _is_filler(rows[last + 1], lone=width == 1):
         last += 1
     return Header(list(rows[best]), best, last + 1)
+
+
+def _holds_units(row: Row, typed: list[int]) -> bool:
+    """A row that starts with a time or a number is data, whatever else is in it."""
+    return not is_data(_cell(row, typed[0])) and (len(typed) > 1 or any(map(_UNIT.fullmatch, row)))
+
+
+def _is_filler(row: Row, lone: bool) -> bool:
+    """Units, a rule or nothing. In a lone column, a blank is a missing value."""
+    return (any(row) or not lone) and all(_UNIT.fullmatch(cell) or set(cell) <= set("-=:") for cell in row)
 
 
 def _first_data_row(rows: Sequence[Row], live: list[int], typed: list[int]) -> int:

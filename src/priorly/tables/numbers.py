@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from priorly.errors import InputError
 from priorly.tables.cells import (
     GROUP_MARKS,
     NUMBER,
+    THOUSANDS_OR_DECIMALS,
     TIDYING,
     decimal_mark,
     is_missing,
@@ -17,11 +18,10 @@ from priorly.tables.cells import (
     parse_number,
 )
 from priorly.tables.database import literal
-from priorly.tables.dataset import Dataset, Field, shown
+from priorly.tables.dataset import SAMPLE_ROWS, Dataset, Field, shown
 
 _ODD_CELLS = 1000
 _MOST_TEXT_CODES = 3
-_THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 @dataclass(frozen=True)
@@ -101,17 +101,25 @@ def _decimal(dataset: Dataset, field: Field, odd: dict[str, int]) -> str:
     if dataset.options.decimal:
         return dataset.options.decimal
     own = [*dataset.sample[field], *odd]
+    if not any("." in cell for cell in own):
+        later = (
+            f"SELECT {field.text} FROM {dataset.rows} WHERE contains({field.sql}, '.') LIMIT {SAMPLE_ROWS}"
+        )
+        own += [cell for (cell,) in dataset.ask(later)]
     commas = [cell for cell in odd if "," in cell and is_number(cell)]
-    points = [cell for cell in own if _THOUSANDS_OR_DECIMALS.fullmatch(cell)]
-    if (mark := decimal_mark(own)) or not (commas or (points and dataset.separator in (";", "\t"))):
+    points = [cell for cell in own if THOUSANDS_OR_DECIMALS.fullmatch(cell)]
+    if (mark := decimal_mark(own)) or not (commas or points):
         return mark or "."
-    others: Sequence[list[str]] = [cells for one, cells in dataset.sample.items() if one.kind == "text"]
-    if mark := decimal_mark(
-        cell for cells in others if all(map(is_number, filter(None, cells[:5]))) for cell in cells[:50]
-    ):
+    numeric = (
+        cells[:50]
+        for one, cells in dataset.sample.items()
+        if one.kind == "text" and all(map(is_number, filter(None, cells[:5])))
+    )
+    mark = decimal_mark(chain.from_iterable(numeric))
+    if mark == "." or (mark and (commas or dataset.separator in (";", "\t"))):
         return mark
     whole = any(re.fullmatch(r"-?[1-9]\d{0,2}", cell) for cell in own)
-    if commas or (whole and dataset.separator == ";"):
+    if commas or (mark and dataset.separator) or (whole and dataset.separator == ";"):
         cell = (commas or points)[0]
         readings = " or ".join(f"{parse_number(cell, mark):g}" for mark in ".,")
         cause = f"could be {readings}. Name the decimal mark with --decimal . or --decimal ,"

@@ -87,7 +87,7 @@ def read_textual(
                 _add_sheet(gathering, sheet)
                 separator = sheet.separator
     if not gathering.height:
-        raise InputError(f"{name} has no rows of data")
+        raise InputError(". ".join([f"{name} has no rows of data", *gathering.notes]))
     fields, extra = list(gathering.fields.values()), ""
     if len(files) > 1 and "file" not in gathering.fields:
         cases = [

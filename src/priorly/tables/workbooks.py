@@ -7,6 +7,7 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineWorkbook
 
 from priorly.errors import InputError
+from priorly.tables.cells import THOUSANDS_OR_DECIMALS
 from priorly.tables.dataset import shown
 from priorly.tables.names import folded
 
@@ -41,4 +42,7 @@ def _text(cell: object) -> str:
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(cell.total_seconds(), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else " ".join(str(cell).splitlines())
+    if isinstance(cell, float):
+        text = repr(cell).removesuffix(".0")
+        return f"{text}0" if THOUSANDS_OR_DECIMALS.fullmatch(text) else text  # known here to be decimals
+    return " ".join(str(cell).splitlines())
