@@ -1,4 +1,9 @@
 from .base import Distribution as Distribution
+from .compounds import BetaBinomial as BetaBinomial
+from .compounds import BetaNegativeBinomial as BetaNegativeBinomial
+from .compounds import BetaPrime as BetaPrime
+from .compounds import DirichletMultinomial as DirichletMultinomial
+from .compounds import GammaPoisson as GammaPoisson
 from .counts import Geometric as Geometric
 from .counts import Hypergeometric as Hypergeometric
 from .counts import NegativeBinomial as NegativeBinomial
@@ -6,6 +11,8 @@ from .counts import Poisson as Poisson
 from .family import ExponentialFamily as ExponentialFamily
 from .family import kl_divergence as kl_divergence
 from .family import product as product
+from .matrices import InverseWishart as InverseWishart
+from .matrices import Wishart as Wishart
 from .mixture import Mixture as Mixture
 from .outcomes import Bernoulli as Bernoulli
 from .outcomes import Binomial as Binomial

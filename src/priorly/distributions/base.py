@@ -48,6 +48,7 @@ class Distribution(Term, storage.Storable):
     positional: ClassVar[int] = 1  # leading parameters that print without a keyword
     discrete: ClassVar[bool] = False
     chained: ClassVar[bool] = False  # each observation's copy depends on the one before
+    families: ClassVar[dict[str, Any]] = {}  # every subclass that has been imported, by its saved name
 
     parameters: Mapping[str, Any]
     size: Shape | None = None
@@ -57,6 +58,7 @@ class Distribution(Term, storage.Storable):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        cls.families[cls.stored_as] = cls
         for keyword in cls.domains:
             if not hasattr(cls, keyword):
                 setattr(cls, keyword, _parameter(keyword))

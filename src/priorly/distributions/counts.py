@@ -11,7 +11,7 @@ from priorly.distributions import domains
 from priorly.distributions.base import Distribution, Options, one_of
 from priorly.distributions.discrete import Discrete
 from priorly.distributions.family import ExponentialFamily, Parts
-from priorly.distributions.special import log_binomial, log_poisson
+from priorly.distributions.special import log_binomial, log_negative_binomial, log_poisson
 from priorly.distributions.terms import Shape, Term
 
 
@@ -96,8 +96,7 @@ class RunLength(Discrete, ExponentialFamily):
         return self.stops * go / stop**2
 
     def _log_mass(self, k: Floats) -> Any:
-        run = k - self.start
-        return log_binomial(self.stops, run, *self._chances()) - np.log1p(run / self.stops)
+        return log_negative_binomial(k - self.start, self.stops, *self._chances())
 
     def _cumulative(self, k: Floats) -> Any:
         if self.stops_on_success:
@@ -143,7 +142,7 @@ class NegativeBinomial(RunLength):
         "failures": domains.POSITIVE,
     }
     flat_base = False
-    held = ("successes", "failures")
+    held: ClassVar[tuple[str, ...]] = ("successes", "failures")
 
     def __init__(
         self, p: Any, *, successes: Any = None, failures: Any = None, **options: Unpack[Options]

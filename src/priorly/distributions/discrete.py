@@ -28,7 +28,10 @@ class Discrete(Distribution):
     def _cumulative(self, k: Floats) -> Any:
         lower = self.support[0]
         steps = np.nan_to_num(k - lower, posinf=0.0)
-        table = np.cumsum(np.exp(self._logpdf(self._run(lower, steps.max(initial=0) + 1))), axis=0)
+        table, length = vars(self).get("_sums", np.empty(0)), steps.max(initial=0) + 1
+        if len(table) < length:  # kept, with room to spare, because a quantile asks many times
+            length = max(length, min(1.5 * length, _MOST_TERMS // max(math.prod(self.batch_shape), 1)))
+            table = vars(self)["_sums"] = np.cumsum(np.exp(self._logpdf(self._run(lower, length))), axis=0)
         shape = np.broadcast_shapes(steps.shape, self.batch_shape)
         columns = np.arange(math.prod(self.batch_shape)).reshape(self.batch_shape)
         return np.minimum(

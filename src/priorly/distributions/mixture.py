@@ -51,7 +51,7 @@ class Mixture(Distribution):
         return self.parameters["components"]
 
     @classmethod
-    def unchecked(cls, weights: Any, components: Any) -> Self:  # type: ignore[override]
+    def unchecked(cls, weights: Any, components: Any) -> Self:
         return super().unchecked(weights, components=components)
 
     @property
@@ -110,7 +110,7 @@ class Mixture(Distribution):
 
     @property
     def _parts(self) -> Sequence[Distribution]:
-        return [self.components] if self._stacked else self.components  # type: ignore[no-any-return]
+        return [self.components] if self._stacked else self.components
 
     def _broadcast_parameters(self) -> Shape:
         shapes = [part.batch_shape[:-1] if self._stacked else part.batch_shape for part in self._parts]

@@ -44,10 +44,10 @@ class Term:
         return Expression("+", [other, self])
 
     def __sub__(self, other: Any) -> "Expression":
-        return self + -1.0 * _operand(other)
+        return Expression("+", [self, -1.0 * _operand(other)])
 
     def __rsub__(self, other: Any) -> "Expression":
-        return -self + other
+        return Expression("+", [-self, other])
 
     def __neg__(self) -> "Expression":
         return -1.0 * self
@@ -61,7 +61,7 @@ class Term:
         if isinstance(other, Term):
             raise ModelError("a model cannot divide by a variable; state it with a precision or a rate")
         with np.errstate(divide="ignore"):
-            return self * (1 / _operand(other))
+            return Expression("*", [1 / _operand(other), self])
 
     def __matmul__(self, other: Any) -> "Expression":
         return Expression("@", [other if isinstance(other, Term) else _operand(other).T, self])
@@ -103,6 +103,11 @@ class Expression(Term):
     @property
     def parents(self) -> tuple[Term, ...]:
         return tuple(operand for operand in self.operands if isinstance(operand, Term))
+
+    @property
+    def categories(self) -> int | None:
+        table = self.operands[0]
+        return table.categories if self.operator == "[]" and isinstance(table, Term) else None
 
     def evaluate(self, draws: dict[Term, Any]) -> Any:
         """The value for draws of the parents. Each draw, and the result, has one leading axis."""

@@ -27,7 +27,7 @@ class Factors(NamedTuple):
 
 def factorise(cov: Floats) -> Factors:
     correlation, units = domains.to_correlation(cov)
-    undefined = np.isnan(correlation).any(axis=(-2, -1))
+    undefined: Any = np.isnan(correlation).any(axis=(-2, -1))
     values, vectors = np.linalg.eigh(np.where(undefined[..., None, None], 0.0, correlation))
     kept = values > 8 * np.finfo(float).eps * cov.shape[-1]
     lengths = np.where(undefined[..., None], np.nan, np.sqrt(np.where(kept, values, 1.0)))
