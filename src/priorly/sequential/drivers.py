@@ -1,5 +1,6 @@
 """The time loop, written once. It serves whole series, many series and fitting."""
 
+import ctypes
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -61,11 +62,17 @@ def run(
     return Run(out, log_densities, ends, totals + recursion.diffuse_evidence(ends), failed_at)
 
 
+def aligned_empty(size: int) -> Floats:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    array = np.empty(size + 8)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(array.data)) // 8 % 8
+    return array[start : start + size]
+
+
 def aligned_zeros(size: int) -> Floats:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    zeros = np.zeros(size + 8)
-    start = -zeros.__array_interface__["data"][0] // 8 % 8
-    return zeros[start : start + size]
+    array = aligned_empty(size)
+    array.fill(0.0)
+    return array
 
 
 @lean

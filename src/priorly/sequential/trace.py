@@ -45,11 +45,13 @@ class Outputs:
         recursion = self.model.recursion_for(self.data.widths, name)
         if name == "surprise":
             self.fields[name] = 0.0 - self.run.log_densities
-        elif name in recursion.fields:
+        elif name in recursion.fields and not (name == "var" and "cov" in self.fields):
             self._pass(recursion)
         elif name == "error":
             predicted = self.field("predicted_mean")
             self.fields[name] = self.data["y"].reshape(predicted.shape) - predicted
+        elif name == "predicted_var" and "predicted_signal_cov" in recursion.fields:
+            self.fields[name] = self.model.prediction(self.field).var
         elif name == "var" and "cov" in self.fields:
             variances = np.diagonal(self.fields["cov"], axis1=1, axis2=2)
             self.fields[name] = variances.reshape(self.field("mean").shape)
@@ -71,6 +73,13 @@ class Outputs:
         return run
 
 
+def detached(data: Data) -> Data:
+    """Data that outlive the caller's array, which may change before a field is asked for."""
+    if data.rows.flags.owndata or len(data.spans) > 1:
+        return data
+    return Data(data.rows.copy(), data.widths, data.spans, data.clocks)
+
+
 class _Results:
     """The fields that a trace of one series and a trace of many have in common."""
 
@@ -80,10 +89,7 @@ class _Results:
 
     @classmethod
     def of(cls, model: "SequenceModel", data: Data) -> Self:
-        if not data.rows.flags.owndata and len(data.spans) == 1:
-            # Fields are computed on demand, when the caller may have changed its array.
-            data = Data(data.rows.copy(), data.widths, data.spans, data.clocks)
-        return cls(Outputs(model, data))
+        return cls(Outputs(model, detached(data)))
 
     def _field(self, name: str) -> Any:
         raise NotImplementedError
@@ -153,9 +159,7 @@ class Trace(_Results):
         return int(self._rows.stop - self._rows.start)
 
     def __repr__(self) -> str:
-        return (
-            f"<Trace of {type(self.model).__name__}: {len(self)} steps, log evidence {self.log_evidence:.6g}>"
-        )
+        return f"<Trace of {self.model.label}: {len(self)} steps, log evidence {self.log_evidence:.6g}>"
 
     @property
     def log_evidence(self) -> float:
@@ -195,9 +199,7 @@ class Trace(_Results):
         belief = getattr(self, "signal", None) or self.prediction
         label = "prediction" if belief is self.prediction else "signal"
         rate = getattr(self, "learning_rate", None)
-        return plot_trace(
-            self.observed, belief.mean, belief.interval(0.95), label, rate, type(self.model).__name__
-        )
+        return plot_trace(self.observed, belief.mean, belief.interval(0.95), label, rate, self.model.label)
 
     def _defined(self) -> dict[str, Floats]:
         common = (
@@ -211,7 +213,8 @@ class Trace(_Results):
             "surprise",
         )
         own = self.model.cached_recursion(self._outputs.data.widths).fields
-        values = {name: getattr(self, name, None) for name in (*common, *own) if name != "cov"}
+        names = [name for name in (*common, *own) if name != "cov" and not name.startswith("_")]
+        values = {name: getattr(self, name, None) for name in names}
         return {name: value for name, value in values.items() if value is not None}
 
 
@@ -247,7 +250,7 @@ class Traces(_Results):
         return (self[series] for series in range(len(self)))
 
     def __repr__(self) -> str:
-        return f"<Traces of {type(self.model).__name__}: {len(self)} series>"
+        return f"<Traces of {self.model.label}: {len(self)} series>"
 
     @property
     def log_evidence(self) -> Floats:

@@ -1,0 +1,235 @@
+"""Raw pointers and SIMD vectors ("lanes") for compiled loops over short, padded rows.
+
+Numba's own loops pay for alias checks and remainders, which dominate at a dozen entries. A pointer
+carries a vector width in its type, so one source serves scalar and vector code. The bodies below
+say what each function means at width 1, and run when Numba is switched off. Nothing is checked:
+callers pad each row to a multiple of the width.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from priorly._arrays import Floats
+from priorly._jit import inlined
+
+Pointer: TypeAlias = Any
+Lanes: TypeAlias = Any
+
+WIDTH = 8
+#: The length of such a tuple is known at compile time, which makes it a type's parameter.
+SCALAR, VECTOR = (0,), (0,) * WIDTH
+
+
+def padded(size: int) -> int:
+    return -(-size // WIDTH) * WIDTH
+
+
+def pointer(array: Floats, lanes: tuple[int, ...]) -> Pointer:
+    """The start of a contiguous array, which the caller keeps alive."""
+    return array.reshape(-1)
+
+
+def at(start: Pointer, offset: int) -> Pointer:
+    return start[offset:]
+
+
+def width(start: Pointer) -> int:
+    return 1
+
+
+def zeros(like: Pointer) -> Lanes:
+    return 0.0
+
+
+def load(start: Pointer, offset: int) -> Lanes:
+    return start[offset]
+
+
+def store(start: Pointer, offset: int, value: Lanes) -> None:
+    start[offset] = value
+
+
+def times(factor: Lanes, value: Lanes) -> Lanes:
+    """`factor` may be a single number, here and in `fma`."""
+    return factor * value
+
+
+def fma(factor: Lanes, value: Lanes, term: Lanes) -> Lanes:
+    return factor * value + term
+
+
+def total(value: Lanes) -> float:
+    return float(value)
+
+
+def from_lane(value: Lanes, first: int) -> Lanes:
+    """Zero in the lanes before `first`."""
+    return value if first <= 0 else 0.0
+
+
+class _PointerType(types.CPointer):
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(types.float64)  # type: ignore[no-untyped-call]
+        self.name = f"pointer{lanes}"
+
+    @property
+    def key(self) -> int:
+        return self.lanes
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("lanes")
+
+
+_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+_extend: Any = (register_model, type_callable, lower_builtin, models, cgutils, types)
+_register_model, _type_callable, _lower, _models, _cgutils, _types = _extend
+_register_model(_PointerType)(_models.PointerModel)
+_register_model(_LanesType)(lambda manager, kind: _models.PrimitiveModel(manager, kind, _DOUBLES))
+
+
+def _native(function: Callable[..., Any], typer: Callable[..., Any], emit: Callable[..., Any]) -> None:
+    """Teach Numba `function`: `typer` gives its result's type, and `emit(builder, *values)` its code."""
+    _type_callable(function)(lambda context: typer)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        plain = [
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, _types.Array)
+            else value
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        result = emit(builder, context.get_value_type(signature.return_type), *plain)
+        return context.get_dummy_value() if signature.return_type == _types.none else result
+
+    _lower(function, _types.VarArg(_types.Any))(lower)
+
+
+def _lanes_of(start: Any) -> Any:
+    return _types.float64 if start.lanes == 1 else _LanesType()
+
+
+def _spread(builder: Any, value: Any, like: Any) -> Any:
+    if not isinstance(like, ir.VectorType) or isinstance(value.type, ir.VectorType):
+        return value
+    empty = ir.VectorType(value.type, WIDTH)(None)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
+def _address(builder: Any, start: Any, offset: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(start, [offset], inbounds=True), kind.as_pointer())
+
+
+def _emit_times(builder: Any, kind: Any, factor: Any, value: Any) -> Any:
+    return builder.fmul(_spread(builder, factor, kind), value, flags=["contract"])
+
+
+def _emit_total(builder: Any, kind: Any, value: Any) -> Any:
+    while isinstance(value.type, ir.VectorType):
+        half = value.type.count // 2
+        if not half:
+            return builder.extract_element(value, ir.IntType(32)(0))
+        picks = [ir.VectorType(ir.IntType(32), half)(list(range(first, first + half))) for first in (0, half)]
+        value = builder.fadd(*(builder.shuffle_vector(value, value, pick) for pick in picks))
+    return value
+
+
+def _emit_from_lane(builder: Any, kind: Any, value: Any, first: Any) -> Any:
+    lanes = ir.VectorType(first.type, WIDTH)(list(range(WIDTH))) if kind == _DOUBLES else first.type(0)
+    return builder.select(builder.icmp_signed(">=", lanes, _spread(builder, first, kind)), value, kind(None))
+
+
+_native(pointer, lambda array, lanes: _PointerType(len(lanes)), lambda builder, kind, data, lanes: data)
+_native(
+    at,
+    lambda start, offset: start,
+    lambda builder, kind, start, offset: builder.gep(start, [offset], inbounds=True),
+)
+_type_callable(width)(lambda context: lambda start: _types.intp)
+_lower(width, _PointerType)(
+    lambda context, builder, signature, values: context.get_constant(_types.intp, signature.args[0].lanes)
+)
+_native(zeros, lambda like: _lanes_of(like), lambda builder, kind, like: kind(None))
+_native(
+    load,
+    lambda start, offset: _lanes_of(start),
+    lambda builder, kind, start, offset: builder.load(_address(builder, start, offset, kind), align=8),
+)
+_native(
+    store,
+    lambda start, offset, value: _types.none,
+    lambda builder, kind, start, offset, value: builder.store(
+        value, _address(builder, start, offset, value.type), align=8
+    ),
+)
+_native(times, lambda factor, value: value, _emit_times)
+_native(
+    fma,
+    lambda factor, value, term: value,
+    lambda builder, kind, factor, value, term: builder.fadd(
+        _emit_times(builder, kind, factor, value), term, flags=["contract"]
+    ),
+)
+_native(total, lambda value: _types.float64, _emit_total)
+_native(from_lane, lambda value, first: value, _emit_from_lane)
+
+
+@inlined
+def combine(weights: Pointer, spacing: int, rows: Pointer, stride: int, count: int) -> Lanes:
+    """The sum over i of `weights[i * spacing]` times the lanes at `rows[i * stride]`."""
+    even = odd = zeros(rows)  # two sums, so that each need not wait for the last
+    index = 0
+    while index + 1 < count:
+        even = fma(weights[index * spacing], load(rows, index * stride), even)
+        odd = fma(weights[(index + 1) * spacing], load(rows, (index + 1) * stride), odd)
+        index += 2
+    if index < count:
+        even = fma(weights[index * spacing], load(rows, index * stride), even)
+    return fma(1.0, odd, even) if count > 1 else even
+
+
+@inlined
+def dot(left: Pointer, right: Pointer, first: int, stop: int) -> float:
+    """The inner product of two padded rows, one of which is zero outside `first` to `stop`."""
+    index = first & -width(left)
+    partial = times(load(left, index), load(right, index))
+    index += width(left)
+    while index < stop:
+        partial = fma(load(left, index), load(right, index), partial)
+        index += width(left)
+    return total(partial)
+
+
+@inlined
+def add_scaled(target: Pointer, factor: float, source: Pointer, count: int) -> None:
+    """Add a multiple of one padded row to another."""
+    index = 0
+    while index < count:
+        store(target, index, fma(factor, load(source, index), load(target, index)))
+        index += width(target)
+
+
+@inlined
+def copy(target: Pointer, source: Pointer, count: int) -> None:
+    """Copy exactly `count` numbers."""
+    index = 0
+    while index + width(source) <= count:
+        store(target, index, load(source, index))
+        index += width(source)
+    while index < count:
+        target[index] = source[index]
+        index += 1
+
+
+@inlined
+def clear(target: Pointer, count: int) -> None:
+    for index in range(count):
+        target[index] = 0.0

@@ -1,0 +1,122 @@
+"""Orthogonal updates of triangular factors. A matrix of rows A stands for the covariance A'A."""
+
+import math
+
+from priorly._jit import inlined, lean
+from priorly._lanes import Pointer, at, combine, dot, fma, from_lane, load, store, times, width, zeros
+
+TINY = 1e-290  # a variance below this is zero, because its reciprocal would overflow
+_ROUNDING = 2e-15
+_INDEFINITE = 1e-8
+
+
+@inlined
+def absorb(top: Pointer, rows: Pointer, count: int, column: int, stride: int, spare: Pointer) -> None:
+    """Reflect `column` of `count` rows into the row `top` (Householder), whose entry there is not negative.
+
+    What `rows` hold up to that column is meaningless afterwards.
+    """
+    start = block = column & -width(top)
+    while block < stride:
+        store(spare, block, combine(at(rows, column), stride, at(rows, block), stride, count))
+        block += width(top)
+    pivot, squares = top[column], spare[column]
+    if squares < TINY:
+        return
+    length = math.sqrt(pivot * pivot + squares)
+    normalise, reflect = 1.0 / length, -1.0 / (pivot + length)
+    block = start
+    while block < stride:
+        old = load(top, block)
+        new = from_lane(times(normalise, fma(pivot, old, load(spare, block))), column - block)
+        store(top, block, new)
+        if column + 1 < block + width(top):
+            change = from_lane(times(reflect, fma(1.0, old, new)), column + 1 - block)
+            for row in range(count):
+                entry = row * stride + block
+                store(rows, entry, fma(rows[row * stride + column], change, load(rows, entry)))
+        block += width(top)
+
+
+@lean
+def merge(
+    top: Pointer, rows: Pointer, count: int, first: int, stop: int, stride: int, spare: Pointer
+) -> None:
+    """Add the covariance of `count` rows to the triangle `top`, which spans the columns `first` to `stop`."""
+    for column in range(first, stop):
+        absorb(at(top, (column - first) * stride), rows, count, column, stride, spare)
+
+
+@inlined
+def project(factor: Pointer, sensor: Pointer, n: int, stride: int, effects: Pointer) -> float:
+    """Write each source's effect on a sensor, and return the variance of their sum."""
+    variance = 0.0
+    for row in range(n):
+        effects[row] = effect = dot(at(factor, row * stride), sensor, row, n)
+        variance += effect * effect
+    return variance
+
+
+@inlined
+def condition(factor: Pointer, n: int, stride: int, effects: Pointer, noise: float, gain: Pointer) -> float:
+    """Shrink `factor` by one reading (Carlson's rotations), and return 1 / the reading's variance.
+
+    `effects` comes from `project`, and has room for 3 n numbers. A certain reading returns 0.
+    """
+    kept, taken = at(effects, n), at(effects, 2 * n)
+    spread = noise
+    inverse = 1.0 / math.sqrt(noise) if noise > TINY else 0.0
+    for step in range(n):
+        row = n - 1 - step
+        effect, earlier = effects[row], spread
+        spread += effect * effect
+        if effect != 0.0 and spread > TINY:
+            latest = 1.0 / math.sqrt(spread)
+            kept[row], taken[row] = earlier * inverse * latest, -effect * inverse * latest
+            inverse = latest
+        else:
+            kept[row], taken[row] = 1.0, 0.0
+    precision = 1.0 / spread if spread > TINY else 0.0
+    block = 0
+    while block < stride:
+        covariance = zeros(factor)
+        count = min(n, block + width(factor))
+        for step in range(count):
+            row = count - 1 - step
+            old = load(factor, row * stride + block)
+            store(factor, row * stride + block, fma(taken[row], covariance, times(kept[row], old)))
+            covariance = fma(effects[row], old, covariance)
+        store(gain, block, times(precision, covariance))
+        block += width(factor)
+    return precision
+
+
+@lean
+def cholesky(matrix: Pointer, n: int, stride: int, spare: Pointer) -> bool:
+    """Replace a covariance, which may be singular, by its upper triangular factor. False if it is none."""
+    for row in range(n):
+        spare[row] = matrix[row * stride + row]
+        if not spare[row] >= 0.0:
+            return False
+        for column in range(row):
+            skew = matrix[row * stride + column] - matrix[column * stride + row]
+            if not abs(skew) <= _INDEFINITE * math.sqrt(spare[row] * spare[column]):
+                return False
+            matrix[row * stride + column] = 0.0
+    for row in range(n):
+        line = at(matrix, row * stride)
+        pivot = line[row]
+        if pivot > _ROUNDING * n * spare[row]:
+            scale = 1.0 / math.sqrt(pivot)
+        else:
+            scale = 0.0
+            for column in range(row, n):
+                if line[column] ** 2 > _INDEFINITE**2 * spare[row] * spare[column] * (n + 100):
+                    return False
+        for column in range(row, n):
+            line[column] *= scale
+        for below in range(row + 1, n):
+            if line[below] != 0.0:
+                for column in range(below, n):
+                    matrix[below * stride + column] -= line[below] * line[column]
+    return True
