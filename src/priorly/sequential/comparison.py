@@ -72,7 +72,7 @@ def compare(
     Rows that some model needs for its diffuse start are left out for all, because the density of
     such rows depends on the data's units.
     """
-    named = dict(models) if isinstance(models, Mapping) else _by_name(list(models))
+    named = dict(models) if isinstance(models, Mapping) else by_label(list(models))
     if not named:
         raise InputError("there are no models to compare")
     fits, traces, unused = [], [], set(inputs)
@@ -94,9 +94,9 @@ def compare(
     )
 
 
-def _by_name(models: list[SequenceModel]) -> dict[str, SequenceModel]:
-    counts = Counter(type(model) for model in models)
+def by_label(models: list[SequenceModel]) -> dict[str, SequenceModel]:
+    counts = Counter(model.label for model in models)
     return {
-        type(model).__name__ + (f" {position}" if counts[type(model)] > 1 else ""): model
+        model.label + (f" {position}" if counts[model.label] > 1 else ""): model
         for position, model in enumerate(models)
     }

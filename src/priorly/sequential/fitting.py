@@ -13,6 +13,7 @@ from priorly.errors import ConvergenceWarning, InputError, NumericalError
 from priorly.sequential import drivers
 from priorly.sequential.data import Data
 from priorly.sequential.laplace import ParameterPosterior, find_peak
+from priorly.sequential.packing import direct_packer
 from priorly.sequential.recursion import Recursion
 from priorly.sequential.trace import Outputs
 from priorly.sequential.unknowns import Unknown
@@ -112,7 +113,16 @@ def search_by_name(model: "SequenceModel", data: Data) -> Search:
         if mine:
             unknowns += mine
             templates[name] = entries
-    return Search(unknowns, lambda values: fill(templates, values), lambda found: model.replace(**found))
+
+    def recursion_at(values: Floats) -> Recursion:
+        return model.replace(**fill(templates, values)).recursion_for(data.widths, None)
+
+    return Search(
+        unknowns,
+        lambda values: fill(templates, values),
+        lambda found: model.replace(**found),
+        direct_packer(recursion_at, unknowns),
+    )
 
 
 def is_unknown(parameter: object) -> bool:

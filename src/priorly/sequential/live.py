@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 # where each part starts, and the running totals.
 _BEFORE, _PARAMS, _ROW, _OUT, _SEEN, _EVIDENCE = range(6)
 _WORK = 8
-_PLAIN = (float, int, np.float64)
+_PLAIN = (float, int, np.float64, np.int64, bool, np.bool_, np.float32)
 
 
 class Live(Storable):
@@ -74,7 +74,7 @@ class Live(Storable):
 
     @property
     def mean(self) -> Any:
-        return self.state["mean"][()]
+        return self.model.mean_of(self.state)
 
     @property
     def belief(self) -> Distribution:
@@ -152,7 +152,7 @@ class Live(Storable):
         return self.from_record, (self.to_record(),)
 
     def __repr__(self) -> str:
-        return f"<Live {type(self.model).__name__} after {self.count} observations>"
+        return f"<Live {self.model.label} after {self.count} observations>"
 
     def _update_with(self, y: Any, inputs: dict[str, Any]) -> float:
         """Write plain numbers straight into the row. Anything else takes the path with all the checks."""

@@ -82,6 +82,11 @@ class SequenceModel(Storable):
     # What a model may override.
 
     @property
+    def label(self) -> str:
+        """The model's name in results."""
+        return type(self).__name__
+
+    @property
     def observation_size(self) -> int:
         return 1
 
@@ -131,6 +136,10 @@ class SequenceModel(Storable):
         if "var" not in state:
             raise UndefinedError(f"{type(self).__name__} keeps an estimate but no uncertainty; read mean")
         return Normal.unchecked(state["mean"], var=state["var"])
+
+    def mean_of(self, state: Mapping[str, Floats]) -> Any:
+        """What a trace's `mean` would be at this state."""
+        return state["mean"][()]
 
     def failure(self, index: int, row: Floats, state: Mapping[str, Floats]) -> PriorlyError:
         """Why the step returned FAILED on row `index`, leaving `state`."""

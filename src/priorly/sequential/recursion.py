@@ -29,7 +29,8 @@ class Recursion:
         params: Numbers that the step only reads.
         state: The prior state by name, in the step's order. Saved files use these names. An entry
             `diffuse_evidence` is added to the log evidence.
-        fields: The shape of each output by name, in the step's order.
+        fields: The shape of each output by name, in the step's order. A name that starts with an
+            underscore is for the model's own use: traces do not show it.
         draw: `draw(params, state, row, out, rng)` for `simulate`. It gets `state` and `out` as they
             are after a missing observation, and writes a draw from the predictive to `row`.
         scratch: How many more numbers follow the state. They start at zero and are not saved.
