@@ -74,6 +74,8 @@ def _stands_out(value: float, count: int, rest: Numbers, mean: float, variety: i
     if not rest.count:
         return nines
     gap, span = max(rest.low - value, value - rest.high), rest.high - rest.low
+    if 0 <= rest.low < rest.high <= 10 and rest.high.is_integer() and count > 1 and gap > 8 * span:
+        return True  # yes/no answers and ratings have little variety, but a known range
     if not looks_like_code(value):
         return count >= 3 and variety >= _VARIETY and gap > 5 * span and rest.low > value / 2
     if count == 1:

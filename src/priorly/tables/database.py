@@ -1,5 +1,6 @@
 """The process's one DuckDB database, with bounded memory and a private folder to spill into."""
 
+import atexit
 import os
 import tempfile
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ def connect() -> Connection:
 @cache
 def _database(process: int) -> tuple[Connection, "tempfile.TemporaryDirectory[str]"]:
     folder = tempfile.TemporaryDirectory(prefix="priorly-", ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
     database = duckdb.connect(
         config={
             "threads": min(cores(), _MEGABYTES // _MEGABYTES_PER_THREAD),

@@ -19,7 +19,7 @@ def export_sheet(path: Path, name: str, sheet: str | int | None, target: Path) -
             book = CalamineWorkbook.from_filelike(file)
         titles = book.sheet_names
         title = _title(titles, sheet, name)
-        rows = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(f"{name} cannot be read as a workbook: {error}") from error
     with target.open("w", encoding="utf-8", newline="") as output:

@@ -1,0 +1,64 @@
+"""Beliefs about many groups at once. Under a pooled prior they are a mixture, with weights that all share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from priorly._arrays import Floats, Ints
+from priorly.distributions import Distribution, Mixture, StudentT
+
+
+def scenarios(belief: Distribution) -> list[tuple[float, Distribution]]:
+    """Weighted cases, within each of which the groups are independent."""
+    if not isinstance(belief, Mixture):
+        return [(1.0, belief)]
+    return [
+        (weight, belief.components.at[:, case]) for case, weight in enumerate(belief.weights) if weight > 1e-9
+    ]
+
+
+def subset(belief: Distribution, index: Any) -> Distribution:
+    """As `belief.at[index]`, but the groups still share the weights of a pooled prior."""
+    if isinstance(belief, Mixture):
+        return Mixture.unchecked(belief.weights, belief.components.at[index])
+    return belief.at[index]
+
+
+def alike(belief: Distribution) -> tuple[Ints, Ints]:
+    """The first group with each different belief, and each group's place among those."""
+    one = belief.components.at[:, 0] if isinstance(belief, Mixture) else belief
+    columns = np.array([np.broadcast_to(value, one.batch_shape) for value in one.parameters.values()])
+    mixed = np.sqrt([2.0, 3.0, 5.0])[: len(columns)] @ columns  # one sort, where rows would take several
+    order = np.argsort(mixed)
+    new = np.concatenate([[True], np.diff(columns[:, order]).any(axis=0)])
+    places = np.empty(len(order), np.int64)
+    places[order] = np.cumsum(new) - 1
+    return order[new], places
+
+
+def interval(belief: Distribution, level: float) -> tuple[Floats, Floats]:
+    """As `belief.interval`. Student's quantiles are slow, and are found once for each number of rows."""
+    if not isinstance(belief, StudentT):
+        return belief.interval(level)
+    freedoms, places = np.unique(belief.df, return_inverse=True)
+    half = belief.scale * StudentT.unchecked(freedoms, 0.0, scale=1.0).quantile((1 + level) / 2)[places]
+    return belief.loc - half, belief.loc + half
+
+
+def joined(beliefs: Sequence[Distribution]) -> Distribution:
+    """Batches of one family, end to end."""
+    first: Any = beliefs[0]
+    if len(beliefs) == 1:
+        return beliefs[0]
+    if isinstance(first, Mixture):
+        parts = [one.parameters["components"] for one in beliefs]
+        weights = [
+            np.broadcast_to(one.parameters["weights"], part.batch_shape)
+            for one, part in zip(beliefs, parts, strict=True)
+        ]
+        return Mixture.unchecked(np.concatenate(weights), joined(parts))
+    spread = [one.at[...].parameters for one in beliefs]
+    return beliefs[0].unchecked(
+        **{key: np.concatenate([one[key] for one in spread]) for key in first.parameters}
+    )

@@ -1,0 +1,89 @@
+"""How much rows vary within their groups, against what a likelihood expects."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from priorly._arrays import Floats
+from priorly.tables.tallies import Tally
+
+_MOST_BURSTINESS = 3.0
+_BORROWED_ROWS = 4.0  # what the other groups' dispersion is worth to each group
+
+
+class Dispersion(NamedTuple):
+    """The variance of each group's total over the expected one, with its degrees of freedom."""
+
+    ratio: Floats
+    freedom: Floats
+
+    @staticmethod
+    def of(tally: Tally, expected: Floats) -> "Dispersion":
+        freedom = np.where(expected > 0, tally.freedom, 0.0)
+        divisor = np.where(freedom > 0, expected * freedom, np.inf)
+        return Dispersion(tally.scatter * (freedom + 1) / divisor, freedom)
+
+    @property
+    def overall(self) -> float:
+        return float(self.ratio @ self.freedom / self.freedom.sum()) if self.freedom.any() else 1.0
+
+    def too_high(self, chance: float) -> bool:
+        """Whether chance alone would so rarely give this much, overall or in some group."""
+        if not self.freedom.any():
+            return False
+        squares, total = self.ratio * self.freedom, self.freedom.sum()
+        worst = np.argmax((squares - self.freedom) / np.sqrt(self.freedom + 8))
+        alone = special.chdtrc(self.freedom[worst], squares[worst]) * len(squares) ** 2
+        return bool(special.chdtrc(total, squares.sum()) < chance or alone < chance / 10)
+
+    def too_low(self, chance: float) -> bool:
+        total = self.freedom.sum()
+        return bool(0 < self.overall < 0.8 and special.chdtr(total, self.overall * total) < chance)
+
+    def widening(self, common: Floats, burstiness: float = 0.0, borrowed: float = _BORROWED_ROWS) -> Floats:
+        """The factor on each group's variance: its own ratio, drawn to what is `common`, and at least 1.
+
+        A few bursty rows say little about their own dispersion, and usually too little, so their
+        degrees of freedom are discounted by the kurtosis.
+        """
+        own = self.freedom / (1 + 3 * min(burstiness, _MOST_BURSTINESS))
+        others = np.minimum(borrowed, own.sum() - own)
+        ratio = (own * self.ratio + others * common) / (own + others)
+        return np.asarray(np.maximum(ratio * student_factor(own + others), 1.0))
+
+
+def burstiness_of(tally: Tally, dispersion: Dispersion) -> float:
+    """The b for which counts with mean m have the variance m + b m², by unbiased moments."""
+    mean = tally.total / tally.rows
+    weights = dispersion.freedom * mean
+    squares = max(weights @ (mean - dispersion.ratio / tally.rows), weights @ mean / 4)
+    return max(float(weights @ (dispersion.ratio - 1) / squares), 1e-6)
+
+
+def student_factor(freedom: Floats) -> Floats:
+    """The factor on an estimated variance that makes a normal 95% interval as wide as Student's."""
+    different, places = np.unique(np.maximum(freedom, 1).round(1), return_inverse=True)
+    return np.asarray((special.stdtrit(different, 0.975) / special.ndtri(0.975))[places] ** 2)
+
+
+def common_variance(tally: Tally) -> float:
+    """The variance within groups; failing that, between them. It is 0 if all values are equal."""
+    if tally.scatter.any():
+        return float(tally.scatter.sum() / tally.freedom.sum())
+    return float(tally.rate.var(ddof=1)) if len(tally.rows) > 1 and not tally.freedom.any() else 0.0
+
+
+def moderated_variances(tally: Tally) -> tuple[Floats, Floats]:
+    """Each group's variance and its degrees of freedom, drawn to the common one as far as groups agree.
+
+    How far follows from how much the log variances differ, beyond what sampling explains.
+    """
+    own = tally.scatter > 0
+    half, borrowed = tally.freedom[own] / 2, 2.0
+    if own.sum() >= 5:
+        logs = np.log(tally.scatter[own]) - special.digamma(half)
+        excess = logs.var(ddof=1) - special.polygamma(1, half).mean()
+        borrowed = max(2.0, min(1 + 2 / max(excess, 1e-9), tally.freedom.sum() / 2))
+    freedom = tally.freedom + borrowed
+    return (tally.scatter + borrowed * common_variance(tally)) / freedom, freedom

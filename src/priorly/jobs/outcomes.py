@@ -1,0 +1,219 @@
+"""Which likelihood suits a column, whether every cell is possible under it, and the beliefs that follow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorly._arrays import Floats
+from priorly.distributions import Beta, Dirichlet, Distribution, Gamma, InverseGamma, Normal
+from priorly.errors import InputError
+from priorly.groups import likelihoods
+from priorly.groups.likelihoods import Fit
+from priorly.tables.cells import parse_answer
+from priorly.tables.codes import without_codes
+from priorly.tables.database import literal
+from priorly.tables.dataset import Dataset, Field, shown
+from priorly.tables.frames import Column
+from priorly.tables.numbers import NOT_A_NUMBER, Numbers, measure, read_numbers, require_numbers
+from priorly.tables.tallies import Tally, category_sql, count_categories, tally
+
+PRIORS: dict[str, tuple[type[Distribution], ...]] = {
+    "bernoulli": (Beta,),
+    "binomial": (Beta,),
+    "poisson": (Gamma,),
+    "negative-binomial": (Gamma,),
+    "exponential": (InverseGamma, Gamma),
+    "normal": (Normal,),
+    "categorical": (Dirichlet,),
+}
+_IMPLIED = {Beta: "bernoulli", InverseGamma: "exponential", Normal: "normal", Dirichlet: "categorical"}
+_MOST_COMPARED_CATEGORIES = 1000
+
+
+class Contest(NamedTuple):
+    """Groups that are compared with each other. `category` is the one whose share is compared, if any."""
+
+    names: Column
+    n: Floats
+    fit: Fit
+    category: str | None = None
+
+
+@dataclass(frozen=True)
+class Question:
+    dataset: Dataset
+    keys: Sequence[Field]
+    value: Field
+    trials: Field | None
+    exposure: Field | None
+    likelihood: str | None
+    prior: Any
+    pool: bool
+    success: Sequence[str]
+
+    def answer(self) -> list[Contest]:
+        kind = self._stated_kind()
+        if kind == "categorical":
+            return self._categories()
+        numbers = self._successes() if self.success else read_numbers(self.dataset, self.value)
+        if kind is None and self.prior is None and numbers.unreadable > numbers.count:
+            return self._categories()
+        if numbers.faulty:
+            hint = "; if it is a category, give --likelihood categorical" if numbers.unreadable else ""
+            self.dataset.require(self.value, numbers.fault, NOT_A_NUMBER + hint)
+        sizes = [read_numbers(self.dataset, one) for one in (self.trials, self.exposure) if one]
+        numbers, *sizes = without_codes(self.dataset, [numbers, *sizes])
+        for column in (numbers, *sizes):
+            require_numbers(self.dataset, column)
+            self.dataset.notes += column.notes
+        kind = kind or self._found_kind(numbers)
+        size = sizes[0].sql if sizes else None
+        if self.likelihood or self.prior or size:
+            self._require_possible(kind, numbers.sql, size)
+        sums = self._informative(
+            tally(self.dataset, self.keys, numbers.sql, size, scatter=kind != "bernoulli"), kind
+        )
+        return [Contest(sums.names, sums.size if self.trials else sums.rows, self._fit(kind, sums))]
+
+    def _stated_kind(self) -> str | None:
+        """The likelihood that the options ask for. "counts" leaves the dispersion to the data."""
+        implied = (
+            _IMPLIED.get(type(self.prior), "counts") if self.prior else "bernoulli" if self.success else None
+        )
+        kind = self.likelihood or ("binomial" if self.trials else "counts" if self.exposure else implied)
+        if self.likelihood not in (None, *PRIORS):
+            raise InputError(f"--likelihood is {kind!r}, but must be one of {', '.join(PRIORS)}")
+        if kind in ("bernoulli", "binomial"):
+            kind = "binomial" if self.trials else "bernoulli"
+        allowed = PRIORS.get(kind or "", (Gamma,))
+        for option, given, fits in (
+            ("--trials", self.trials, kind == "binomial"),
+            ("--exposure", self.exposure, kind in ("counts", "poisson", "negative-binomial")),
+            ("--success", self.success, kind == "bernoulli"),
+            (f"--prior {self.prior}", self.prior, isinstance(self.prior, allowed)),
+        ):
+            if given and not fits:
+                raise InputError(
+                    f"{option} does not go with the {'poisson' if kind == 'counts' else kind} likelihood"
+                )
+        return kind
+
+    def _found_kind(self, numbers: Numbers) -> str:
+        if not (numbers.low >= 0 and numbers.low.is_integer() and numbers.high.is_integer()):
+            return "normal"
+        if self.dataset.ask(
+            f"SELECT 1 AS found FROM {self.dataset.rows} WHERE {numbers.sql} != floor({numbers.sql}) LIMIT 1"
+        ):
+            return "normal"
+        return "bernoulli" if numbers.high <= 1 else "counts"
+
+    def _successes(self) -> Numbers:
+        wanted = ", ".join(f"lower({literal(word.strip())})" for word in self.success)
+        sql = f"(lower({category_sql(self.dataset, self.value)}) IN ({wanted}))::DOUBLE"
+        numbers, _ = measure(self.dataset, self.value, sql)
+        if numbers.high != 1:
+            seen = shown(dict.fromkeys(filter(None, self.dataset.sample[self.value])))
+            raise InputError(
+                f"{self.dataset.name}: --success {shown(self.success)} is never in {self.value.name!r}, "
+                f"which holds {seen}"
+            )
+        return numbers
+
+    def _require_possible(self, kind: str, y: str, size: str | None) -> None:
+        def uncountable(x: str) -> str:
+            return f"{x} < 0 OR {x} != floor({x})"
+
+        require = self.dataset.require
+        if kind == "bernoulli":
+            require(
+                self.value,
+                f"{y} NOT IN (0, 1)",
+                "is not yes or no, 1 or 0. For successes of several trials, give --trials",
+            )
+        elif kind == "exponential":
+            require(self.value, f"{y} < 0", "is negative, which a waiting time cannot be")
+        elif kind != "normal":
+            require(self.value, uncountable(y), "is not a count: a whole number, 0 or more")
+        if self.trials:
+            require(
+                self.trials, uncountable(f"{size}"), "is not a number of trials: a whole number, 0 or more"
+            )
+            both = f"{self.value.text} || ' of ' || {self.trials.text}"
+            require(self.value, f"{y} > {size}", "is more successes than trials", both)
+        if self.exposure:
+            require(
+                self.exposure,
+                f"{size} < 0 OR ({size} = 0 AND {y} > 0)",
+                "must be positive where there are events",
+            )
+
+    def _informative(self, sums: Tally, kind: str) -> Tally:
+        """An option that has had no trials yet keeps its prior. A group with no values is left out."""
+        kept = (sums.rows if kind == "binomial" else sums.size) > 0
+        if not kept.any():
+            raise InputError(f"{self.dataset.name}: the column {self.value.name!r} has no values")
+        if not kept.all():
+            self.dataset.note(f"Left out for having no values: {shown(sums.names[~kept])}.")
+        return sums.take(kept)
+
+    def _fit(self, kind: str, sums: Tally) -> Fit:
+        if self.pool and len(sums.rows) < 2:
+            raise InputError("--pool needs two or more groups; name their column with --by")
+        if kind in ("bernoulli", "binomial"):
+            widen = kind == "binomial" and not self.likelihood
+            return likelihoods.fit_chances(sums, self.prior, self.pool, widen=widen)._replace(likelihood=kind)
+        if kind == "exponential":
+            return likelihoods.fit_waits(sums, self.prior, self.pool)
+        if kind == "normal" or (
+            kind == "counts" and not (self.prior or self.exposure) and likelihoods.are_measurements(sums)
+        ):
+            return likelihoods.fit_measurements(sums, self.prior, self.pool)
+        return likelihoods.fit_counts(
+            sums, self.prior, self.pool, widen=None if kind == "counts" else kind != "poisson"
+        )
+
+    def _categories(self) -> list[Contest]:
+        """With groups, each category's share is compared between them; without, the categories are."""
+        groups, categories, counts = count_categories(self.dataset, self.keys, self.value)
+        self._refuse_stray_answers(categories, counts.sum(axis=0))
+        if len(categories) < 2:
+            raise InputError(
+                f"{self.dataset.name}: {self.value.name!r} is always {categories[0]!r}; "
+                "--success reads it as yes or no"
+            )
+        prior = self.prior or Dirichlet(np.ones(len(categories)))
+        if len(prior.alpha) != len(categories):
+            raise InputError(f"--prior needs a number for each of the categories {shown(categories, 30)}")
+        if not self.keys and not self.pool:
+            return [Contest(categories, counts[0], likelihoods.fit_shares(counts[0], prior))]
+        if len(categories) > _MOST_COMPARED_CATEGORIES:
+            raise InputError(
+                f"{self.value.name!r} has {len(categories):,} categories; "
+                f"the limit with --by is {_MOST_COMPARED_CATEGORIES:,}"
+            )
+        rows, contests = counts.sum(axis=1), []
+        for place, category in enumerate(categories):
+            share = replace(self, prior=prior.coordinates().at[place])
+            fit = share._fit("bernoulli", Tally(groups, rows, counts[:, place], rows, 0 * rows, 0 * rows))
+            contests.append(
+                Contest(
+                    groups,
+                    counts[:, place],
+                    Fit("categorical", fit.belief, None if self.pool else prior),
+                    category,
+                )
+            )
+        return contests
+
+    def _refuse_stray_answers(self, categories: Column, counts: Floats) -> None:
+        """A slip in a column of yes and no must not turn it into categories."""
+        answers = np.array([parse_answer(word) is not None for word in categories[:100]])
+        if not self.likelihood and not answers.all() and counts[:100] @ answers >= 0.9 * counts.sum():
+            stray = f"{self.value.text} = {literal(categories[np.argmin(answers)])}"
+            self.dataset.require(
+                self.value,
+                stray,
+                "is neither yes nor no. Name it with --missing, or give --likelihood categorical",
+            )
