@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from priorly._arrays import Floats, Ints
-from priorly.distributions import Distribution, Mixture, StudentT
+from priorly.distributions import Beta, BetaPrime, Distribution, Mixture, StudentT
 
 
 def scenarios(belief: Distribution) -> list[tuple[float, Distribution]]:
@@ -37,13 +37,16 @@ def alike(belief: Distribution) -> tuple[Ints, Ints]:
     return order[new], places
 
 
-def interval(belief: Distribution, level: float) -> tuple[Floats, Floats]:
-    """As `belief.interval`. Student's quantiles are slow, and are found once for each number of rows."""
-    if not isinstance(belief, StudentT):
-        return belief.interval(level)
-    freedoms, places = np.unique(belief.df, return_inverse=True)
-    half = belief.scale * StudentT.unchecked(freedoms, 0.0, scale=1.0).quantile((1 + level) / 2)[places]
-    return belief.loc - half, belief.loc + half
+def quantile(belief: Distribution, level: float) -> Floats:
+    """As `belief.quantile`, with fewer inversions of a cdf: they take most of the time with many groups."""
+    if isinstance(belief, BetaPrime):
+        share = Beta.unchecked(belief.alpha, belief.beta).quantile(level)
+        return belief.scale * share / (1 - share) if share.max() < 1 - 1e-5 else belief.quantile(level)
+    if isinstance(belief, StudentT):
+        freedoms, places = np.unique(belief.df, return_inverse=True)
+        standard = StudentT.unchecked(freedoms, 0.0, scale=1.0).quantile(level)
+        return np.asarray(belief.loc + belief.scale * standard[places])
+    return belief.quantile(level)
 
 
 def joined(beliefs: Sequence[Distribution]) -> Distribution:

@@ -56,7 +56,9 @@ def rank(belief: Distribution, copies: Floats, lowest: bool = False) -> tuple[Fl
     chance, loss = np.zeros((2, len(copies)))
     for weight, independent in cases:
         field = _Field(independent, copies, -1 if lowest else 1)
-        own_chance, expected_best = _contest(field, _EVALUATIONS // len(cases))
+        own_chance, expected_best = _contest(
+            field, _EVALUATIONS // len(cases) if len(copies) <= _STRATA else 0
+        )
         chance += weight * own_chance
         loss += weight * (expected_best + (field.mean.max() - field.mean))
     return chance, loss

@@ -1,12 +1,14 @@
 """`estimate`: rates, counts, shares and means by group, and which group to choose."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
 from priorly.distributions import Dirichlet, Distribution, Gamma
 from priorly.errors import InputError
-from priorly.groups.beliefs import alike, interval, joined, subset
+from priorly.groups.beliefs import alike, joined, quantile, subset
 from priorly.groups.contrasts import contrasts
 from priorly.groups.priors import as_prior
 from priorly.groups.ranking import rank
@@ -129,8 +131,10 @@ def _compared(contest: Contest, control: int | None, level: float, lowest: bool)
         )
     first, places = alike(belief)
     belief = subset(belief, first)
-    chance, loss = rank(subset(ranked, first), np.bincount(places).astype(float), lowest)
-    lower, upper = interval(belief, level)
+    with ThreadPoolExecutor(2) as threads:  # SciPy's special functions release the GIL
+        ends = threads.map(partial(quantile, belief), ((1 - level) / 2, (1 + level) / 2))
+        chance, loss = rank(subset(ranked, first), np.bincount(places).astype(float), lowest)
+        lower, upper = ends
     columns = {
         "mean": belief.mean,
         "lower": lower,

@@ -68,7 +68,9 @@ class Question:
         for column in (numbers, *sizes):
             require_numbers(self.dataset, column)
             self.dataset.notes += column.notes
-        kind = kind or self._found_kind(numbers)
+        if kind is None:
+            countable = numbers.whole and numbers.low >= 0
+            kind = "normal" if not countable else "bernoulli" if numbers.high <= 1 else "counts"
         size = sizes[0].sql if sizes else None
         if self.likelihood or self.prior or size:
             self._require_possible(kind, numbers.sql, size)
@@ -99,15 +101,6 @@ class Question:
                     f"{option} does not go with the {'poisson' if kind == 'counts' else kind} likelihood"
                 )
         return kind
-
-    def _found_kind(self, numbers: Numbers) -> str:
-        if not (numbers.low >= 0 and numbers.low.is_integer() and numbers.high.is_integer()):
-            return "normal"
-        if self.dataset.ask(
-            f"SELECT 1 AS found FROM {self.dataset.rows} WHERE {numbers.sql} != floor({numbers.sql}) LIMIT 1"
-        ):
-            return "normal"
-        return "bernoulli" if numbers.high <= 1 else "counts"
 
     def _successes(self) -> Numbers:
         wanted = ", ".join(f"lower({literal(word.strip())})" for word in self.success)

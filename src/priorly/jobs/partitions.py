@@ -15,7 +15,7 @@ from priorly.tables.database import Connection, connect, explained, literal
 from priorly.tables.dataset import ROWS_PER_PART, SAMPLE_ROWS, Dataset, Field
 from priorly.tables.frames import Column
 from priorly.tables.options import ReadOptions
-from priorly.tables.typed import load_memory, parquet_scan
+from priorly.tables.typed import memory_scan, parquet_scan
 
 PARTITION_ROWS = 4_000_000
 
@@ -52,8 +52,7 @@ class Schema:
             rows = f"{rows} WHERE place >= {source.start} AND place < {source.stop}"
             own = {"origin": literal(source.label)}
         else:
-            fields, own = load_memory(connection, source), {}
-            rows = "(SELECT rowid AS place, * FROM raw)"
+            (fields, rows), own = memory_scan(connection, source), {}
         by_name = {one.name: one.sql for one in fields if one.kind != "other"}
         cells = (
             f"{own.get(one.sql) or by_name.get(one.name, 'NULL')}::{type} AS {one.sql}"
@@ -129,4 +128,4 @@ def frame_layout(connection: Connection, frame: Any, options: ReadOptions) -> Da
     def place(row: int) -> str:
         return f"partition {row // ROWS_PER_PART}, row {row % ROWS_PER_PART} (counting from 0)"
 
-    return Dataset("the data", connection, load_memory(connection, frame._meta), "raw", options, place)
+    return Dataset("the data", connection, *memory_scan(connection, frame._meta), options, place)

@@ -151,11 +151,9 @@ def _from_numbers(dataset: Dataset, field: Field) -> Clock:
     sql = numbers.sql
     if numbers.faulty:
         dataset.require(field, numbers.fault, _NOT_A_TIME)
-    [(whole,)] = dataset.ask(
-        f"SELECT bool_and({sql} = floor({sql})) AS whole FROM {dataset.rows}",
-        "SELECT bool_and(whole) FROM parts",
+    meaning = dataset.options.time_format or number_format(
+        field.name, numbers.low, numbers.high, numbers.whole
     )
-    meaning = dataset.options.time_format or number_format(field.name, numbers.low, numbers.high, bool(whole))
     if meaning == "compact":
         return _from_text(dataset, [field], f"{sql}::BIGINT::VARCHAR", "ymd")
     if meaning in _EPOCHS:
@@ -168,7 +166,7 @@ def _from_numbers(dataset: Dataset, field: Field) -> Clock:
         return _checked(
             dataset, [field], "stamp", f"try_cast(({sql} - {_EXCEL_EPOCH}) * 86400 AS BIGINT) * {SECOND}"
         )
-    if whole and max(-numbers.low, numbers.high) < 2**62:
+    if numbers.whole and max(-numbers.low, numbers.high) < 2**62:
         return _checked(dataset, [field], "year" if meaning == "year" else "whole", f"{sql}::BIGINT")
     return _checked(dataset, [field], "number", sql)
 

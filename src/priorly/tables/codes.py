@@ -74,7 +74,7 @@ def _stands_out(value: float, count: int, rest: Numbers, mean: float, variety: i
     if not rest.count:
         return nines
     gap, span = max(rest.low - value, value - rest.high), rest.high - rest.low
-    if 0 <= rest.low < rest.high <= 10 and rest.high.is_integer() and count > 1 and gap > 8 * span:
+    if 0 <= rest.low < rest.high <= 10 and rest.whole and count > 1 and gap > 8 * span:
         return True  # yes/no answers and ratings have little variety, but a known range
     if not looks_like_code(value):
         return count >= 3 and variety >= _VARIETY and gap > 5 * span and rest.low > value / 2
@@ -97,22 +97,16 @@ def _apart_from(dataset: Dataset, numbers: Numbers, value: float) -> tuple[int, 
     if numbers.field.kind == "number" and value != round(value):
         sql = f"nullif({sql}, {single})"
     finite = f"FROM (SELECT {sql} AS x FROM {dataset.rows}) WHERE isfinite(x)"
-    [(count, low, high, mean, infinite)] = dataset.ask(
-        f"""SELECT count(x) FILTER (isfinite(x)) AS n, min(x) FILTER (isfinite(x)) AS low,
-        max(x) FILTER (isfinite(x)) AS high, sum(x) FILTER (isfinite(x)) AS total,
-        count(x) FILTER (isinf(x)) AS bad
-        FROM (SELECT {sql} AS x FROM {dataset.rows})""",
-        "SELECT sum(n), min(low), max(high), sum(total) / sum(n), sum(bad) FROM parts",
+    [(count, low, high, whole, mean, removed)] = dataset.ask(
+        f"""SELECT count(x) AS n, min(x) AS low, max(x) AS high, bool_and(x = floor(x)) AS whole,
+        sum(x) AS total, count(*) - count(x) AS removed
+        FROM (SELECT {sql} AS x FROM {dataset.rows} WHERE isfinite({numbers.sql}))""",
+        """SELECT sum(n)::BIGINT, coalesce(min(low), 'nan'), coalesce(max(high), 'nan'), bool_and(whole),
+        sum(total) / sum(n), sum(removed)::BIGINT FROM parts""",
     )
-    rest = replace(
-        numbers,
-        sql=sql,
-        count=count,
-        low=low if count else math.nan,
-        high=high if count else math.nan,
-        unreadable=infinite,
-    )
-    removed = numbers.count + numbers.unreadable - infinite - count
+    # The range now leaves out any infinity, which must stay on record as a fault.
+    unreadable = numbers.unreadable or int(numbers.faulty)
+    rest = replace(numbers, sql=sql, count=count, low=low, high=high, whole=whole, unreadable=unreadable)
     variety = 0
     if count and (removed > 1 or looks_like_code(value)) and dataset.options.codes is None:
         [(variety,)] = dataset.ask(

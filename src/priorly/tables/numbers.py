@@ -33,6 +33,7 @@ class Numbers:
     count: int
     low: float
     high: float
+    whole: bool = True
     unreadable: int = 0  # cells of text, which `count`, `low` and `high` leave out
     notes: tuple[str, ...] = ()
 
@@ -73,16 +74,16 @@ def read_numbers(dataset: Dataset, field: Field) -> Numbers:
 
 def measure(dataset: Dataset, field: Field, sql: str) -> tuple[Numbers, int]:
     """The count and range of `sql`, and the number of cells that are not NULL."""
-    [(cells, count, low, high)] = dataset.ask(
-        f"""SELECT count(cell) AS cells, count(x) AS n, min(x) AS low, max(x) AS high
-        FROM (SELECT {field.sql} AS cell, {sql} AS x FROM {dataset.rows})""",
-        "SELECT sum(cells), sum(n), min(low), max(high) FROM parts",
+    [(cells, count, low, high, whole)] = dataset.ask(
+        f"""SELECT count(cell) AS cells, count(x) AS n, min(x) AS low, max(x) AS high,
+        bool_and(x = floor(x)) AS whole FROM (SELECT {field.sql} AS cell, {sql} AS x FROM {dataset.rows})""",
+        "SELECT sum(cells)::BIGINT, sum(n)::BIGINT, min(low), max(high), bool_and(whole) FROM parts",
     )
     if not count:
         return Numbers(field, sql, 0, math.nan, math.nan), cells
     if math.isnan(high):  # DuckDB sorts NaN above every number
         return measure(dataset, field, f"nullif({sql}, 'nan'::DOUBLE)")
-    return Numbers(field, sql, count, low, high), cells
+    return Numbers(field, sql, count, low, high, whole), cells
 
 
 def _odd_cells(dataset: Dataset, field: Field, sql: str) -> dict[str, int]:
@@ -101,7 +102,7 @@ def _decimal(dataset: Dataset, field: Field, odd: dict[str, int]) -> str:
     if dataset.options.decimal:
         return dataset.options.decimal
     own = [*dataset.sample[field], *odd]
-    if not any("." in cell for cell in own):
+    if dataset.separator in (";", "\t") and not any("." in cell for cell in own):
         later = (
             f"SELECT {field.text} FROM {dataset.rows} WHERE contains({field.sql}, '.') LIMIT {SAMPLE_ROWS}"
         )

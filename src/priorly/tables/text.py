@@ -124,7 +124,7 @@ def load(connection: Connection, sheet: Sheet, selection: str, insert: str) -> i
     query = f"""{insert} SELECT {selection} FROM read_csv($path, auto_detect = false, header = false,
         delim = $separator, quote = '"', escape = '"', new_line = '\\n', skip = $skip, columns = $columns,
         null_padding = true, parallel = $parallel, compression = 'none',
-        hive_partitioning = false, max_line_size = {MAX_LINE_LENGTH}, buffer_size = {MAX_LINE_LENGTH + 1})"""
+        hive_partitioning = false, max_line_size = {MAX_LINE_LENGTH}, buffer_size = {2 * MAX_LINE_LENGTH})"""
     try:
         return int(connection.execute(query, arguments).fetchall()[0][0])
     except duckdb.Error as error:

@@ -89,12 +89,13 @@ def _parquet_zone(connection: Connection, path: Path) -> str | None:
 
 
 def read_memory(connection: Connection, data: Any, options: ReadOptions) -> Dataset:
-    fields, rows = load_memory(connection, data), "(SELECT rowid AS r, * FROM raw)"
+    fields, scan = memory_scan(connection, data)
+    rows = f"(SELECT * EXCLUDE (place), place AS r FROM {scan})"
     return Dataset("the data", connection, fields, rows, options, lambda row: f"row {row} (counting from 0)")
 
 
-def load_memory(connection: Connection, data: Any) -> list[Field]:
-    """Copy the data to the table `raw`."""
+def memory_scan(connection: Connection, data: Any) -> tuple[list[Field], str]:
+    """The fields, and a table expression that also has each row's `place`. The data are not copied."""
     names, zones, scannable = _scannable(data)
     if not names:
         raise InputError("the data have no columns")
@@ -104,10 +105,7 @@ def load_memory(connection: Connection, data: Any) -> list[Field]:
         Field(name, one.sql, one.kind, zone)
         for name, one, zone in zip(distinct(names), found, zones, strict=True)
     ]
-    # Only a table has row numbers, and an Arrow stream can be read only once.
-    connection.execute(f"CREATE TEMP TABLE raw AS SELECT {selection} FROM given")
-    connection.unregister("given")
-    return fields
+    return fields, f"(SELECT {selection}, row_number() OVER () - 1 AS place FROM given)"
 
 
 def _scannable(data: Any) -> tuple[list[str], list[str | None], Any]:
