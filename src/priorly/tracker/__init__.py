@@ -1,1 +1,1 @@
-"""The tracker that needs no tuning."""
+"""The untuned tracker: one structural model with spikes and jumps, learned from the series alone."""

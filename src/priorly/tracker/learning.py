@@ -1,0 +1,329 @@
+"""From a bare series to a fitted model: seasons, scale, events, noise level and components, in turn."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from priorly._arrays import Floats
+from priorly._lanes import padded
+from priorly.tracker import events, volatility
+from priorly.tracker import filtering as f
+from priorly.tracker.events import Rules, Survey
+from priorly.tracker.hindsight import SIGNAL
+from priorly.tracker.passes import Candidate, Sheet, loadings_for, rows_for
+from priorly.tracker.scales import Numbers, Scale, describe_numbers, least_spike, raised, recurring, tame
+from priorly.tracker.scoring import CENTRE, HIGHEST, LOWEST, SPREAD
+from priorly.tracker.seasons import MOST_WAVES, Proposal, Spectrum, Waves
+
+_PARTS = {
+    "trend": (f.SLOPE_VAR, f.SLOPE_SCALE),
+    "disturbance": (f.ROUGH_VAR, f.SMOOTH_VAR, f.FADE_SCALE),
+    "seasons": (f.EVEN_DRIFT, f.SHAPED_DRIFT, f.AMPLITUDE),
+}
+_STRUCTURES = {
+    "auto": (("trend", "disturbance"), (), ("trend",), ("disturbance",)),
+    "level": ((),),
+    "trend": (("trend",),),
+}
+_FIT_BUDGET = 1_000_000  # rows, times the cost of one, on which parameters are learned
+_LEAST_VARIANCE = 1e-8
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`periods` are the user's, in steps; None means to look for them, starting with the `calendar`'s."""
+
+    structure: str = "auto"
+    periods: tuple[float, ...] | None = None
+    calendar: Sequence[float] = ()
+    sensitivity: float = 1.0
+
+
+class Readings(NamedTuple):
+    """`y` is NaN where missing, `t` counts usual steps, and `x` (time, column) is standardised."""
+
+    y: Floats
+    t: Floats
+    x: Floats
+
+
+@dataclass
+class Model:
+    """A series on one scale with one set of seasons, and what has been learned of it so far."""
+
+    readings: Readings
+    numbers: Numbers
+    scale: Scale
+    waves: Waves
+    sheet: Sheet
+    rules: Rules
+    best: Candidate
+    rivals: list[Candidate] = field(default_factory=list)
+    memory: float = math.inf  # of the noise level
+    scatter: float = 0.0  # for counts, the mean variance that their rate implies
+
+    @property
+    def recent(self) -> Sheet:
+        """The rows that parameters are learned from: all, unless the series is long."""
+        count = max(3000, _FIT_BUDGET // (10 + self.sheet.n * padded(self.sheet.n) // 8))
+        if len(self.sheet.rows) <= count:
+            return self.sheet
+        observed = np.flatnonzero(~np.isnan(self.readings.y))
+        first = observed[max(0, len(observed) - count)]
+        shapes = self.sheet.shapes.copy()
+        shapes[f.FIXED_PRIOR, f.LEVEL] += min(self.sheet.rows[first, f.Y] ** 2, 1e8)
+        return replace(self.sheet.part(slice(first, None)), shapes=shapes)
+
+    @property
+    def evidence(self) -> float:
+        """In the data's own units, so that scales compare. Spikes and jumps are taken as given."""
+        rows = self.recent.rows
+        used = ~np.isnan(rows[:, f.Y]) & (rows[:, f.IS_SPIKE] == 0)
+        y = np.maximum(self.readings.y[-len(rows) :][used], 0.25 * self.numbers.resolution or 1e-300)
+        return self.best.evidence + float(np.log(self.scale.slope(y)).sum())
+
+    def refit(self) -> None:
+        self.best = self.recent.fit(self.best)
+
+    def settle(self) -> Survey:
+        """Find events and fit in turn, until neither changes."""
+        for _ in range(4):
+            found = events.survey(self.recent, self.best.theta, self.rules)
+            if not found.changed:
+                break
+            self.refit()
+        return found
+
+
+def learn(readings: Readings, settings: Settings) -> Model:
+    numbers = describe_numbers(readings.y[~np.isnan(readings.y)])
+    structures = _STRUCTURES[settings.structure]
+    view = _View(readings, numbers, settings, 1.0)
+    model = view.with_seasons(structures[0])
+    found = model.settle()
+    if numbers.kind == "measurement":
+        chosen = _best_scale(model, view)
+        found = found if chosen is model else chosen.settle()
+        model = chosen
+    _weigh_noise(model, found)
+    _choose_components(model, structures)
+    _try_best_jump(model)
+    return model
+
+
+class _View:
+    """The readings on one scale, ready to be given seasons."""
+
+    def __init__(self, readings: Readings, numbers: Numbers, settings: Settings, power: float) -> None:
+        self.readings, self.numbers, self.settings = readings, numbers, settings
+        self.observed = observed = np.flatnonzero(~np.isnan(readings.y))
+        y = readings.y[observed]
+        values, typical = raised(y, power), 1.0 if power == 1.0 else float(np.median(y))
+        grid = numbers.resolution * Scale(power, 0.0, 1.0).slope(max(typical, numbers.resolution))
+        grid = max(grid, 1e-13 * float(np.abs(values).max()), 1e-150)
+        self.least = max(1.5 * grid, least_spike(y, numbers))
+        self.tamed = tamed = tame(values, self.least)
+        self.scale = Scale(power, float(values[0] - tamed.spikes[0]), tamed.unit)
+        self.least /= tamed.unit
+        self.rounding = max((grid / tamed.unit) ** 2 / 12 * (numbers.kind == "measurement"), _LEAST_VARIANCE)
+        self._spectrum: Spectrum | None = None
+
+    @property
+    def spectrum(self) -> Spectrum:
+        if self._spectrum is None:
+            values = self.tamed.values / self.scale.unit
+            if self.readings.x.shape[1]:  # a regressor's own seasons are not the series'
+                x = self.readings.x[self.observed]
+                values = values - x @ np.linalg.lstsq(np.diff(x, axis=0), np.diff(values))[0]
+            self._spectrum = Spectrum(values, self.readings.t[self.observed])
+        return self._spectrum
+
+    def with_seasons(self, parts: tuple[str, ...]) -> Model:
+        """Fitted with the seasons that were asked for, or else with those that raise the evidence."""
+        if self.settings.periods is not None or len(self.observed) < 8:
+            return self.fitted(self.settings.periods or (), parts)
+        proposals = self.spectrum.propose(self.settings.calendar)
+        periods = [one.period for one in proposals if one.doubt == -math.inf]
+        model = self.fitted(periods, parts)
+        for one in proposals:
+            if one.doubt > -math.inf and self._gains(
+                model, trial := self.fitted([*periods, one.period], parts), one
+            ):
+                model, periods = trial, [*periods, one.period]
+        return model
+
+    def fitted(self, periods: Sequence[float], parts: tuple[str, ...], like: Model | None = None) -> Model:
+        """Start from the events and parameters of `like`, or else from the wildest readings."""
+        y, t, x = self.readings
+        most = min(MOST_WAVES, max(12, 25_000_000 // len(y)))
+        waves = self.spectrum.waves(periods, most) if periods else Waves()
+        rows = rows_for(self.scale.standard(y), t)
+        if like is None:
+            self._mark_wild(rows, waves.periods)
+        else:
+            rows[:, f.IS_SPIKE] = like.sheet.rows[:, f.IS_SPIKE]
+            for doubt in (f.LEVEL_DOUBT, f.SLOPE_DOUBT):
+                rows[:, doubt] = like.sheet.rows[:, doubt] + like.sheet.rows[:, doubt - 1] ** 2
+        shapes, priors = _shapes(waves, x, self), _priors(float(t[-1] - t[0]) + 2.0, self.rounding)
+        sheet = Sheet(
+            f.HEAD + 2 * len(waves.frequencies) + x.shape[1], rows, loadings_for(t, waves, x), shapes, priors
+        )
+        start = _candidate(priors, (*parts, "seasons") if periods else parts) if like is None else like.best
+        start = start._replace(theta=np.maximum(start.theta, np.where(start.theta > 0, priors[LOWEST], 0.0)))
+        least_step = self.least if self.numbers.kind == "measurement" else 0.0
+        rules = Rules(3.0 * math.log(self.settings.sensitivity), self.least, least_step)
+        model = Model(self.readings, self.numbers, self.scale, waves, sheet, rules, start)
+        model.refit()
+        return model
+
+    def _gains(self, model: Model, trial: Model, proposal: Proposal) -> bool:
+        """The waves' priors came from these data, which flatters them; so each pays a little."""
+        rows = model.sheet.rows
+        if not np.array_equal(rows, trial.sheet.rows, equal_nan=True):
+            model = replace(model, sheet=replace(model.sheet, rows=trial.sheet.rows))
+            model.refit()
+        added = len(trial.waves.frequencies) - len(model.waves.frequencies)
+        return trial.best.evidence - model.best.evidence > proposal.doubt + 0.4 * added - 1.0
+
+    def _mark_wild(self, rows: Floats, periods: tuple[float, ...]) -> None:
+        spikes, steps, t = (
+            self.tamed.spikes,
+            self.tamed.steps / self.scale.unit,
+            self.readings.t[self.observed],
+        )
+        if spikes.any():
+            rows[self.observed, f.IS_SPIKE] = (spikes != 0) & ~recurring(spikes, t, periods)
+        if steps.any():
+            steps = np.where(recurring(steps, t, periods), 0.0, steps)
+            rows[self.observed, f.LEVEL_JUMP], rows[self.observed, f.LEVEL_DOUBT] = steps, 1e4 * (steps != 0)
+
+
+def _shapes(waves: Waves, x: Floats, view: _View) -> Floats:
+    first = f.HEAD + 2 * len(waves.frequencies)
+    shapes = np.zeros((4, padded(first + x.shape[1])))
+    shapes[f.FIXED_PRIOR, f.LEVEL] = 100.0 * (1.0 + waves.variances.sum())
+    if x.shape[1]:
+        spread = float(np.var(view.tamed.values / view.scale.unit)) + 1.0
+        shapes[f.FIXED_PRIOR, first : first + x.shape[1]] = min(25.0 * spread, 1e6)
+        shapes[f.FIXED_PRIOR, f.LEVEL] += min(25.0 * spread, 1e6) * float(
+            x[view.observed[0]] @ x[view.observed[0]]
+        )
+    if waves.periods:
+        cycle, primary = np.array(waves.periods)[waves.seasons], waves.seasons == 0
+        # Per cycle: every phase of the shortest season drifts by 1, and each wave by its own size.
+        drifts = (waves.variances, primary / (max(primary.sum(), 1) * cycle), waves.variances / cycle)
+        shapes[f.WAVE_PRIOR :, f.HEAD : first] = np.repeat(drifts, 2, axis=1)
+    return shapes
+
+
+def _priors(span: float, rounding: float) -> Floats:
+    """In units of a usual step of the series."""
+    priors = np.zeros((4, f.PARAMETERS))
+    priors[CENTRE] = 0.5, 0.1, 0.05, span / 2, 1.0, 1.0, 5.0, 0.05, 0.01, 1.0
+    priors[SPREAD, [f.SLOPE_SCALE, f.FADE_SCALE, f.AMPLITUDE]] = 2.5, 1.2, 1.0
+    priors[LOWEST], priors[HIGHEST] = 1e-16, 1e6
+    priors[LOWEST, [f.NOISE_VAR, f.SLOPE_SCALE, f.FADE_SCALE]] = rounding, 1.0, 0.6
+    priors[HIGHEST, [f.SLOPE_SCALE, f.FADE_SCALE]] = 1e4 * span, max(span / 4, 5.0)
+    return priors
+
+
+def _candidate(priors: Floats, parts: tuple[str, ...], like: Candidate | None = None) -> Candidate:
+    free = np.array([f.NOISE_VAR, f.LEVEL_VAR, *(which for part in parts for which in _PARTS[part])])
+    theta = np.zeros(f.PARAMETERS)
+    theta[[f.SLOPE_SCALE, f.FADE_SCALE]] = 1e12, 1.0
+    start = np.where(priors[SPREAD] > 0, priors[CENTRE], 0.2 * priors[CENTRE])
+    theta[free] = (start if like is None else like.theta)[free]
+    if like is not None:  # what the parts left out explained goes to the level and the noise, to begin with
+        theta[: f.LEVEL_VAR + 1] += 0.03
+    return Candidate(theta, free)
+
+
+def _best_scale(model: Model, view: _View) -> Model:
+    """The plain scale, or the logarithm or the square root if the evidence is clearly higher there."""
+    rows, y = model.sheet.rows, model.readings.y
+    usual = y[~np.isnan(y) & (rows[:, f.IS_SPIKE] == 0)]
+    if not model.numbers.never_negative or len(usual) < 8 or not usual.max() > 1.5 * usual.min():
+        return model
+    best, height = model, model.evidence + 2.0
+    positive = bool(np.nanmin(y) > 0)
+    for power in (0.5, 0.0) if positive else (0.5,) if np.mean(usual == 0) < 0.05 else ():
+        trial = _View(model.readings, model.numbers, view.settings, power).fitted(
+            model.waves.periods, (), model
+        )
+        evidence = trial.evidence
+        if evidence > height:
+            best, height = trial, evidence
+        elif evidence < height - 2.0:
+            break
+    return best
+
+
+def _weigh_noise(model: Model, found: Survey) -> None:
+    """Let the noise level follow the rate (for counts), and the size of nearby errors if that changes."""
+    sheet, rows = model.sheet, model.sheet.rows
+    if len(found.odds) < len(rows):
+        found = events.survey(sheet, model.best.theta, model.rules, rounds=12)
+    if model.numbers.kind != "measurement":
+        rate = model.scale.original(found.hindsight.findings[:, 2 * SIGNAL])
+        scatter = np.maximum(rate * (1 - rate) if model.numbers.kind == "binary" else rate, 0.0)
+        model.scatter = float(scatter.mean()) or 1.0
+        rows[:, f.NOISE_WEIGHT] = 0.15 + 0.85 * scatter / model.scatter
+    else:
+        squares = squared_errors(rows, found.hindsight.predictions)
+        model.memory = volatility.choose_memory(squares)
+        if model.memory == math.inf:
+            return
+        rows[:, f.NOISE_WEIGHT] = volatility.levels(squares, model.memory)
+        noise_only = model.recent.fit(model.best)
+        rows[:, f.DRIFT_WEIGHT] = rows[:, f.NOISE_WEIGHT]
+        model.refit()
+        if noise_only.evidence > model.best.evidence:
+            rows[:, f.DRIFT_WEIGHT], model.best = 1.0, noise_only
+    model.refit()
+    model.settle()
+
+
+def squared_errors(rows: Floats, predictions: Floats) -> Floats:
+    """Each prediction's, over its variance. NaN where the variance is a jump's or the start's."""
+    squares = (rows[:, f.Y] - predictions[:, f.MEAN]) ** 2 / predictions[:, f.VAR]
+    return np.where((rows[:, f.LEVEL_DOUBT] > 0) | (rows[:, f.GAP].cumsum() == 0), np.nan, squares)
+
+
+def _choose_components(model: Model, structures: tuple[tuple[str, ...], ...]) -> None:
+    seasons, full, sheet = ("seasons",) if model.waves.periods else (), model.best, model.recent
+    others = [sheet.fit(_candidate(sheet.priors, parts + seasons, full)) for parts in structures[1:]]
+    model.rivals = sorted([full, *others], key=lambda one: -one.evidence)
+    model.best = model.rivals[0]
+
+
+def _try_best_jump(model: Model) -> None:
+    """Drift that was fitted without a jump has partly explained it away, so refit with the likeliest one."""
+    for _ in range(3):
+        found, sheet = model.settle(), model.recent
+        odds = np.where(sheet.rows[:, [f.LEVEL_DOUBT, f.SLOPE_DOUBT]] > 0, -np.inf, found.odds[:, 1:])
+        row, kind = divmod(int(odds.argmax()), 2)
+        size, variance = found.hindsight.findings[row, 2 * kind + 2 : 2 * kind + 4]
+        if not odds[row, kind] > -6.0 or size * size < 7.0 * variance:
+            return
+        trial = sheet.copy()
+        events.mark(trial.rows, found.hindsight.findings, row, kind + 1)
+        given = trial.predict(model.best.theta)[0]
+        fitted = trial.fit(model.best)
+        gain = (
+            fitted.evidence
+            - model.best.evidence
+            - _likelihood_gain(trial.rows, given, found.hindsight.predictions)
+        )
+        if not odds[row, kind] + gain > 0.0:
+            return
+        sheet.rows[:], model.best = trial.rows, fitted
+
+
+def _likelihood_gain(rows: Floats, new: Floats, old: Floats) -> float:
+    costs = [
+        (rows[:, f.Y] - one[:, f.MEAN]) ** 2 / one[:, f.VAR] + np.log(one[:, f.VAR]) for one in (old, new)
+    ]
+    return 0.5 * float(np.nansum((costs[0] - costs[1])[rows[:, f.IS_SPIKE] == 0]))
