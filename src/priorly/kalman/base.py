@@ -15,8 +15,9 @@ from priorly.errors import InputError, ModelError, NumericalError, PriorlyError
 from priorly.kalman import core
 from priorly.kalman.results import SmoothedTrace
 from priorly.kalman.simulation import simulate
+from priorly.kalman.smoother import Smoother
 from priorly.kalman.tails import heavy_tailed
-from priorly.sequential.data import prepare
+from priorly.sequential.data import Data, prepare
 from priorly.sequential.forecasting import blank_observations
 from priorly.sequential.model import Fields, SequenceModel, check_parameter
 from priorly.sequential.recursion import Recursion, Shape, Widths
@@ -85,6 +86,9 @@ class StateSpaceModel(SequenceModel):
     def keeps_covariance(self, widths: Widths) -> bool:
         """Whether the first pass stores `cov`. If not, reading it takes another pass."""
         return True
+
+    def smoother(self, data: Data, noise: Floats | None = None, start: Floats | None = None) -> Smoother:
+        return Smoother(self, data, noise, start)
 
     # The protocol.
 

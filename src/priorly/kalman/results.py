@@ -26,7 +26,7 @@ class _SmoothedOutputs(Outputs):
         self.model, self.data, self.starts, self.seen = model, data, None, 0
         self.fields: dict[str, Floats] = {}
         self.smoother = (
-            Smoother(model, data) if model.noise_df is None else self._robust(model, model.noise_df)
+            model.smoother(data) if model.noise_df is None else self._robust(model, model.noise_df)
         )
         self._smooth(model.keeps_covariance(data.widths))
 
@@ -51,7 +51,7 @@ class _SmoothedOutputs(Outputs):
         y, scales = self.data["y"], np.diagonal(self.field("sensor_cov"), axis1=1, axis2=2).ravel()
         noise = np.where(np.isnan(y.ravel()), scales, self.field("noise_used").ravel())
         for _ in range(_REWEIGHTINGS):
-            smoother = Smoother(model, self.data, noise.reshape(y.shape))
+            smoother = model.smoother(self.data, noise.reshape(y.shape))
             moments = smoother.moments(full=False)
             doubts = np.diagonal(moments["signal_cov"], axis1=1, axis2=2).flatten()
             better = reweigh((y - moments["signal_mean"]).ravel(), doubts, noise, scales.copy(), df)

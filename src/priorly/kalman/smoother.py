@@ -42,10 +42,15 @@ class Chunk(NamedTuple):
 
 
 class Smoother:
-    """Backward passes over one series. `noise` (time, sensor) overrides the sensors' variances."""
+    """Backward passes over one series. `noise` (time, sensor) overrides the sensors' variances.
 
-    def __init__(self, model: "StateSpaceModel", data: Data, noise: Floats | None = None) -> None:
-        self.model, self.data = model, data
+    `start` is the flat state before the first row, if that is not the prior.
+    """
+
+    def __init__(
+        self, model: "StateSpaceModel", data: Data, noise: Floats | None = None, start: Floats | None = None
+    ) -> None:
+        self.model, self.data, self.start = model, data, start
         self.n, self.m = model.state_size(data.widths), model.observation_size
         self.noise = np.empty((0, self.m)) if noise is None else noise
         self.chunks = self._checkpoints()
@@ -91,7 +96,7 @@ class Smoother:
         longest = max(32, _TAPE_SIZE // ((2 * n + self.m + 1) * padded(2 * n)))
         recursion = self.model.recursion_for(self.data.widths, None)
         chunks: list[Chunk] = []
-        start, flat = 0, recursion.flat_state
+        start, flat = 0, recursion.flat_state if self.start is None else self.start
         state = recursion.name_state(flat)
         while start < count:
             # Chunks are short at first, because a diffuse start makes the whole chunk's rows wider.
@@ -132,7 +137,8 @@ class Smoother:
         return tape, state
 
     def _fail(self) -> None:
-        Outputs(self.model, self.data)  # the filter names the row and the cause
+        starts = None if self.start is None else self.start[None]
+        Outputs(self.model, self.data, starts)  # the filter names the row and the cause
         raise ModelError("the data are impossible under this model")
 
 

@@ -49,14 +49,14 @@ class Clock(Storable):
 
     def with_times(self, t: Any, t0: Any, time_unit: TimeUnit) -> tuple[Floats, "Clock"]:
         """The gap before each time of `t`, and the clock after them."""
-        times, clock = _read(t, "t"), self
+        times, clock = read_times(t, "t"), self
         if times.ndim != 1:
             raise InputError(f"t must hold one time per observation, but has the shape {times.shape}")
         if not len(times):
             return np.empty(0), clock
         if self.last is None:
             clock = _clock_for(times, time_unit)
-            start = clock._count(times[:1] if t0 is None else _read([t0], "t0"))[0]
+            start = clock._count(times[:1] if t0 is None else read_times([t0], "t0"))[0]
         elif t0 is not None:
             raise InputError("t0 is the time of the prior, and can be given only at the start")
         else:
@@ -69,6 +69,13 @@ class Clock(Storable):
         steps = gaps[1:] if self.last is None else gaps
         usual = clock.usual_gap or _usual(steps)
         return gaps, Clock(float(counts[-1]), clock.unit, clock.ticks, usual)
+
+    def position(self, time: Any) -> float:
+        """One of the user's times, earlier or later than `last`, in the same terms."""
+        times = read_times([time], "t")
+        if times.ndim != 1:
+            raise InputError(f"t must be one time, but has the shape {times.shape[1:]}")
+        return float(self._count(times)[0])
 
     def _count(self, times: NDArray[Any]) -> Floats:
         dated = times.dtype.kind == "M"
@@ -126,7 +133,7 @@ def _is_monthly(times: NDArray[Any]) -> bool:
     )
 
 
-def _read(values: Any, name: str) -> NDArray[Any]:
+def read_times(values: Any, name: str) -> NDArray[Any]:
     """Finite numbers, or datetime64 in microseconds (UTC where there was a zone)."""
     times = np.asarray(values)
     if times.dtype.kind == "m":

@@ -171,9 +171,9 @@ class Trace(_Results):
         values = self._outputs.data["y"][self._rows]
         return values[:, 0] if values.shape[1] == 1 else values
 
-    def online(self) -> "Live":
-        """Carry on from the last observation, one at a time."""
-        outputs, live = self._outputs, self.model.online()
+    def online(self, **options: Any) -> "Live":
+        """Carry on from the last observation, one at a time. `options` go to the model's `online`."""
+        outputs, live = self._outputs, self.model.online(**options)
         state, clock = outputs.run.states[self._series], outputs.data.clocks[self._series]
         live.resume(outputs.data.widths, state, clock, outputs.seen + len(self), self.log_evidence)
         return live
