@@ -61,6 +61,8 @@ TWINS = {
     "newest first": "date,flow\n" + "\n".join(reversed(ROWS)),
     "unsorted": "date,flow\n" + "\n".join(ROWS[row] for row in (3, 0, 4, 2, 1)),
     "header again": "\n".join(["date,flow", *ROWS[:2], "date,flow", *ROWS[2:]]),
+    "footnotes": CLEAN + "Total,3707.25\n\nSource: the weir's log\nSome are provisional\n",
+    "logger": "TOA5,Weir,CR1000,77,Table1\n" + "date,flow\nTS,m³/s\n,Avg\n" + BODY,
     "totals": CLEAN + "Total,3707.25\n",
     "row numbers": "".join(
         f"{row - 1 if row else ''},{line}\n" for row, line in enumerate(CLEAN.splitlines())
@@ -122,6 +124,17 @@ def test_long_wide_and_across_layouts_agree(read):
     assert read("site,2001,2002,2003\n007,1.5,2,4\n010,9,8,6\n") == expected
 
 
+def test_a_year_a_row_is_one_monthly_series(read):
+    rows = "".join(f"{year}," + ",".join(map(str, range(year, year + 12))) + ",0\n" for year in (2001, 2002))
+    times, values = read("Year,Jan,Feb,Mar,Apr,May,Jun,Jul,Aug,Sep,Oct,Nov,Dec,Annual\n" + rows)["value"]
+    assert (times[11:13], values[11:13]) == (["2001-12", "2002-01"], [2012, 2002])
+
+
+def test_aligned_text_below_comments_needs_no_header(read):
+    content = "# monthly means\n#   of air\n 1958   3   315.7\n 1958   4   317.5\n"
+    assert read(content, time=["column1", "column2"]) == {"column3": (["1958-03", "1958-04"], [315.7, 317.5])}
+
+
 def test_series_are_named_by_key_and_column(read):
     found = read("k,a,b\n10,1,2\n9,3,4\n,5,6\n", by="k")
     assert list(found) == ["9/a", "9/b", "10/a", "10/b", "(blank)/a", "(blank)/b"]
@@ -157,6 +170,18 @@ def test_workbooks(read, tmp_path):
     assert read(path, sheet="readings") == read(path, sheet=2) == EXPECTED
     with pytest.raises(InputError, match="--sheet picks another of 'Sheet', 'Readings'"):
         read(path)
+
+
+def test_a_merged_label_belongs_to_each_of_its_rows(read, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["site", "x"], ["a", 1.125], [None, 2.5], ["b", 3]]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(path := tmp_path / "book.xlsx")
+    assert {name: values for name, (_, values) in read(path, by="site").items()} == {
+        "a": [1.125, 2.5],
+        "b": [3],
+    }
 
 
 def test_frames_and_parquet(read, tmp_path):

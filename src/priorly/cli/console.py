@@ -2,9 +2,9 @@
 
 import re
 import sys
-import time
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import typer
 from priorly.errors import InputError
 
 BAD_INPUT, SOME_FAILED = 2, 3  # exit statuses
-_QUIET_SECONDS = 0.7
+_QUIET_SECONDS = 1.0
 _SHOWN_FAILURES = 20
 
 
@@ -44,21 +44,29 @@ def checked_source(
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     """Yield a function of the work done and the work in all. A bar appears on a terminal, on long work."""
-    started, bars = time.monotonic(), list[Any]()
+    state: dict[str, Any] = {"completed": 0, "total": None}  # the total is unknown while the input is read
+    finished = threading.Event()
 
-    def update(done: int, total: int) -> None:
-        if not bars and done < total and time.monotonic() - started > _QUIET_SECONDS and sys.stderr.isatty():
-            from rich.console import Console
-            from rich.progress import Progress
+    def show() -> None:
+        if finished.wait(_QUIET_SECONDS):
+            return
+        from rich.console import Console
+        from rich.progress import Progress
 
-            bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            bar.add_task(title)
-            bars.append(stack.enter_context(bar))
-        for bar in bars:
-            bar.update(bar.task_ids[0], completed=done, total=total)
+        with Progress(
+            console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False
+        ) as bar:
+            task = bar.add_task(title, **state)
+            while not finished.wait(0.1):
+                bar.update(task, refresh=True, **state)
 
-    with ExitStack() as stack:
-        yield update
+    thread = threading.Thread(target=show if sys.stderr.isatty() else None, daemon=True)
+    thread.start()
+    try:
+        yield lambda done, total: state.update(completed=done, total=total)
+    finally:
+        finished.set()
+        thread.join()
 
 
 def finish(summary: str, out: str | None, failures: Sequence[tuple[str, str]] = ()) -> None:

@@ -98,7 +98,7 @@ class Partitioned(Dataset):
             local.paths,
             cluster=client,
         )
-        dataset.sources, dataset.stored = sources, local.fields
+        dataset.sources, dataset.stored, dataset.part_count = sources, local.fields, len(sources)
         dataset.types = ["VARCHAR" if one.kind == "other" else stored[one.sql] for one in local.fields]
         heads: list[Any] = []
         for task in dataset.tasks(f"FROM part LIMIT {SAMPLE_ROWS}"):

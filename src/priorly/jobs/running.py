@@ -16,7 +16,7 @@ from priorly.tables.series import SeriesView
 from priorly.tables.writing import writing
 
 _TASK_SECONDS = 0.25
-_MOST_TASK_CELLS = 250_000
+_CELLS_IN_WORK = 500_000  # over all cores, which bounds the memory
 
 
 class Failure(NamedTuple):
@@ -98,7 +98,7 @@ def threaded(batches: Iterable[Batch], work: Work, size: int) -> Generator[tuple
         start = time.perf_counter()
         piece = guarded(task, work)
         pace = task.cells / (time.perf_counter() - start + 1e-6)
-        cells = int(min(pace * _TASK_SECONDS, 8 * task.cells, _MOST_TASK_CELLS))
+        cells = int(min(pace * _TASK_SECONDS, 8 * task.cells, _CELLS_IN_WORK / cores()))
         return piece
 
     def tasks() -> Iterator[Batch]:

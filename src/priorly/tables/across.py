@@ -1,16 +1,23 @@
-"""Tables with one series a row and one column a time, as statistics offices publish them."""
+"""Tables with one column a time, as statistics offices publish them: a row is a series, or a year of one."""
 
 from priorly.tables.cells import is_number
 from priorly.tables.database import literal
 from priorly.tables.dataset import Dataset, Field
-from priorly.tables.names import mentions_time
-from priorly.tables.stamps import is_stamp
+from priorly.tables.names import mentions_time, time_role
+from priorly.tables.stamps import MONTHS, is_stamp
 
 _FEWEST_TIMES = 3
 
 
 def turn_if_across(dataset: Dataset, by: list[str]) -> list[str]:
     """If most column names are times, make each of their cells a row. Return the key's name if so."""
+    months = [one for one in dataset.fields if one.name.casefold() in MONTHS]
+    years = [one for one in dataset.fields if time_role(one.name) == "year"]
+    if len(months) == 12 and years:
+        headings = [f"{years[0].text} || '-{MONTHS[one.name.casefold()]:02}'" for one in months]
+        _turn(dataset, months, headings, dataset.several(by, "--by"))
+        dataset.note("The columns are months, so each row was read as a year of one series.")
+        return by
     times = [
         one
         for one in dataset.fields
@@ -21,24 +28,21 @@ def turn_if_across(dataset: Dataset, by: list[str]) -> list[str]:
         mentions_time(one.name) or one.kind in ("date", "stamp", "zoned") for one in others
     ):
         return []
-    sample = dataset.sample
-    keys = (
-        by
-        or [one.name for one in others if len(set(sample[one])) == len(sample[one])][:1]
-        or [one.name for one in others]
-    )
+    distinct = [one.name for one in others if len(set(dataset.sample[one])) == len(dataset.sample[one])]
+    _turn(dataset, times, [literal(one.name) for one in times], others)
+    dataset.note("The column names are times, so each row was read as a series.")
+    return by or distinct[:1] or [one.name for one in others]
+
+
+def _turn(dataset: Dataset, times: list[Field], headings: list[str], kept: list[Field]) -> None:
     typed = all(one.kind == "number" for one in times)
     cells = ", ".join(f"{one.sql}::{'DOUBLE' if typed else 'VARCHAR'}" for one in times)
-    names = ", ".join(literal(one.name) for one in times)
-    kept = "".join(f"{one.sql}, " for one in others)
-    dataset.rows = (
-        f"(SELECT r, {kept}unnest([{names}]) AS heading, unnest([{cells}]) AS entry FROM {dataset.rows})"
-    )
-    dataset.fields = [
-        Field("date", "heading"),
-        Field("value", "entry", "number" if typed else "text"),
-        *others,
+    selection = [
+        "r",
+        *(one.sql for one in kept),
+        f"unnest([{', '.join(headings)}]) AS heading",
+        f"unnest([{cells}]) AS entry",
     ]
-    del dataset.sample
-    dataset.note("The column names are times, so each row was read as a series.")
-    return keys
+    dataset.rows = f"(SELECT {', '.join(selection)} FROM {dataset.rows})"
+    dataset.fields = [Field("date", "heading"), Field("value", "entry", "number" if typed else "text"), *kept]
+    vars(dataset).pop("sample", None)

@@ -12,6 +12,7 @@ from priorly.tables.names import COUNTER_WORDS, DATE_WORDS, TIME_WORDS, mentions
 from priorly.tables.numbers import Numbers, read_numbers
 from priorly.tables.stamps import is_clock, is_stamp
 
+_KEY_ROWS = 2_000_000  # enough to see times repeat
 _DATED = ("date", "stamp", "zoned")
 _LABELS = frozenset({"id", "index", "idx", "row", "record", "unnamed", "uuid", "userid", "zip"})
 
@@ -184,7 +185,7 @@ def _is_label(dataset: Dataset, field: Field, timed: bool) -> bool:
     name, cells = words(field.name), _filled(dataset, field)
     if any(re.fullmatch(r"0\d+", cell) for cell in cells) or (name and name[-1] in _LABELS):
         return True
-    if timed and (time_role(field.name) or (name and set(name) <= TIME_WORDS)):
+    if timed and (time_role(field.name) or (name and set(name) <= TIME_WORDS | {"decimal"})):
         return True
     counts_rows = any(cells == [str(start + row) for row in range(len(cells))] for start in (0, 1))
     return counts_rows and field == dataset.fields[0] and name in ([], ["column"], ["no"], ["n"], ["x"])
@@ -213,7 +214,8 @@ def choose_key(dataset: Dataset, clock: Clock, taken: Collection[Field]) -> list
     )
     columns = ", ".join(f"{key_text([one])} AS k{place}" for place, one in enumerate(labels))
     [(rows, times, *found)] = dataset.ask(
-        f"SELECT {clock.sql} AS x, {columns} FROM {clock.rows} WHERE r % {ROWS_PER_PART} < 1000000",
+        f"SELECT {clock.sql} AS x, {columns} FROM {clock.rows} "
+        f"WHERE r % {ROWS_PER_PART} < {max(_KEY_ROWS // dataset.part_count, 1000)}",
         f"SELECT count(*), count(DISTINCT x), {counts} FROM parts",
     )
     fitting = [

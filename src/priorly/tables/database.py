@@ -15,8 +15,7 @@ from priorly.errors import InputError
 
 Connection: TypeAlias = duckdb.DuckDBPyConnection
 
-_MEGABYTES = 640
-_MEGABYTES_PER_THREAD = 160  # an external sort fails with much less
+_MEGABYTES_PER_THREAD = 128  # an external sort fails with much less
 
 
 def connect() -> Connection:
@@ -28,10 +27,14 @@ def connect() -> Connection:
 def _database(process: int) -> tuple[Connection, "tempfile.TemporaryDirectory[str]"]:
     folder = tempfile.TemporaryDirectory(prefix="priorly-", ignore_cleanup_errors=True)
     atexit.register(folder.cleanup)
+    chosen = os.environ.get("PRIORLY_MEMORY_MB", "")
+    if chosen and not chosen.isdigit():
+        raise InputError(f"PRIORLY_MEMORY_MB is {chosen!r}, but must be a number of megabytes")
+    megabytes = int(chosen or _MEGABYTES_PER_THREAD * min(max(cores(), 5), 8))
     database = duckdb.connect(
         config={
-            "threads": min(cores(), _MEGABYTES // _MEGABYTES_PER_THREAD),
-            "memory_limit": os.environ.get("PRIORLY_MEMORY", f"{_MEGABYTES}MB"),
+            "threads": max(1, min(cores(), megabytes // _MEGABYTES_PER_THREAD)),
+            "memory_limit": f"{megabytes}MB",
             "temp_directory": str(Path(folder.name, "spill")),
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,

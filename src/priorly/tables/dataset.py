@@ -56,6 +56,7 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     lookups: dict[str, dict[str, Column]] = field(default_factory=dict)
     parquet: bool = False
+    part_count: int = 1  # Parquet files, or partitions of a frame
     cluster: Any = None  # the Dask client on which the work is to run
 
     def column(self, name: str, option: str) -> Field:

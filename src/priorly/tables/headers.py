@@ -72,7 +72,7 @@ def find_header(rows: Sequence[Row], asked: Collection[str] = ()) -> Header:
     block = [above.pop()]
     while above and above[-1] == block[0] - 1 and len(block) < 4:
         block.insert(0, above.pop())
-    best = max(block, key=lambda place: _merit(rows[place], asked))
+    best = max(block, key=lambda place: _merit(rows[place][: max(map(len, usual))], asked))
     units = [place for place in block if place > best and _holds_units(rows[place], typed)]
     last = max([best, *units])
     while last + 1 < body and _is_filler(rows[last + 1], lone=width == 1):
@@ -138,7 +138,9 @@ def _is_heading(row: Row, typed: list[int]) -> bool:
 
 def _merit(row: Row, asked: Collection[str]) -> float:
     """Names are distinct and are not units."""
-    names = {cell for cell in row if cell and not _UNIT.fullmatch(cell) and not cell.endswith(":")}
+    names = {
+        cell for cell in row if cell and not (_UNIT.fullmatch(cell) or cell.endswith(":") or is_data(cell))
+    }
     return len(names) + 0.5 * any(map(mentions_time, names)) + 2 * sum(folded(cell) in asked for cell in row)
 
 

@@ -68,15 +68,21 @@ class SeriesView:
     @cached_property
     def index(self) -> tuple[Column, Ints]:
         """The keys in order, and the bounds of their rows once sorted."""
-        counted = (
-            f"SELECT {', '.join([*(one.sql for one in self.keys), 'count(*) AS n'])} "
-            f"FROM {self.dataset.rows} GROUP BY ALL"
+        found = self._spellings
+        firsts = np.flatnonzero(np.diff(found["k"], prepend=-1))
+        return found["key"][firsts], np.concatenate([[0], np.cumsum(np.add.reduceat(found["n"], firsts))])
+
+    @cached_property
+    def _spellings(self) -> dict[str, Column]:
+        """Each way in which a key is spelled, with its rows `n`, the tidy `key` and its place `k`."""
+        columns = ", ".join([*(one.sql for one in self.keys), "count(*) AS n"])
+        raw = "".join(f", {one.sql}::VARCHAR AS raw_{one.sql}" for one in self.keys)
+        return self.dataset.ask_arrays(
+            f"""SELECT {key_text(self.keys)} AS key, n{raw}
+            FROM (SELECT {columns} FROM {self.dataset.rows} GROUP BY ALL)""",
+            f"""SELECT *, (dense_rank() OVER (ORDER BY {key_order("key")}) - 1)::INTEGER AS k
+            FROM (SELECT * EXCLUDE (n), sum(n)::BIGINT AS n FROM parts GROUP BY ALL) ORDER BY k""",
         )
-        found = self.dataset.ask_arrays(
-            f"SELECT {key_text(self.keys)} AS key, n FROM ({counted})",
-            f"SELECT key, sum(n)::BIGINT AS n FROM parts GROUP BY key ORDER BY {key_order('key')}",
-        )
-        return found["key"], np.concatenate([[0], np.cumsum(found["n"])])
 
     @cached_property
     def faults(self) -> dict[tuple[str, str | None], str]:
@@ -111,11 +117,14 @@ class SeriesView:
         columns += [f"{sql} AS x{place}" for place, sql in enumerate(others)]
         if not self.keys:
             return f"SELECT 0 AS k, {', '.join(columns)} FROM {self.clock.rows}"
-        names = self.index[0]
-        places = self.dataset.lookup({"key": names, "k": np.arange(len(names), dtype=np.int32)})
+        # Tidying a key is slow, so rows are matched by the key as it is spelled.
+        spellings = {name: column for name, column in self._spellings.items() if name not in ("key", "n")}
+        same = " AND ".join(
+            f"{one.sql}::VARCHAR IS NOT DISTINCT FROM raw_{one.sql}::VARCHAR" for one in self.keys
+        )
         return (
             f"SELECT k, {', '.join(columns)} FROM {self.clock.rows} "
-            f"JOIN {places} ON key = {key_text(self.keys)}"
+            f"JOIN {self.dataset.lookup(spellings)} ON {same}"
         )
 
     @property
@@ -129,8 +138,8 @@ class SeriesView:
         cuts = np.searchsorted(bounds, np.arange(0, bounds[-1], rows), side="right") - 1
         return [*np.unique(cuts).tolist(), len(bounds) - 1]
 
-    def batches(self, cells: int = BATCH_CELLS) -> Iterator[Batch]:
-        (keys, bounds), spans, assembly = self.index, self.spans(cells), self.assembly
+    def batches(self, cells: int | None = None) -> Iterator[Batch]:
+        (keys, bounds), spans, assembly = self.index, self.spans(cells or BATCH_CELLS), self.assembly
         connection, ordered = (
             self.dataset.connection,
             f"SELECT * EXCLUDE (k, r) FROM ({self.selection}) ORDER BY k, time, r",

@@ -14,7 +14,7 @@ STAMP = rf"^(.*?[0-9]\.?)(?:(?:[T_ ,]+|,? at ){_CLOCK}([^0-9].*)?)?$"
 COMPACT = (r"^([0-9]{8})[T_ -]?([0-9]{2})([0-9]{2})?([0-9]{2})?(Z|[.+-].*)?$", r"\1 \2:\3:\4\5")
 ELAPSED = r"^([0-9]+):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+)?))? ?([AaPp][Mm])?$"
 
-_MONTHS = {
+MONTHS = {
     name: number
     for number, names in enumerate(
         (
@@ -123,8 +123,8 @@ def _date(text: str, order: str) -> date:
             return date(_year(year), 3 * int(quarter) - 2, 1)
         case ["w"], [year, week, *weekday] if len(weekday) < 2:
             return date.fromisocalendar(_year(year), int(week), int(weekday[0]) if weekday else 1)
-        case [name], [year, *days] if name in _MONTHS and len(days) < 2:
-            return date(_year(year), _MONTHS[name], int(days[0]) if days else 1)
+        case [name], [year, *days] if name in MONTHS and len(days) < 2:
+            return date(_year(year), MONTHS[name], int(days[0]) if days else 1)
     raise ValueError(text)
 
 

@@ -174,20 +174,22 @@ def _sniff(connection: Connection, lines: list[str], sample: Path) -> str | None
 
 def _alignment(lines: list[str]) -> "re.Pattern[str] | None":
     """What separates the columns of space-aligned text, if that is what the lines are."""
-    live = [line.strip().lstrip("#").strip() for line in lines if line.strip()]
-    body = live[len(live) // 2 :]
-    for gap in (r"\s{2,}|\t", r"\s+(?!\d\d?:\d\d)", r"\s+"):
-        splitter = re.compile(gap)
-        rows = [splitter.split(line) for line in body]
-        width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
-        headings = [row for line in live if not any(map(is_data, row := splitter.split(line)))]
-        unsplit = (
-            any(all(map(is_data, cell.split())) and not is_data(cell) for cell in rows[-1]) if rows else True
-        )
-        fits = any(len(row) == width for row in headings) or (not headings and gap != r"\s+(?!\d\d?:\d\d)")
-        if width > 1 and fits and not unsplit and (any(map(is_data, rows[-1])) or "  " in body[-1]):
-            return splitter
-    return None
+    live = [line.strip() for line in lines if line.strip()]
+    body = [line for line in live if not is_comment([line])]
+    if not body:
+        return None
+    headless = any(map(is_data, body[0].split()))
+    fitting = []
+    for splitter in map(re.compile, (r"\s{2,}|\t", r"\s+(?!\d\d?:\d\d)", r"\s+")):
+        width = Counter(len(splitter.split(line)) for line in body[len(body) // 2 :]).most_common(1)[0][0]
+        last = splitter.split(body[-1])
+        unsplit = any(all(map(is_data, cell.split())) and not is_data(cell) for cell in last)
+        if width > 1 and not unsplit and (any(map(is_data, last)) or "  " in body[-1]):
+            rows = (splitter.split(line.lstrip("# ")) for line in live)
+            if any(len(row) == width and not any(map(is_data, row)) for row in rows):  # a header
+                return splitter
+            fitting.append(splitter)
+    return fitting[0] if fitting and headless else None
 
 
 def _realign(path: Path, target: Path, splitter: "re.Pattern[str]") -> Path:

@@ -8,8 +8,9 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from glob import escape
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
+from typing import Any
 
 from priorly.errors import InputError
 from priorly.tables import text
@@ -19,6 +20,7 @@ from priorly.tables.names import distinct, folded
 from priorly.tables.options import MAX_LINE_LENGTH, ReadOptions
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_FOOTNOTE = r"(?i)\s*((data )?sources?|(foot)?notes?|quelle)\s*:|\s*(©|copyright |\*+ ?[a-z]+ )"
 _TOTAL = r"(?i)^\s*((grand |sub)?totals?|sum|summe|gesamt|average)\s*:?\s*$"
 
 
@@ -175,7 +177,7 @@ def _add_sheet(gathering: _Gathering, sheet: text.Sheet) -> None:
 
 
 def _skip_other_rows(gathering: _Gathering, sheet: text.Sheet, columns: list[str], first: int) -> None:
-    """Set aside empty rows, comments, repeats of the header and a last row of totals."""
+    """Set aside empty rows, comments, repeats of the header, a last row of totals and footnotes."""
     connection, lead = gathering.connection, columns[0]
     # Each test starts with a cheap look at the first cell: a blank or a comment sorts before "$".
     rest_blank = f"NOT regexp_matches(concat({', '.join([*columns[1:], 'spare'])}), '[^\\s,;]')"
@@ -203,18 +205,26 @@ def _skip_other_rows(gathering: _Gathering, sheet: text.Sheet, columns: list[str
     if skipped:
         gathering.skipped.append(f"({span} AND {other})")
     # Blank lines within a lone column are missing values; those at its end are not.
-    filled = f"NOT {other} AND NOT {blank} AND rowid >= {gathering.height - 100_000}"
+    filled = f"{own} AND NOT {other} AND NOT {blank} AND rowid >= {gathering.height - 100_000}"
     last = connection.execute(
-        f"SELECT rowid, {', '.join(columns)} {own} AND {filled} ORDER BY rowid DESC LIMIT 1"
+        f"SELECT rowid, {', '.join(columns)} {filled} ORDER BY rowid DESC LIMIT 30"
     ).fetchall()
-    for row, *cells in last:
-        for column, cell in zip(columns, cells, strict=True):
-            if cell and re.match(_TOTAL, cell):
-                if connection.execute(f"SELECT count(*) {own} AND {column} = ?", [cell]).fetchall() == [(1,)]:
-                    gathering.notes.append(
-                        f"The last row ({cell.strip()!r}) sums up the others, and was skipped."
-                    )
-                    row -= 1
-                break
-        if row < gathering.height - 1:
-            gathering.skipped.append(f"rowid BETWEEN {row + 1} AND {gathering.height - 1}")
+    if last and (end := _end_of_data(gathering, last, columns, own)) < gathering.height:
+        gathering.skipped.append(f"rowid BETWEEN {end} AND {gathering.height - 1}")
+
+
+def _end_of_data(gathering: _Gathering, last: list[tuple[Any, ...]], columns: list[str], own: str) -> int:
+    """The first row after the data, above any totals and footnotes. `last` runs from the bottom up."""
+    lone = list(takewhile(lambda row: not any(row[2:]), last[:-1]))
+    if starts := [place for place, row in enumerate(lone) if re.match(_FOOTNOTE, row[1] or "")]:
+        gathering.notes.append(
+            f"The lines from {lone[starts[-1]][1][:40]!r} on are footnotes, and were skipped."
+        )
+        last = last[starts[-1] + 1 :]
+    row, *cells = last[0]
+    for column, cell in zip(columns, cells, strict=True):
+        alone = f"SELECT count(*) = 1 {own} AND {column} = ?"
+        if cell and re.match(_TOTAL, cell) and gathering.connection.execute(alone, [cell]).fetchall()[0][0]:
+            gathering.notes.append(f"The last row ({cell.strip()!r}) sums up the others, and was skipped.")
+            return int(row)
+    return int(row) + 1

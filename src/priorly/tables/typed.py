@@ -45,7 +45,14 @@ def read_parquet(
         return f"{labels[row // ROWS_PER_PART]}, row {row % ROWS_PER_PART + 1}"
 
     return Dataset(
-        name, connection, fields, f"(SELECT {selection} FROM {rows})", options, place, parquet=True
+        name,
+        connection,
+        fields,
+        f"(SELECT {selection} FROM {rows})",
+        options,
+        place,
+        parquet=True,
+        part_count=len(files),
     )
 
 

@@ -3,8 +3,9 @@
 import csv
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
 from priorly.errors import InputError
 from priorly.tables.cells import THOUSANDS_OR_DECIMALS
@@ -19,7 +20,7 @@ def export_sheet(path: Path, name: str, sheet: str | int | None, target: Path) -
             book = CalamineWorkbook.from_filelike(file)
         titles = book.sheet_names
         title = _title(titles, sheet, name)
-        rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+        rows = _rows(book, title)
     except CalamineError as error:
         raise InputError(f"{name} cannot be read as a workbook: {error}") from error
     with target.open("w", encoding="utf-8", newline="") as output:
@@ -27,6 +28,20 @@ def export_sheet(path: Path, name: str, sheet: str | int | None, target: Path) -
     if sheet is None and len(titles) > 1:
         return f"Read the sheet {title!r}; --sheet picks another of {shown(titles)}."
     return None
+
+
+def _rows(book: CalamineWorkbook, title: str) -> list[list[Any]]:
+    """A label in cells that are merged downwards belongs to each of their rows."""
+    try:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # OpenDocument
+        sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _title(titles: list[str], sheet: str | int | None, name: str) -> str:

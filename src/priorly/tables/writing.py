@@ -30,7 +30,7 @@ _COPY_OPTIONS = {
     "csv": "FORMAT csv, HEADER false",
     "tsv": "FORMAT csv, HEADER false, DELIMITER '\t'",
     "json": "FORMAT json",
-    "parquet": "FORMAT parquet",
+    "parquet": "FORMAT parquet, DICTIONARY_SIZE_LIMIT 8192",  # estimates never repeat, so give up early
 }
 # Text that a spreadsheet would run. A plain number such as -5 is safe.
 FORMULA = r"^\s*[=+@-]|^[\t\r]"
@@ -115,9 +115,7 @@ def _pieces(path: FilePath) -> Iterator[Callable[[Table], None]]:
     ):
         if temporary and form == "parquet":
             numbers = iter(range(sys.maxsize))
-            yield lambda table: write_part(
-                table, Path(scratch), next(numbers), "uncompressed" if table.height > 200_000 else "snappy"
-            )
+            yield lambda table: write_part(table, Path(scratch), next(numbers))
             _join_parts(connection, sorted(Path(scratch).iterdir()), temporary)
             return
         with temporary.open("wb") if temporary else nullcontext() as file:
@@ -174,20 +172,22 @@ def replacing_folder(path: FilePath) -> Iterator[Path]:
         shutil.rmtree(earlier, ignore_errors=True)
 
 
-def write_part(table: Table, folder: Path, number: int, compression: str = "snappy") -> None:
-    with (
-        connect() as connection,
-        explained(f"cannot write to {folder}"),
-        replacing(folder / f"part-{number:07}.parquet") as temporary,
-    ):
-        _copy(connection, table, temporary, "parquet", f"FORMAT parquet, COMPRESSION {compression}")
+def write_part(table: Table, folder: Path, number: int) -> None:
+    """A part appears whole or not at all, even if two workers write it."""
+    temporary = folder / f".{secrets.token_hex(8)}"
+    with connect() as connection, explained(f"cannot write to {folder}"):
+        _copy(connection, table, temporary, "parquet", _COPY_OPTIONS["parquet"])
+    temporary.replace(folder / f"part-{number:07}.parquet")
 
 
 def _join_parts(connection: Connection, parts: list[Path], target: Path) -> None:
+    if len(parts) == 1:
+        shutil.copyfile(parts[0], target)
+        return
     connection.execute("SET VARIABLE parts = ?", [[escape(str(part)) for part in parts]])
     connection.execute(
-        "COPY (FROM read_parquet(getvariable('parts'), hive_partitioning = false)) TO ? (FORMAT parquet, "
-        "USE_TMP_FILE false)",
+        f"""COPY (FROM read_parquet(getvariable('parts'), hive_partitioning = false))
+        TO ? ({_COPY_OPTIONS["parquet"]}, USE_TMP_FILE false)""",
         [str(target)],
     )
 

@@ -5,7 +5,7 @@ from typing import Annotated, Unpack
 from typer import Option
 
 from priorly.cli import options
-from priorly.cli.console import checked_source, finish
+from priorly.cli.console import checked_source, finish, progress_bar
 from priorly.tables.options import Reading
 
 _LIKELIHOODS = "bernoulli, binomial, poisson, negative-binomial, exponential, normal or categorical."
@@ -47,22 +47,23 @@ def estimate(
     from priorly.jobs import estimation
 
     source = checked_source(files, out, plot, report)
-    result = estimation.estimate(
-        source,
-        value,
-        trials=trials,
-        exposure=exposure,
-        by=by,
-        pool=pool,
-        control=control,
-        likelihood=likelihood,
-        prior=prior,
-        success=success,
-        best=best,
-        level=level,
-        cluster=cluster,
-        **reading,
-    )
+    with progress_bar("Estimating"):
+        result = estimation.estimate(
+            source,
+            value,
+            trials=trials,
+            exposure=exposure,
+            by=by,
+            pool=pool,
+            control=control,
+            likelihood=likelihood,
+            prior=prior,
+            success=success,
+            best=best,
+            level=level,
+            cluster=cluster,
+            **reading,
+        )
     if plot:
         from priorly.plots.canvas import save_figure
 

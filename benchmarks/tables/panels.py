@@ -1,0 +1,16 @@
+"""Simulated tables of many series, written by DuckDB so that they need not fit in memory."""
+
+import duckdb
+
+
+def write_panel(path, series, length, by_time=False):
+    """Daily series with a level, a slope, a slow wave and noise; in the order of the keys or of the times."""
+    key, step = (f"i % {series}", f"i // {series}") if by_time else (f"i // {length}", f"i % {length}")
+    duckdb.connect(config={"memory_limit": "1GB"}).execute(
+        f"""COPY (SELECT 'unit-' || k AS unit, DATE '2024-01-01' + t::INTEGER AS day,
+            round(50 + k % 37 + (k % 7 - 3) * t / 100 + 3 * sin(t / 25 + k)
+                + (hash(i) % 1000 + hash(i, 1) % 1000 + hash(i, 2) % 1000) / 500, 3) AS load
+            FROM (SELECT i, {key} AS k, {step} AS t FROM range({series * length}) AS rows(i))
+        ) TO ? (FORMAT parquet)""",
+        [str(path)],
+    )
