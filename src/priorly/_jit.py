@@ -67,8 +67,9 @@ def _register(function: F, **options: Any) -> F:
 
 
 def _compile(function: F, **options: Any) -> F:
-    captured = [cell.cell_contents for cell in function.__closure__ or ()]
-    steps = [function, *filter(_is_compiled_source, captured)]
+    captured, steps = _captured(function), [function]
+    for step in steps:  # a step may itself be a closure over compiled functions
+        steps += [value for value in _captured(step) if _is_compiled_source(value) and value not in steps]
     options = _OPTIONS | options
     if not os.environ.get("PRIORLY_NO_CACHE") and not any(map(is_jitted, captured)):
         # OSError: a step has no source file. RuntimeError: no cache folder is writable.
@@ -76,6 +77,10 @@ def _compile(function: F, **options: Any) -> F:
             function.__qualname__ = f"{function.__name__}_{_digest(steps, captured)}"
             return cast(F, numba.njit(cache=True, **options)(function))
     return cast(F, numba.njit(**options)(function))
+
+
+def _captured(function: Callable[..., Any]) -> list[Any]:
+    return [cell.cell_contents for cell in function.__closure__ or ()]
 
 
 def _is_compiled_source(value: object) -> bool:
@@ -86,7 +91,7 @@ def _digest(functions: Iterable[Callable[..., Any]], captured: list[object]) -> 
     digest = hashlib.sha256(Path(__file__).read_bytes())
     modules: set[str] = set()
     for function in functions:
-        digest.update(function.__qualname__.encode())
+        digest.update(f"{function.__module__}.{function.__qualname__}".encode())
         _reach(function.__module__, modules)
     for name in sorted(modules):
         digest.update(Path(getattr(sys.modules.get(name), "__file__", None) or "").read_bytes())

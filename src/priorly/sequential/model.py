@@ -165,6 +165,10 @@ class SequenceModel(Storable):
     def _recursions(self) -> dict[Any, Recursion]:
         return {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A step may be a closure, which cannot be pickled.
+        return {name: value for name, value in vars(self).items() if name != "_recursions"}
+
     def to_record(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.init}
 
