@@ -1,0 +1,11 @@
+from .change_points import ChangePoints as ChangePoints
+from .conjugate import Conjugate as Conjugate
+from .hgf import HGF as HGF
+from .nassar import Nassar as Nassar
+from .payzan_lenestour import PayzanLeNestour as PayzanLeNestour
+from .rescorla_wagner import RescorlaWagner as RescorlaWagner
+from .running_average import RunningAverage as RunningAverage
+from .sutton import Sutton as Sutton
+from .tasks import six_armed_task as six_armed_task
+from .volatile_kalman import VolatileKalman as VolatileKalman
+from .wilson import Wilson as Wilson

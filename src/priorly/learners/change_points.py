@@ -1,0 +1,288 @@
+"""Adams and MacKay's online detection of change points (2007), in bounded time and memory per step."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+
+from priorly._arrays import Floats, Ints, Seed
+from priorly._jit import inlined, lean
+from priorly.conjugate.pair import Steps
+from priorly.distributions import Beta, Gamma, Mixture, Normal
+from priorly.distributions.base import Distribution
+from priorly.errors import ModelError, UndefinedError
+from priorly.learners.base import check_count
+from priorly.learners.pairs import (
+    COPIES,
+    HEAD,
+    KEEPS_STATES,
+    KNOWN,
+    PARAMETERS,
+    RATES,
+    SETTING,
+    SIZE,
+    STATE_FIELDS,
+    WIDTH,
+    PairLearner,
+    read_row,
+)
+from priorly.sequential.data import Data
+from priorly.sequential.drivers import copy_into
+from priorly.sequential.forecasting import blank_observations
+from priorly.sequential.model import Fields, Parameter
+from priorly.sequential.recursion import FAILED, Recursion, Widths
+from priorly.sequential.unknowns import Prior, step_variance
+
+_NEGLIGIBLE = 1e-18  # the weight below which a run is dropped even when there is room for it
+_RUN_FIELDS = ("change_probability", "run_length", "mean_run_length")
+
+
+@inlined
+def _open_run(weights: Floats, lengths: Floats, runs: int, hazard: float) -> int:
+    """Give the hazard's share of the weight to a run that has seen nothing. Returns its slot."""
+    fresh = runs
+    for run in range(runs):
+        weights[run] *= 1.0 - hazard
+        if lengths[run] == 0.0:  # all the changes within a gap lead to the same belief
+            fresh = run
+    weights[fresh] += hazard if runs else 1.0
+    return fresh
+
+
+@inlined
+def _make_room(shares: Floats, runs: int, spared: int) -> float:
+    """Take its share from the lightest run but `spared`, so that a slot comes free. Returns that share."""
+    lightest = 1 if spared == 0 else 0
+    for run in range(runs):
+        if shares[run] < shares[lightest] and run != spared:
+            lightest = run
+    share, shares[lightest] = shares[lightest], 0.0
+    return float(share)
+
+
+@inlined
+def _prune(weights: Floats, lengths: Floats, beliefs: Floats, runs: int, size: int) -> int:
+    """Drop the runs of negligible weight. Returns how many stay."""
+    for run in range(runs - 1, -1, -1):
+        if weights[run] < _NEGLIGIBLE:
+            runs -= 1
+            weights[run], lengths[run] = weights[runs], lengths[runs]
+            weights[runs], lengths[runs] = 0.0, 0.0
+            copy_into(beliefs[run * size :], beliefs[runs * size :], size)
+    return runs
+
+
+@inlined
+def _pool(sums: Floats, origin: Floats, moments: Floats, count: int, weight: float, first: bool) -> None:
+    """Add one run's means and variances to a mixture's, as sums about the first run's means."""
+    for index in range(count):
+        if first:
+            origin[index] = moments[index] if math.isfinite(moments[index]) else 0.0
+            sums[index], sums[count + index] = 0.0, 0.0
+        if weight:
+            offset = moments[index] - origin[index]
+            sums[index] += weight * offset
+            sums[count + index] += weight * (moments[count + index] + offset * offset)
+
+
+@inlined
+def _finish(sums: Floats, origin: Floats, count: int) -> None:
+    for index in range(count):
+        if sums[count + index] < math.inf:
+            sums[count + index] -= sums[index] ** 2
+        sums[index] += origin[index]
+
+
+@cache
+def _step_for(steps: Steps) -> Callable[..., float]:
+    observe, log_predictive, predict, describe, _ = steps
+
+    def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
+        size, width, rates, count = (
+            int(params[SIZE]),
+            int(params[WIDTH]),
+            int(params[RATES]),
+            int(params[PARAMETERS]),
+        )
+        slots, runs, prior, y = (
+            int(params[COPIES]),
+            int(state[0]),
+            params[HEAD + int(params[KNOWN]) :],
+            row[:width],
+        )
+        weights, lengths, beliefs = (
+            state[1 : 1 + slots],
+            state[1 + slots : 1 + 2 * slots],
+            state[1 + 2 * slots :],
+        )
+        shares = beliefs[slots * size :]
+        known = shares[slots : slots + int(params[KNOWN])]
+        origins = shares[slots + len(known) :]
+        moments = origins[width + count :]
+        work, believed = moments[2 * (width + count) + rates :], out[2 * width + rates :]
+        observed, complete = read_row(params, row, known)
+        learns, is_first = observed and complete, runs == 0 or (runs == 1 and lengths[0] == 0.0)
+        fresh = _open_run(weights, lengths, runs, params[SETTING])
+        copy_into(beliefs[fresh * size :], prior, size)
+        runs = max(runs, fresh + 1)
+        if params[KEEPS_STATES]:
+            kept = believed[2 * count + len(_RUN_FIELDS) :]
+            copy_into(kept, known, len(known))
+            copy_into(kept[len(known) :], weights, slots)
+            for run in range(slots):
+                copy_into(
+                    kept[len(known) + slots + run * size :],
+                    beliefs[run * size :] if run < runs else prior,
+                    size,
+                )
+
+        density, total = math.nan if observed else 0.0, 1.0
+        if learns:
+            highest, total = -math.inf, 0.0
+            for run in range(runs):
+                shares[run] = log_predictive(beliefs[run * size : (run + 1) * size], y, known, work)
+                if weights[run] and shares[run] > highest:
+                    highest = shares[run]
+            for run in range(runs):
+                shares[run] = weights[run] * math.exp(shares[run] - highest) if weights[run] else 0.0
+                total += shares[run]
+            if not total > 0.0:
+                return FAILED
+            density = highest + math.log(total)
+        else:
+            copy_into(shares, weights, runs)
+        if runs == slots:
+            total -= _make_room(shares, runs, -1 if learns else fresh)
+
+        likeliest, mean_length = 0, 0.0
+        for index in range(rates):
+            out[2 * width + index] = 0.0
+        for run in range(runs):
+            belief = beliefs[run * size : (run + 1) * size]
+            predict(belief, known, work, moments)
+            _pool(out, origins, moments, width, weights[run], run == 0)
+            weights[run] = shares[run] * (1.0 / total)
+            if learns:
+                for index in range(rates):
+                    out[2 * width + index] += weights[run] * moments[2 * width + index]
+                observe(belief, y, known, work)
+            if learns or lengths[run]:
+                lengths[run] += 1.0
+            describe(belief, work, moments)
+            _pool(believed, origins[width:], moments, count, weights[run], run == 0)
+            mean_length += weights[run] * lengths[run]
+            if weights[run] > weights[likeliest]:
+                likeliest = run
+        _finish(out, origins, width)
+        _finish(believed, origins[width:], count)
+        believed[2 * count] = 0.0 if is_first else weights[fresh] if learns else params[SETTING]
+        believed[2 * count + 1], believed[2 * count + 2] = lengths[likeliest], mean_length
+        state[0] = _prune(weights, lengths, beliefs, runs, size)
+        return density
+
+    return lean(step)
+
+
+@dataclass(frozen=True, eq=False)
+class ChangePoints(PairLearner):
+    """Segments, each with its own parameter drawn from a conjugate prior. The belief is over the last one.
+
+    The trace adds `change_probability` (that this row began a new segment), `run_length` (the likeliest
+    number of rows in the segment so far) and `mean_run_length`. Its `learning_rate` averages the runs'.
+
+    Attributes:
+        model: One segment's observations, such as `Poisson(Gamma(1, rate=1))`. Left out, `fit` makes
+            a Normal with unknown mean and variance, scaled to the data.
+        hazard: The probability of a change at each step.
+        max_runs: How many possible starts of the segment are kept. The least likely is dropped.
+    """
+
+    hazard: Parameter = None
+    max_runs: int = 128
+
+    def __post_init__(self) -> None:
+        self.check("hazard", 0.0, 1.0)
+        object.__setattr__(self, "max_runs", check_count(self.max_runs, "max_runs", 2, 100_000))
+        if self.model is not None:
+            self.check_pair()
+            if self.pair.plate:
+                raise ModelError("a segment's prior must be a single one, without size=")
+            if np.isinf(self.pair.belief(self.pair.prior).quantile(0.9)).any():
+                raise ModelError("a segment's prior must be proper, or no new segment could ever be likely")
+
+    def changes(self, y: Any, **inputs: Any) -> Ints:
+        """The first row of each segment but the first, found by stepping back along the likeliest runs."""
+        lengths, starts = self.filter(y, **inputs).run_length, list[int]()
+        end = len(lengths)
+        while end > 0:
+            length = int(lengths[end - 1])
+            end -= length or 1
+            starts += [end] * bool(length)
+        return np.array(starts[-2::-1], dtype=np.int64)
+
+    def recursion(self, widths: Widths, keeps_states: bool = False) -> Recursion:
+        pair, slots = self.pair, self.max_runs + 1
+        params = self.pair_params(widths, self.known("hazard"), keeps_states, slots)
+        state = {
+            "runs": 0.0,
+            "weights": np.zeros(slots),
+            "lengths": np.zeros(slots),
+            "beliefs": np.tile(pair.prior, (slots, 1)),
+        }
+        fields, known = self.pair_fields() | dict.fromkeys(_RUN_FIELDS, ()), int(params[KNOWN])
+        if keeps_states:
+            fields |= {"_known": (known,), "_weights": (slots,), "_before": (slots, pair.size)}
+        scratch = slots + known + int(3 * (pair.width + params[PARAMETERS]) + params[RATES]) + pair.work_size
+        return Recursion(_step_for(pair.steps), params, state, fields, scratch=scratch)
+
+    def recursion_for(self, widths: Widths, field: str | None) -> Recursion:
+        return self.recursion(widths, True) if field in STATE_FIELDS else self.cached_recursion(widths)
+
+    def priors(self, data: Data) -> Mapping[str, Prior]:
+        return {"hazard": Beta(1, 19)}
+
+    def scaled_to(self, data: Data) -> Self:
+        if self.model is not None:
+            return self
+        values = data.observed
+        # Most steps lie within a segment, so their median size tells the noise. 0.91 is that of a Normal's.
+        typical = float(np.median(np.diff(values) ** 2)) / 0.91 if len(values) > 1 else 0.0
+        noise_var = typical or step_variance(values) / 2
+        noise = Gamma(2, rate=2 * noise_var)
+        level = Normal(
+            float(values.mean()), precision=noise * (noise_var / max(float(values.var()), noise_var))
+        )
+        return self.replace(model=Normal(level, precision=noise))
+
+    def simulate(self, steps: int, *, seed: Seed = None, **inputs: Any) -> Any:
+        if inputs or self.pair.model.batch_shape or not len(blank_observations(self, steps)):
+            return super().simulate(steps, seed=seed, **inputs)
+        rng = np.random.default_rng(seed)
+        starts = 1 + np.flatnonzero(rng.random(steps - 1) < self.known("hazard"))
+        return np.concatenate(
+            [self.draw_one_world(size, rng) for size in np.diff([0, *starts, steps]).tolist()]
+        )
+
+    def prediction(self, field: Fields) -> Distribution:
+        weights = field("_weights")
+        used = 1 + np.flatnonzero(weights.reshape(-1, weights.shape[-1]).any(axis=0)).max(initial=0)
+        runs = self.pair.predictive(field("_before")[..., :used, :], self.known_at(field, 1))
+        return Mixture.unchecked(weights[..., :used], runs)
+
+    def signal(self, field: Fields) -> Distribution:
+        """A Normal with the belief's mean and variance."""
+        if not self.has_signal or self.pair.model.discrete:
+            raise UndefinedError("this model's parameter is not a level; read mean and var")
+        return super().signal(field)
+
+    def belief(self, state: Mapping[str, Floats]) -> Distribution:
+        runs = int(state["runs"])
+        if not runs:
+            return self.pair.belief(self.pair.prior)
+        return Mixture.unchecked(state["weights"][:runs], self.pair.belief(state["beliefs"][:runs]))
+
+    def mean_of(self, state: Mapping[str, Floats]) -> Any:
+        return self.belief(state).mean

@@ -1,0 +1,111 @@
+"""A proper predictive for the learners that were published with a point estimate only.
+
+Errors are Normal. If their variance is left out it has Jeffreys' prior and is integrated out along
+the way, which gives a Student t. These learners' parameters, state and outputs start alike.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from priorly._arrays import Floats, Seed
+from priorly._jit import inlined
+from priorly.distributions import Bernoulli, Normal, StudentT
+from priorly.distributions.base import Distribution
+from priorly.errors import UndefinedError
+from priorly.learners.base import Learner
+from priorly.learners.densities import log_bernoulli, log_normal, log_student
+from priorly.sequential.model import Fields
+from priorly.sequential.recursion import Recursion, Shape
+from priorly.sequential.simulation import draw_bernoulli, draw_normal
+
+NOISE_VAR, MARGIN, OWN_PARAMS = range(3)
+SQUARED_ERRORS, ERRORS, OWN_STATE = range(3)
+PREDICTED_MEAN, PREDICTED_VAR, SQUARED_SCALE, DF, SIGNAL, SIGNAL_SCALE, SIGNAL_DF, OWN_OUTPUTS = range(8)
+
+
+@inlined
+def score(params: Floats, state: Floats, out: Floats, y: float, predicted: float, spread: float) -> float:
+    """Report a prediction whose variance is `spread` times the noise's, and return its log density."""
+    noise_var, margin, error = params[NOISE_VAR], params[MARGIN], y - predicted
+    out[PREDICTED_MEAN], out[DF] = predicted, math.inf
+    if margin:
+        chance = min(max(predicted, margin), 1.0 - margin)
+        out[PREDICTED_VAR], out[SQUARED_SCALE] = chance * (1.0 - chance), chance
+        density = math.nan if math.isnan(error) else log_bernoulli(y, chance)
+    elif noise_var > 0.0:
+        out[PREDICTED_VAR] = out[SQUARED_SCALE] = spread * noise_var
+        density = log_normal(error, spread * noise_var)
+    else:
+        df, squares = state[ERRORS], state[SQUARED_ERRORS]
+        squared_scale = spread * squares / df if squares else math.nan
+        out[PREDICTED_VAR] = spread * squares / (df - 2.0) if squares and df > 2.0 else math.inf
+        out[SQUARED_SCALE], out[DF] = squared_scale, df if squares else math.nan
+        density = log_student(error, df, squared_scale) if squares else math.nan
+        if not math.isnan(error):
+            state[SQUARED_ERRORS], state[ERRORS] = squares + error * error / spread, df + 1.0
+    return 0.0 if math.isnan(y) else density
+
+
+@inlined
+def report_signal(params: Floats, state: Floats, out: Floats, mean: float, ratio: float) -> None:
+    """Report a belief about the signal whose variance is `ratio` times the noise's."""
+    out[SIGNAL], out[SIGNAL_SCALE], out[SIGNAL_DF] = mean, ratio * params[NOISE_VAR], math.inf
+    if not params[NOISE_VAR]:
+        df = state[ERRORS] if state[SQUARED_ERRORS] else math.nan
+        out[SIGNAL_SCALE], out[SIGNAL_DF] = ratio * state[SQUARED_ERRORS] / df, df
+
+
+@inlined
+def signal_share(gain: float, widening: float, observed: bool) -> float:
+    """The signal's share of the predictive variance, in the Kalman filter that has this gain.
+
+    `widening` is the factor by which missing observations have raised that variance.
+    """
+    noise_share = (1.0 - min(max(gain, 0.0), 1.0)) / widening
+    return (1.0 - noise_share) * (noise_share if observed else 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class PointLearner(Learner):
+    def point_recursion(
+        self,
+        step: Callable[..., float],
+        params: Sequence[float],
+        state: Mapping[str, Any],
+        fields: Mapping[str, Shape],
+        margin: float = 1e-12,
+    ) -> Recursion:
+        """`margin` is how far from 0 and 1 the predicted probability of a binary outcome is held."""
+        head = ["predicted_mean", "predicted_var", "_squared_scale", "_df"]
+        head += ["_signal", "_signal_squared_scale", "_signal_df"]
+        return Recursion(
+            step,
+            [self.known_or("noise_var", 0.0), margin if self.is_binary else 0.0, *params],
+            {"squared_errors": 0.0, "errors": 0.0, **state},
+            {**dict.fromkeys(head, ()), **fields},
+            draw_bernoulli if self.is_binary else draw_normal,
+        )
+
+    def simulate(self, steps: int, *, seed: Seed = None, **inputs: Any) -> Any:
+        if not self.is_binary:
+            self.known("noise_var")
+        return super().simulate(steps, seed=seed, **inputs)
+
+    def prediction(self, field: Fields) -> Distribution:
+        if self.is_binary:
+            return Bernoulli.unchecked(field("_squared_scale"))
+        return self._around(field("predicted_mean"), field("_squared_scale"), field("_df"))
+
+    def signal(self, field: Fields) -> Distribution:
+        if self.is_binary:
+            raise UndefinedError(f"a binary {type(self).__name__} has no signal; read prediction or mean")
+        return self._around(field("_signal"), field("_signal_squared_scale"), field("_signal_df"))
+
+    def _around(self, centre: Floats, squared_scale: Floats, df: Floats) -> Distribution:
+        if self.known_or("noise_var", None) is None:
+            return StudentT.unchecked(df, centre, scale=np.sqrt(squared_scale))
+        return Normal.unchecked(centre, var=squared_scale)
