@@ -1,0 +1,189 @@
+"""Each participant's posterior mode under one observer, and Laplace's approximation around it."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numba
+import numpy as np
+
+from priorly._arrays import Floats, Ints
+from priorly.cohorts.beliefs import run_learners
+from priorly.cohorts.climbing import Climbers, Slope
+from priorly.cohorts.likelihood import NUDGE, score
+from priorly.cohorts.plan import Plan
+from priorly.cohorts.trials import Trials
+from priorly.errors import InputError
+from priorly.learners.base import check_count
+from priorly.sequential.unknowns import Unknown
+
+DEFAULT_RESTARTS = 3
+_PRIOR_STEP, _HESSIAN_STEP = 1e-3, 2e-3
+_FLAT = 1e-2  # the least curvature believed: an sd of 10 in the coordinate
+_MOST_ROWS = 1_000_000  # trials x starts, in one call of the compiled code
+_SPARE_STARTS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """Per participant. Where a fit failed its numbers are NaN, and its note says why."""
+
+    points: Floats
+    cov: Floats
+    log_likelihood: Floats
+    log_joint: Floats
+    log_evidence: Floats
+    responses: Ints
+    notes: np.ndarray
+
+    @classmethod
+    def join(cls, parts: Sequence["Fits"]) -> "Fits":
+        return cls(*(np.concatenate([getattr(part, one.name) for part in parts]) for one in fields(cls)))
+
+    @property
+    def aic(self) -> Floats:
+        return 2 * self.points.shape[1] - 2 * self.log_likelihood  # type: ignore[no-any-return]
+
+    @property
+    def bic(self) -> Floats:
+        return self.points.shape[1] * np.log(np.maximum(self.responses, 1)) - 2 * self.log_likelihood  # type: ignore[no-any-return]
+
+
+def fit_on_all_cores(plan: Plan, trials: Trials, restarts: int) -> Fits:
+    cores = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    shares = [trials.take(share) for share in np.array_split(np.arange(len(trials)), min(cores, len(trials)))]
+    with ThreadPoolExecutor(cores) as pool:
+        return Fits.join(list(pool.map(partial(fit_participants, plan, restarts=restarts), shares)))
+
+
+def fit_participants(plan: Plan, trials: Trials, restarts: int) -> Fits:
+    """Climb from the centre of the prior and from `restarts` other points, which are the same for all."""
+    tries = 1 + check_count(restarts, "restarts", 0, 1000)
+    rows = _MOST_ROWS // max(tries, len(plan.unknowns), trials.options)
+    cuts = [0, *(np.flatnonzero(np.diff(trials.bounds[:-1] // rows)) + 1), len(trials)]
+    parts = [trials] if len(cuts) == 2 else (trials.take(np.arange(*cut)) for cut in pairwise(cuts))
+    with np.errstate(all="ignore"):
+        return Fits.join([_Posterior(plan, part).fit(tries) for part in parts])
+
+
+class _Posterior:
+    """The log joint density of each participant's responses and parameters."""
+
+    def __init__(self, plan: Plan, trials: Trials) -> None:
+        self.plan, self.trials = plan, trials
+        self.experience, self.task = plan.experience(trials), plan.response.task(trials)
+        self.size = len(plan.unknowns)
+        self.nudges = NUDGE * np.eye(plan.learned + 1, plan.learned, k=-1)
+        self.free = np.concatenate([np.arange(plan.learned), plan.learned + plan.free_terms])
+        self.limits = np.array([unknown.limits for unknown in plan.unknowns]).reshape(-1, 2)
+
+    def __call__(self, points: Floats, participants: Ints) -> Slope:
+        plan, spans = self.plan, self.trials.spans[participants]
+        prior, values, stretch = _prior(plan.unknowns, points)
+        learners = plan.learners(plan.values(points[:, None, : plan.learned] + self.nudges))
+        beliefs, failed_at = run_learners(learners, self.experience, spans, plan.slots)
+        scores = score(self.task, beliefs, spans, plan.coefficients(values), self.trials.options, False)
+        stretch[:, : plan.learned] = 1.0  # the learner was nudged in its coordinates
+        gradient = scores.gradient[:, self.free] * stretch + prior.gradient
+        information = scores.information[:, self.free[:, None], self.free]
+        curvature = information * stretch[:, :, None] * stretch[:, None, :] + prior.curvature
+        height = scores.log_likelihood + prior.height
+        sound = (failed_at < 0) & np.isfinite(height + gradient.sum(axis=1) + curvature.sum(axis=(1, 2)))
+        return Slope(np.where(sound, height, -np.inf), gradient, curvature)
+
+    def fit(self, tries: int) -> Fits:
+        count, starts = len(self.trials), self._starts(tries + _SPARE_STARTS)
+        best = self._best(np.arange(count), starts[:tries] if self.size else starts[:1])
+        for index in np.flatnonzero(best.slope.height == -np.inf) if self.size else ():
+            spare = self._best(np.array([index]), starts[tries:])
+            for whole, part in zip((best.points, *best.slope), (spare.points, *spare.slope), strict=True):
+                whole[index] = part[0]
+        arrived = best.climb(self, self.limits, 1e-7)
+        answered, notes = self.trials.answered, np.full(count, "", dtype=object)
+        good = (best.slope.height > -np.inf) & (answered > 0)
+        cov = np.full((count, self.size, self.size), np.nan)
+        log_volume = np.full(count, np.nan)
+        if good.any():
+            hessian, peaked = self._hessian(best.take(np.flatnonzero(good)))
+            sizes, axes = np.linalg.eigh(hessian)
+            sizes = np.maximum(sizes, _FLAT)
+            cov[good], log_volume[good] = (
+                axes / sizes[:, None] @ axes.mT,
+                np.log(2 * np.pi / sizes).sum(axis=1) / 2,
+            )
+            notes[np.flatnonzero(good)[~peaked]] = "no clear peak: the evidence uses the expected curvature"
+        notes[good & ~arrived] = "the search stopped before it converged"
+        for who in np.flatnonzero(~good).tolist():
+            notes[who] = self._cause(who, starts[0]) if answered[who] else "there are no responses"
+        log_joint = np.where(good, best.slope.height, np.nan)
+        log_likelihood = log_joint - _prior(self.plan.unknowns, best.points)[0].height
+        points = np.where(good[:, None], best.points, np.nan)
+        return Fits(points, cov, log_likelihood, log_joint, log_joint + log_volume, answered, notes)
+
+    def _starts(self, count: int) -> Floats:
+        centre = np.array([[unknown.start for unknown in self.plan.unknowns]])
+        spread = np.diagonal(_prior(self.plan.unknowns, centre)[0].curvature[0]) ** -0.5
+        jitter = np.random.default_rng(0).standard_normal((count // 2, self.size)) * np.minimum(spread, 2.0)
+        # In opposite pairs, so that even a few starts try both sides of every parameter.
+        offsets = np.stack([jitter, -jitter], axis=1).reshape(2 * len(jitter), self.size)
+        return np.clip(np.concatenate([centre, centre + offsets])[:count], *self.limits.T)  # type: ignore[no-any-return]
+
+    def _best(self, participants: Ints, starts: Floats) -> Climbers:
+        problems, points = np.repeat(participants, len(starts)), np.tile(starts, (len(participants), 1))
+        climbers = Climbers(problems, points, self(points, problems))
+        climbers.climb(self, self.limits, 1e-2)
+        winners = climbers.slope.height.reshape(-1, len(starts)).argmax(axis=1)
+        return climbers.take(winners + len(starts) * np.arange(len(participants)))
+
+    def _hessian(self, peaks: Climbers) -> tuple[Floats, np.ndarray]:
+        """Minus the Hessian, from differences of the gradient; or else, and False, the expected curvature."""
+        count, size = peaks.points.shape
+        if not size:
+            return peaks.slope.curvature, np.ones(count, bool)
+        around = (peaks.points[:, None] + _HESSIAN_STEP * np.eye(size)).reshape(-1, size)
+        found = self(around, np.repeat(peaks.problems, size))
+        change = (peaks.slope.gradient[:, None] - found.gradient.reshape(count, size, size)) / _HESSIAN_STEP
+        sound: Any = (found.height.reshape(count, size) > -np.inf).all(axis=1)
+        hessian = np.where(sound[:, None, None], (change + change.mT) / 2, 0.0)
+        peaked = np.linalg.eigvalsh(hessian)[:, 0] > _FLAT
+        if not peaked.all():
+            hessian[~peaked] = self(peaks.points[~peaked], peaks.problems[~peaked]).curvature
+        return hessian, peaked
+
+    def _cause(self, participant: int, point: Floats) -> str:
+        plan, span = self.plan, self.trials.spans[participant : participant + 1]
+        learners = plan.learners(plan.values(point[None, None]))
+        memory = learners.memory(self.experience.copies)
+        beliefs, (row,) = run_learners(learners, self.experience, span, plan.slots, memory)
+        if row >= 0:
+            copy = int(np.nan_to_num(self.trials.responses[row])) if self.experience.copies > 1 else 0
+            state, trial = plan.recursion.name_state(memory[0, 0, copy]), int(self.trials.positions[row])
+            error = plan.observer.learner.failure(trial, self.experience.rows[row], state)
+            if isinstance(error, InputError):
+                return re.sub(r"^y\[\d+\]", f"the input on trial {trial + 1}", str(error))
+            return f"no start was feasible; at the prior's centre, {error}"
+        lacking = np.isnan(beliefs).any(axis=(1, 2)) & ~np.isnan(self.trials.responses[slice(*span[0])])
+        if lacking.any():
+            trial = self.trials.positions[span[0, 0] + lacking.argmax()] + 1
+            return (
+                f"the learner makes no prediction before trial {trial}: give it a start, and all its inputs"
+            )
+        return "the responses are impossible under every value of the parameters that was tried"
+
+
+def _prior(unknowns: Sequence[Unknown], points: Floats) -> tuple[Slope, Floats, Floats]:
+    """The log prior of the coordinates, the values there, and each value's slope by its coordinate."""
+    around = points + np.array([-_PRIOR_STEP, 0.0, _PRIOR_STEP])[:, None, None]
+    values, logs = np.empty(around.shape), np.empty(around.shape)
+    for index, unknown in enumerate(unknowns):
+        values[..., index] = unknown.value(around[..., index])
+        logs[..., index] = unknown.log_prior(around[..., index], values[..., index])
+    bends = np.fmax((2 * logs[1] - logs[0] - logs[2]) / _PRIOR_STEP**2, _FLAT)
+    slope = Slope(
+        logs[1].sum(axis=1), (logs[2] - logs[0]) / (2 * _PRIOR_STEP), bends[:, None] * np.eye(len(unknowns))
+    )
+    return slope, values[1], (values[2] - values[0]) / (2 * _PRIOR_STEP)

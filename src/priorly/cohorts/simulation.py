@@ -1,0 +1,80 @@
+"""Simulated participants. Their choices come from the very probabilities that the likelihood uses."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from priorly._arrays import Bools, Floats
+from priorly.cohorts.beliefs import Learners, run_learners
+from priorly.cohorts.likelihood import score
+from priorly.cohorts.plan import Plan
+from priorly.cohorts.responses import repetition
+from priorly.cohorts.trials import INPUT, PAYOFFS, Trials
+from priorly.errors import InputError, NumericalError
+
+_REDRAWS = 20
+
+
+def simulate_from_prior(plan: Plan, trials: Trials, rng: np.random.Generator) -> tuple[Trials, Floats]:
+    """Participants whose unknowns are drawn from their priors, and their points.
+
+    A draw under which the learner fails is drawn again.
+    """
+    points = _draw_points(plan, len(trials), rng)
+    for _ in range(_REDRAWS):
+        simulated, failed = simulate_at(plan, trials, points, rng)
+        if not failed.any():
+            return simulated, points
+        points[failed] = _draw_points(plan, int(failed.sum()), rng)
+    raise NumericalError(f"{plan.observer.learner.label} fails, or predicts nothing, on these inputs")
+
+
+def simulate_at(plan: Plan, trials: Trials, points: Floats, rng: np.random.Generator) -> tuple[Trials, Bools]:
+    """The trials with new responses, and for whom the learner failed. All take each trial together."""
+    bandit, options = plan.observer.bandit, trials.options
+    if bandit and PAYOFFS not in trials.columns:
+        raise InputError("to simulate a bandit, give what every arm would have paid on each trial as payoffs")
+    values = plan.values(points)
+    learners, coefficients = plan.learners(values[:, None]), plan.coefficients(values)
+    responses = np.full(len(trials.responses), np.nan)
+    blank = replace(trials, responses=responses)
+    experience, task = plan.experience(blank), plan.response.task(blank)
+    memory, failed = learners.memory(experience.copies, len(trials)), np.zeros(len(trials), bool)
+    for trial in range(trials.lengths.max()):
+        who = np.flatnonzero((trials.lengths > trial) & ~failed)
+        rows = trials.bounds[who] + trial
+        spans, states = np.column_stack([rows, rows + 1]), memory[who]
+        present = Learners(learners.recursion, learners.params[who], learners.starts[who])
+        if plan.response.repeats:
+            task.features[rows, :, -1] = repetition(
+                np.where(trials.resets[rows], np.nan, responses[rows - 1]), options
+            )
+        # What a step predicts does not depend on the outcome, which a bandit has yet to draw.
+        beliefs, failed_at = run_learners(
+            present, experience, spans, plan.slots, states.copy() if bandit else states
+        )
+        chances = score(task, beliefs, spans, coefficients[who], options, True).chances
+        if options:
+            responses[rows] = (chances[:, :-1].cumsum(axis=1) <= rng.random((len(who), 1))).sum(axis=1)
+        else:
+            responses[rows] = chances[:, 0] + np.sqrt(coefficients[who, 0]) * rng.standard_normal(len(who))
+        if bandit:
+            experience.rows[rows, 0] = trials.columns[PAYOFFS][rows, responses[rows].astype(int)]
+            if "choice" in plan.observer.learner.inputs:
+                experience.rows[rows, plan.choice_column] = responses[rows]
+            failed_at = run_learners(present, experience, spans, plan.slots, states)[1]
+        memory[who], failed[who] = states, (failed_at >= 0) | np.isnan(chances).any(axis=1)
+    columns = {**trials.columns, plan.observer.input or INPUT: experience.rows[:, 0].copy()}
+    return replace(trials, columns=columns, responses=responses), failed
+
+
+def _draw_points(plan: Plan, count: int, rng: np.random.Generator) -> Floats:
+    """By inverting each prior's distribution function on a fine grid of its coordinate."""
+    points = np.empty((count, len(plan.unknowns)))
+    for index, unknown in enumerate(plan.unknowns):
+        grid = np.clip(unknown.start + 0.01 * np.sinh(np.linspace(-8.5, 8.5, 4001)), *unknown.limits)
+        with np.errstate(all="ignore"):
+            density = np.nan_to_num(np.exp(unknown.log_prior(grid, unknown.value(grid))), posinf=0.0)
+        mass = np.concatenate([[0.0], np.cumsum((density[1:] + density[:-1]) * np.diff(grid))])
+        points[:, index] = np.interp(rng.random(count) * mass[-1], mass, grid)
+    return points

@@ -1,0 +1,148 @@
+"""Which learning model explains each participant?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from priorly.cohorts.fitting import DEFAULT_RESTARTS, Fits, fit_participants
+from priorly.cohorts.observer import Observer
+from priorly.cohorts.plan import Plan
+from priorly.cohorts.responses import ResponseModel
+from priorly.cohorts.trials import INPUT, Trials
+from priorly.errors import InputError, ModelError, PriorlyError
+from priorly.jobs.running import Failure, Piece, Progress, run_series
+from priorly.jobs.sources import open_source
+from priorly.jobs.study_models import named_models, observer_for, rule_class
+from priorly.jobs.study_reading import Coding, Columns
+from priorly.jobs.study_results import Study
+from priorly.learners.base import check_count
+from priorly.tables.batches import Series
+from priorly.tables.options import Reading, listed
+
+
+def study(
+    source: Any,
+    *,
+    input: str,
+    response: str,
+    models: Any,
+    by: Any = None,
+    rule: "str | ResponseModel | None" = None,
+    bandit: bool | None = None,
+    bias: bool = False,
+    covariates: Any = None,
+    perseveration: bool = False,
+    block: str | None = None,
+    reset: str | None = None,
+    cue: str | None = None,
+    time: Any = None,
+    x: Any = None,
+    payoffs: Any = None,
+    missed: Any = None,
+    restarts: int = DEFAULT_RESTARTS,
+    cluster: Any = None,
+    progress: Progress | None = None,
+    **reading: Unpack[Reading],
+) -> Study:
+    """Fit every model to every participant, and compare the models across the group.
+
+    Args:
+        source: A file, a data frame or a mapping of columns, with one row per trial.
+        input: The column that participants learn from.
+        response: The column with what they chose or reported, before they saw that trial's input.
+        models: Names such as "rw,hgf", learners or `Observer`s; in a list, or by name in a mapping.
+        by: The column or columns that tell participants apart. Without it there is one participant.
+        rule: The response model of those that have none: "sigmoid", "softmax", "report" or a model.
+        bandit: Whether the input is the payoff of the chosen option. Left out, the values decide.
+        bias: Whether the rule has a constant bias.
+        covariates: Columns that add to the rule's bias.
+        perseveration: Whether the rule favours the option chosen last.
+        block: Learning starts afresh when this column changes.
+        reset: Learning starts afresh where this column is 1 or true.
+        cue: Each value of this column is learned about separately.
+        time: Orders the trials, and gives the gaps to learners that take times.
+        x: Columns of cues that are present together, for learners that weigh them.
+        payoffs: For a bandit, a column per arm with what it would have paid. Only `recover` needs them.
+        missed: Values that stand for a missed response. A blank always does.
+        restarts: How many starts each search has besides the centre of the prior.
+        cluster: A Dask scheduler's address, a `distributed.Client`, or "local".
+    """
+    named, restarts = named_models(models), check_count(restarts, "restarts", 0, 1000)
+    terms = {"covariates": listed(covariates), "bias": None if bias else 0.0}
+    terms["perseveration"] = None if perseveration else 0.0
+    if isinstance(rule, ResponseModel) and (bias or covariates or perseveration):
+        raise InputError("give bias, covariates and perseveration to the response model that rule is")
+    observers = [model for model in named.values() if isinstance(model, Observer)]
+    rules = [one for one in (rule, *(observer.response for observer in observers)) if one is not None]
+    others = [
+        *listed(covariates),
+        *(name for one in (*observers, rule) for name in getattr(one, "column_names", ())),
+    ]
+    reports = (rule_class(rules[0]) if isinstance(rules[0], str) else rules[0]).reports if rules else None
+    if bandit is None and any(observer.bandit for observer in observers):
+        bandit = True
+    lists = (listed(x), listed(payoffs), list(dict.fromkeys(others)), listed(missed))
+    columns = Columns(input, response, block, cue, reset, bool(listed(time)), *lists)
+
+    asked = (by, input, response, block, cue, reset, time, x, payoffs, others)
+    with open_source(source, asked, cluster, reading) as dataset:
+        view, columns = columns.view(dataset, listed(by), listed(time))
+        # The coding and the priors are settled on everyone's trials, before anyone is fitted.
+        read = run_series(view, _keep)
+        try:
+            coding = Coding.of(columns, read.kept, bandit, reports)
+            cohort, failures = _cohort(coding, read.kept)
+        except InputError as error:
+            raise InputError(f"{dataset.name}: {error}") from None
+        trials = Trials.join(list(cohort.values()))
+        if columns.payoffs and len(columns.payoffs) != trials.options:
+            raise InputError(f"payoffs must name a column for each arm. {coding.description}")
+        plans = {}
+        for name, model in named.items():
+            try:
+                plans[name] = Plan.of(observer_for(model, coding, trials.columns[INPUT], rule, terms), trials)
+            except PriorlyError as error:
+                raise type(error)(f"{name}: {error}") from None
+        fitted = run_series(view, _Fitter(coding, plans, restarts, frozenset(cohort)), progress=progress)
+        notes = [coding.description, *view.notes]
+    names = [name for part, _ in fitted.kept for name in part]
+    fits = {name: Fits.join([part[name] for _, part in fitted.kept]) for name in plans}
+    if len(names) < len(cohort):
+        trials = Trials.join([cohort[name] for name in names])
+    result = Study(names, trials, plans, fits, [*failures, *fitted.failures], notes, restarts, dataset.name)
+    if all(np.isnan(one.log_evidence).all() for one in fits.values()):
+        raise ModelError("no fit succeeded. {}: {}".format(*result.failures[0]))
+    return result
+
+
+def _keep(series: Sequence[Series]) -> Piece:
+    return Piece(kept=series)
+
+
+def _cohort(coding: Coding, everyone: Sequence[Series]) -> tuple[dict[str, Trials], list[Failure]]:
+    cohort, failures = {}, []
+    for series in everyone:
+        try:
+            cohort[series.key] = coding.trials(series)
+        except InputError as error:
+            failures.append(Failure(series.key, str(error)))
+    if not cohort:
+        raise InputError(failures[0].cause)
+    return cohort, failures
+
+
+@dataclass(frozen=True)
+class _Fitter:
+    coding: Coding
+    plans: Mapping[str, Plan]
+    restarts: int
+    readable: frozenset[str]
+
+    def __call__(self, series: Sequence[Series]) -> Piece:
+        if not (usable := [one for one in series if one.key in self.readable]):
+            return Piece()
+        trials = Trials.join([self.coding.trials(one) for one in usable])
+        fits = {name: fit_participants(plan, trials, self.restarts) for name, plan in self.plans.items()}
+        return Piece(kept=[([one.key for one in usable], fits)])

@@ -1,0 +1,157 @@
+"""A study's results in words: the summary that is printed, and the report."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from priorly.cohorts.recovery import Recovery
+from priorly.cohorts.trials import INPUT
+
+if TYPE_CHECKING:
+    from priorly.jobs.pages import Page
+    from priorly.jobs.study_results import Study
+
+_CONVINCING = 0.95
+_SHOWN_TRIALS = 500
+
+
+def summary(study: "Study") -> str:
+    lines = [_extent(study), *study.notes, ""]
+    if study.compared[0].any():
+        lines += [*_aligned(_ranking(study)), ""]
+    lines += _verdict(study)
+    if (estimates := _estimates(study))["model"]:
+        lines += ["", *_aligned(estimates)]
+    return "\n".join(lines)
+
+
+def recovery_summary(recovery: Recovery) -> str:
+    confusion, correlations = _aligned(recovery.confusion_table()), _aligned(recovery.correlations)
+    return "\n".join(
+        ["Recovery: the share of simulated participants that each model wins", *confusion, "", *correlations]
+    )
+
+
+def page(study: "Study", recovery: Recovery | None) -> "Page":
+    from priorly.jobs.pages import Page
+    from priorly.plots.studies import plot_estimates, plot_participant
+
+    report = Page(f"Study of {study.source}", _extent(study))
+    report.bullets(study.notes)
+    report.heading("Which model?")
+    report.text(" ".join(_verdict(study)))
+    if study.compared[0].any():
+        report.table(_ranking(study))
+        report.figure(study.plot(), "The models' shares, with 95% intervals, and each participant's model.")
+    estimates = {
+        (model, name): values for model in study.plans for name, values in study.estimates(model).items()
+    }
+    if estimates:
+        report.heading("Parameters")
+        report.table(_estimates(study))
+        report.figure(plot_estimates(estimates), "The participants' estimates.")
+    report.heading("A typical participant")
+    who, inputs, responses, beliefs = _typical(study)
+    caption = f"Participant {who}: the inputs, the responses, and each fitted model's prediction."
+    report.figure(plot_participant(inputs, responses, beliefs), caption)
+    if recovery is not None:
+        report.heading("Recovery")
+        report.figure(recovery.plot(), "Participants simulated from each model, and fitted again by all.")
+        report.table(recovery.correlations)
+    if study.failures:
+        report.heading("Failed fits")
+        report.table(dict(zip(("participant", "reason"), zip(*study.failures, strict=True), strict=True)))
+    report.heading("Every fit")
+    shown = ("participant", "model", "log_evidence", "aic", "bic", "probability", "responses", "note")
+    report.table({name: study.table[name] for name in shown})
+    return report
+
+
+def _extent(study: "Study") -> str:
+    people, trials = len(study.participants), len(study.trials.responses)
+    missed = trials - int(study.trials.answered.sum())
+    lacking = f", {missed:,} without a response" if missed else ""
+    return f"{people:,} participant{'s' * (people != 1)}, {trials:,} trials{lacking}."
+
+
+def _ranking(study: "Study") -> dict[str, Any]:
+    selection = study.selection
+    table, order = selection.to_table(), np.argsort(-selection.frequency.mean, kind="stable")
+    winners = study.log_evidence[np.ix_(*study.compared)].argmax(axis=1)
+    return {
+        "model": table["model"],
+        "learner": [study.plans[name].observer.learner.label for name in table["model"]],
+        "share": table["frequency"].round(3),
+        "protected exceedance": table["protected_exceedance"].round(3),
+        "best for": np.bincount(winners, minlength=len(order))[order],
+        "log evidence": table["log_evidence"].round(1),
+    }
+
+
+def _verdict(study: "Study") -> list[str]:
+    who, models = study.compared
+    if not who.any():
+        return ["The models cannot be compared, because no participant was fitted by them all."]
+    selection, lines = study.selection, []
+    best = int(selection.frequency.mean.argmax())
+    name, chance = selection.names[best], selection.protected_exceedance[best]
+    if models.sum() > 1 and who.sum() == 1:
+        evidence = np.exp(selection.log_evidence - selection.log_evidence.max())
+        lines.append(f"{name} explains this participant best, with the probability {1 / evidence.sum():.3f}.")
+    elif models.sum() > 1:
+        lead = (
+            f"{name} is the most common model" if chance >= _CONVINCING else f"No clear winner: {name} leads"
+        )
+        lines.append(f"{lead}, with a protected exceedance probability of {chance:.3f}.")
+    if not who.all():
+        lines.append(f"The comparison leaves out {(~who).sum():,} whom some model did not fit.")
+    doubtful = sum(
+        int(((fit.notes != "") & ~np.isnan(fit.log_evidence)).sum()) for fit in study.fits.values()
+    )
+    if doubtful:
+        lines.append(f"The evidence of {doubtful:,} of the fits is less sure; their notes say why.")
+    return lines
+
+
+def _estimates(study: "Study") -> dict[str, Any]:
+    rows = [
+        (model, name, *np.nanquantile(values, [0.5, 0.25, 0.75]))
+        for model in study.plans
+        for name, values in study.estimates(model).items()
+        if not np.isnan(values).all()
+    ]
+    names = ("model", "parameter", "median", "lower quartile", "upper quartile")
+    return {name: [row[index] for row in rows] for index, name in enumerate(names)}
+
+
+def _typical(study: "Study") -> tuple[str, Any, Any, dict[str, Any]]:
+    """The participant with the median evidence per response, over the first trials."""
+    from priorly.cohorts.regressors import regressors
+
+    evidence = np.fmax.reduce(study.log_evidence, axis=1) / np.maximum(study.trials.answered, 1)
+    who = int(np.argsort(evidence)[(~np.isnan(evidence)).sum() // 2])
+    trials, shown = study.trials.take([who]), slice(_SHOWN_TRIALS)
+    beliefs = {
+        name: regressors(study.plans[name], trials, fit.points[[who]])["predicted_mean"][shown]
+        for name, fit in study.fits.items()
+        if not np.isnan(fit.log_evidence[who])
+    }
+    is_bandit = any(plan.observer.bandit for plan in study.plans.values())
+    responses = None if is_bandit else trials.responses[shown]
+    return study.participants[who], trials.columns[INPUT][shown], responses, beliefs
+
+
+def _aligned(columns: Mapping[str, Any]) -> list[str]:
+    padded = []
+    for name, values in columns.items():
+        cells = [name, *(_cell(value) for value in values)]
+        width, is_text = max(map(len, cells)), any(isinstance(value, str) for value in values)
+        padded.append([cell.ljust(width) if is_text else cell.rjust(width) for cell in cells])
+    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def _cell(value: Any) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.1f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"

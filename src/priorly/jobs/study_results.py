@@ -1,0 +1,207 @@
+"""What a study found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from priorly._arrays import Bools, Floats, Seed
+from priorly.cohorts.fitting import Fits
+from priorly.cohorts.observer import Observer
+from priorly.cohorts.plan import Plan
+from priorly.cohorts.recovery import Recovery, refit
+from priorly.cohorts.regressors import regressors
+from priorly.cohorts.selection import ModelSelection, select_models
+from priorly.cohorts.simulation import simulate_at
+from priorly.cohorts.trials import INPUT, Trials
+from priorly.errors import InputError, ModelError
+from priorly.jobs.running import Failure
+from priorly.learners.base import check_count
+from priorly.storage import FilePath
+from priorly.tables.frames import Column, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SCORES = ("log_evidence", "log_likelihood", "log_joint", "aic", "bic")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """Every model's fit to every participant. `table` has a row for each, and `selection` compares them."""
+
+    participants: Sequence[str]
+    trials: Trials
+    plans: Mapping[str, Plan]
+    fits: Mapping[str, Fits]
+    unread: Sequence[Failure]  # participants whose rows could not be used
+    notes: Sequence[str]  # how the table was read
+    restarts: int
+    source: str
+
+    @cached_property
+    def log_evidence(self) -> Floats:
+        """As (participant, model); NaN where a fit failed."""
+        return np.column_stack([fit.log_evidence for fit in self.fits.values()])
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        """Each participant, or participant and model, that has no result, with the reason."""
+        names, failed = list(self.fits), np.argwhere(np.isnan(self.log_evidence)).tolist()
+        unfitted = [
+            Failure(
+                f"{self.participants[who]} under {names[model]}".strip(), self.fits[names[model]].notes[who]
+            )
+            for who, model in failed
+        ]
+        return [*self.unread, *unfitted]
+
+    @cached_property
+    def compared(self) -> tuple[Bools, Bools]:
+        """Which participants and models `selection` covers: it leaves out the models that fit nobody, and
+        then the participants whom some model does not fit."""
+        fitted: Any = ~np.isnan(self.log_evidence)
+        models = fitted.any(axis=0)
+        return fitted[:, models].all(axis=1), models
+
+    @cached_property
+    def selection(self) -> ModelSelection:
+        """Random-effects model selection."""
+        who, models = self.compared
+        if not who.any():
+            raise ModelError("the models cannot be compared, because no participant was fitted by them all")
+        names = [name for name, kept in zip(self.fits, models, strict=True) if kept]
+        return select_models(self.log_evidence[np.ix_(who, models)], names)
+
+    @cached_property
+    def table(self) -> Table:
+        """One row per participant and model, with each parameter's estimate and posterior sd."""
+        probability, count = np.full(self.log_evidence.shape, np.nan), len(self.participants)
+        if self.compared[0].any():
+            probability[np.ix_(*self.compared)] = self.selection.probability
+        parts = []
+        for index, (name, fit) in enumerate(self.fits.items()):
+            plan, status = self.plans[name], np.where(np.isnan(fit.log_evidence), "failed", "ok")
+            columns: dict[str, Any] = {
+                "participant": np.array(self.participants, dtype=object),
+                "model": np.full(count, name, dtype=object),
+                **{score: getattr(fit, score) for score in _SCORES},
+                "probability": probability[:, index],
+                "responses": fit.responses,
+                "status": status.astype(object),
+                "note": fit.notes,
+                "learner": np.full(count, plan.observer.learner.label, dtype=object),
+            }
+            sd = np.sqrt(np.diagonal(fit.cov, axis1=1, axis2=2))
+            spreads = (plan.values(fit.points + 1e-4 * sd) - plan.values(fit.points)) / 1e-4
+            for parameter, values, spread in zip(
+                plan.names, plan.values(fit.points).T, spreads.T, strict=True
+            ):
+                columns |= {parameter: values, f"{parameter}_sd": np.abs(spread)}
+            parts.append(columns)
+        return _stacked(parts, np.tile(np.arange(count), len(parts)))
+
+    def estimates(self, model: str) -> dict[str, Floats]:
+        """Each parameter's estimate for each participant."""
+        plan = self._plan(model)
+        return dict(zip(plan.names, plan.values(self.fits[model].points).T, strict=True))
+
+    def observer(self, participant: Any, model: str) -> Observer:
+        """A model with one participant's estimates."""
+        plan = self._plan(model)
+        if str(participant) not in self.participants:
+            raise InputError(f"there is no participant {participant!r}")
+        who, fit = self.participants.index(str(participant)), self.fits[model]
+        if np.isnan(fit.log_evidence[who]):
+            raise ModelError(f"this fit failed: {fit.notes[who]}")
+        return plan.fitted(plan.values(fit.points[who]))
+
+    def regressors(self) -> Table:
+        """One row per participant, model and trial, with the fitted learner's trace.
+
+        `trial` counts a participant's rows from 1. Inputs and options are as the learners see them: from 0.
+        """
+        parts, owners = [], []
+        for name, plan in self.plans.items():
+            if not len(who := np.flatnonzero(~np.isnan(self.fits[name].log_evidence))):
+                continue
+            trials = self.trials.take(who)
+            columns = {
+                "participant": np.array(self.participants, dtype=object)[who][trials.owners],
+                "model": np.full(len(trials.responses), name, dtype=object),
+                "trial": trials.positions + 1,
+                "input": trials.column(plan.observer.input or INPUT),
+                "response": trials.responses,
+                **regressors(plan, trials, self.fits[name].points[who]),
+            }
+            order = trials.file_order
+            parts.append({key: values[order] for key, values in columns.items()})
+            owners.append(who[trials.owners])
+        return _stacked(parts, np.concatenate(owners))
+
+    def recover(self, participants: int | None = None, *, seed: Seed = None) -> Recovery:
+        """Simulate participants from each model, with real ones' trials and estimates, and fit them again.
+
+        By default there is one for each real participant; more take them in turn.
+        """
+        rng, simulated = np.random.default_rng(seed), {}
+        for name, plan in self.plans.items():
+            fit = self.fits[name]
+            who = np.flatnonzero(~np.isnan(fit.log_evidence))
+            if not len(who):
+                continue
+            if participants is not None:
+                who = np.resize(rng.permutation(who), check_count(participants, "participants", 1, 100_000))
+            trials, failed = simulate_at(plan, self.trials.take(who), fit.points[who], rng)
+            simulated[name] = trials.take(np.flatnonzero(~failed)), fit.points[who[~failed]]
+        return refit({name: self.plans[name] for name in simulated}, simulated, self.restarts)
+
+    def to_pandas(self) -> Any:
+        return self.table.to_pandas()
+
+    def to_polars(self) -> Any:
+        return self.table.to_polars()
+
+    def plot(self) -> "Figure":
+        """The models' frequencies in the group, and their probabilities for each participant."""
+        from priorly.plots.studies import plot_selection
+
+        selection = self.selection
+        people = [name for name, kept in zip(self.participants, self.compared[0], strict=True) if kept]
+        shares = (
+            (selection.frequency.mean, *selection.frequency.interval(0.95))
+            if len(selection.names) > 1
+            else None
+        )
+        return plot_selection(
+            selection.names, shares, selection.protected_exceedance, people, selection.probability
+        )
+
+    def report(self, path: FilePath, recovery: Recovery | None = None) -> None:
+        """Write a self-contained page."""
+        from priorly.jobs.study_report import page
+
+        page(self, recovery).save(path)
+
+    def __repr__(self) -> str:
+        from priorly.jobs.study_report import summary
+
+        return summary(self)
+
+    def _plan(self, model: str) -> Plan:
+        if model not in self.plans:
+            raise InputError(f"there is no model {model!r}; the models are {', '.join(self.plans)}")
+        return self.plans[model]
+
+
+def _stacked(parts: Sequence[Mapping[str, Column]], participants: Column) -> Table:
+    """Each model's columns in one table, by participant. A column that a model lacks is empty."""
+    names = dict.fromkeys(name for part in parts for name in part)
+    blanks = [np.full(len(part["model"]), np.nan) for part in parts]
+    columns = {
+        name: np.concatenate([part.get(name, blank) for part, blank in zip(parts, blanks, strict=True)])
+        for name in names
+    }
+    return Table(columns).take(np.argsort(participants, kind="stable"))
