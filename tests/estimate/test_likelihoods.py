@@ -74,6 +74,11 @@ def test_tiny_and_constant_groups_borrow_noise():
     assert np.isfinite(result["expected_loss"]).all()
 
 
+def test_two_measurements_have_a_centre():
+    result = pr.estimate([1.5, 2.5])
+    np.testing.assert_allclose([result["mean"][0], result["upper"][0]], [2, stats.t(1, 2, 0.5).ppf(0.975)])
+
+
 def test_equal_values_leave_no_doubt():
     result = pr.estimate({"g": list("aabb"), "x": [1.5, 1.5, 2.5, 2.5]}, by="g")
     np.testing.assert_allclose(

@@ -37,6 +37,11 @@ def alike(belief: Distribution) -> tuple[Ints, Ints]:
     return order[new], places
 
 
+def centre(belief: Distribution) -> Floats:
+    """The mean. Two measurements alone give a Cauchy, which has none, and its centre stands in."""
+    return np.asarray(belief.loc if isinstance(belief, StudentT) else belief.mean)
+
+
 def quantile(belief: Distribution, level: float) -> Floats:
     """As `belief.quantile`, with fewer inversions of a cdf: they take most of the time with many groups."""
     if isinstance(belief, BetaPrime):

@@ -102,7 +102,7 @@ def _bursty_counts(
 
         # Only a large group may depart from the common dispersion: a small one's would follow its luck.
         weight = common / dispersion.widening(common, burstiness, borrowed=100)
-        scale = tally.rows.sum() / tally.size.sum() / burstiness
+        scale = max(tally.rows.sum() / burstiness, 4.0) / tally.size.sum()  # fewer stops give no usable mean
         return pool_odds(pair, pair.from_totals(weight * scale * tally.size, weight * tally.total), scale)
     factor = dispersion.widening(common, burstiness)
     if prior is not None:
@@ -143,6 +143,9 @@ def fit_measurements(tally: Tally, prior: Any, pool: bool) -> Fit:
     common = max(common_variance(tally), least)
     if pool:
         from priorly.groups.pooling import pool_means
+
+        if not tally.freedom.any():
+            raise InputError("--pool needs a group with two measurements, to tell noise from differences")
 
         variances, freedom = moderated_variances(tally)
         errors = np.maximum(variances, least) * student_factor(freedom) / tally.rows

@@ -11,7 +11,7 @@ from scipy import special
 
 from priorly._arrays import Floats
 from priorly.conjugate.pair import Pair, stacked
-from priorly.distributions import BetaPrime, Distribution, Mixture
+from priorly.distributions import BetaPrime, Distribution, GammaPoisson, Mixture
 from priorly.distributions.special import log_gamma_ratio
 from priorly.errors import InputError
 from priorly.groups.quadrature import LogDensity, integrate
@@ -43,12 +43,8 @@ def pool_rates(pair: Pair, summaries: Floats) -> tuple[Distribution, Distributio
         return stacked(np.exp(concentration), np.exp(concentration - location))
 
     def evidence(states: Floats, seen: Floats) -> Any:
-        shape, rate, count, exposure = states[..., 0], states[..., 1], seen[..., 0], seen[..., 1]
-        return (
-            log_gamma_ratio(shape, count)
-            - shape * np.log1p(exposure / rate)
-            - count * np.log(rate + exposure)
-        )
+        mean = states[..., 0] / states[..., 1] * seen[..., 1]
+        return GammaPoisson.unchecked(states[..., 0], mean=mean).logpdf(seen[..., 0])
 
     return _pooled(pair, summaries, prior, evidence, _near(overall), (overall, 2.0))
 

@@ -61,7 +61,7 @@ def rank(belief: Distribution, copies: Floats, lowest: bool = False) -> tuple[Fl
         )
         chance += weight * own_chance
         loss += weight * (expected_best + (field.mean.max() - field.mean))
-    return chance, loss
+    return np.where(chance > 1e-12, chance, 0.0), loss
 
 
 def thompson(belief: Distribution, size: Size = None, seed: Seed = None) -> Any:

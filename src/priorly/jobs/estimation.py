@@ -8,7 +8,7 @@ import numpy as np
 
 from priorly.distributions import Dirichlet, Distribution, Gamma
 from priorly.errors import InputError
-from priorly.groups.beliefs import alike, joined, quantile, subset
+from priorly.groups.beliefs import alike, centre, joined, quantile, subset
 from priorly.groups.contrasts import contrasts
 from priorly.groups.priors import as_prior
 from priorly.groups.ranking import rank
@@ -136,7 +136,7 @@ def _compared(contest: Contest, control: int | None, level: float, lowest: bool)
         chance, loss = rank(subset(ranked, first), np.bincount(places).astype(float), lowest)
         lower, upper = ends
     columns = {
-        "mean": belief.mean,
+        "mean": centre(belief),
         "lower": lower,
         "upper": upper,
         "prob_best": chance,
