@@ -29,7 +29,18 @@ _STATUS = ("time", "readings", "noise_level", "rise", "fall", "run", "since_jump
 _TIME, _READINGS, _NOISE_LEVEL, _RISE, _FALL, _RUN, _SINCE_JUMP = range(7)
 
 #: The step's outputs, all on the standard scale. `jump` is the size of one declared at this row, or 0.
-FIELDS = ("predicted_mean", "predicted_var", "mean", "var", "score", "spike_probability", "jump", "run")
+#: `adjusted` is the reading less what the seasons and regressors were expected to add to it.
+FIELDS = (
+    "predicted_mean",
+    "predicted_var",
+    "mean",
+    "var",
+    "score",
+    "spike_probability",
+    "jump",
+    "run",
+    "adjusted",
+)
 
 _ALLOWANCE, _CLIP, _ALARM = 1.0, 4.0, 8.5  # in standard deviations: three far readings make a jump
 
@@ -62,6 +73,7 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
     score = error / math.sqrt(variance)
     out[0], out[1] = (math.nan, math.inf) if first else (mean, variance)
     out[2], out[3], out[4], out[5], out[6], out[7] = out[0], doubt, score, 0.0, 0.0, 0.0
+    out[8] = error + belief.mean[f.LEVEL] + belief.mean[f.DISTURBANCE]
     if math.isnan(error):
         return 0.0
 
