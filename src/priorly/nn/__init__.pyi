@@ -1,0 +1,15 @@
+from .calibration import Reliability as Reliability
+from .calibration import calibration_error as calibration_error
+from .calibration import reliability as reliability
+from .calibration import unfamiliar_auroc as unfamiliar_auroc
+from .estimators.classifier import BayesianClassifier as BayesianClassifier
+from .estimators.regressor import BayesianRegressor as BayesianRegressor
+from .loading import load as load
+from .modules.bayes_by_backprop import VariationalPosterior as VariationalPosterior
+from .modules.bayes_by_backprop import variational as variational
+from .modules.ensemble import Ensemble as Ensemble
+from .modules.fitting import laplace as laplace
+from .modules.laplace_posterior import LaplacePosterior as LaplacePosterior
+from .modules.posterior import Posterior as Posterior
+from .perturbation import fgsm as fgsm
+from .predictive import Uncertainty as Uncertainty

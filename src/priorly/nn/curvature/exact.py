@@ -1,0 +1,176 @@
+"""The whole curvature matrix, held by weights or, if that is smaller, by rows of data."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from priorly.nn.curvature.base import (
+    Covariance,
+    Curvature,
+    factor_with_identity,
+    solve_factored,
+    standard_normal,
+)
+from priorly.nn.jacobian import Block, Jacobian, dense, gram, join, pull, push, split
+
+_STRIP = 96
+
+
+class Full(Curvature):
+    """A matrix of weights by weights."""
+
+    name = "full"
+
+    def add(self, jacobian: Jacobian) -> None:
+        self._accumulate("matrix", gram(dense(jacobian).flatten(0, 1)))
+
+    def times(self, vector: Tensor) -> Tensor:
+        return self.parts["matrix"] @ vector
+
+    def scale(self, factor: float) -> None:
+        self.parts["matrix"] = self.parts["matrix"] * factor
+
+    def covariance(self, prior: Tensor) -> Covariance:
+        return FullCovariance(self.parts["matrix"], prior)
+
+
+class FullCovariance(Covariance):
+    def __init__(self, matrix: Tensor, prior: Tensor) -> None:
+        self.prior_sd = prior.rsqrt()
+        self.factor = factor_with_identity((matrix * self.prior_sd).mul_(self.prior_sd[:, None]))
+
+    def log_det_ratio(self) -> float:
+        return 2 * float(self.factor.diagonal().log().sum())
+
+    def determined(self) -> Tensor:
+        return 1 - torch.cholesky_inverse(self.factor).diagonal()
+
+    def times(self, vector: Tensor) -> Tensor:
+        return self.prior_sd * solve_factored(self.factor, (self.prior_sd * vector)[:, None])[:, 0]
+
+    def of_outputs(self, jacobian: Jacobian) -> Tensor:
+        whitened = dense(jacobian) * self.prior_sd
+        root: Tensor = torch.linalg.solve_triangular(self.factor, whitened.flatten(0, 1).T, upper=False)
+        root = root.T.reshape(whitened.shape)
+        return root @ root.mT
+
+    def draw(self, count: int, generator: torch.Generator) -> Tensor:
+        noise = standard_normal(self.factor, (len(self.factor), count), generator)
+        whitened: Tensor = torch.linalg.solve_triangular(self.factor.T, noise, upper=True)
+        return whitened.T * self.prior_sd
+
+
+class Rows(Curvature):
+    """The factors of the Jacobian itself, with one row per row of data and output. Dense layers only."""
+
+    name = "rows"
+
+    def add(self, jacobian: Jacobian) -> None:
+        for layer, block in enumerate(jacobian):
+            block = _one_output_per_row(block.double())
+            if f"inputs{layer}" in self.parts:
+                held = self._block(layer)
+                block = Block(torch.cat([held.inputs, block.inputs]), torch.cat([held.slopes, block.slopes]))
+            self.parts[f"inputs{layer}"], self.parts[f"slopes{layer}"] = block
+
+    @property
+    def jacobian(self) -> Jacobian:
+        return [self._block(layer) for layer in range(len(self.shapes))]
+
+    def times(self, vector: Tensor) -> Tensor:
+        return pull(self.jacobian, push(self.jacobian, vector))
+
+    def scale(self, factor: float) -> None:
+        for layer in range(len(self.shapes)):
+            self.parts[f"slopes{layer}"] = self.parts[f"slopes{layer}"] * factor**0.5
+
+    def covariance(self, prior: Tensor) -> "RowsCovariance":
+        return RowsCovariance(self.jacobian, prior)
+
+    def _block(self, layer: int) -> Block:
+        return Block(self.parts[f"inputs{layer}"], self.parts[f"slopes{layer}"])
+
+
+class RowsCovariance(Covariance):
+    """By Woodbury's identity, from the prior covariance of the outputs at the rows."""
+
+    def __init__(self, jacobian: Jacobian, prior: Tensor) -> None:
+        self.shapes = [block.shape for block in jacobian]
+        self.prior_sd = prior.rsqrt()
+        self.whitened = self._whiten(jacobian)
+        self.factor = factor_with_identity(_upper_kernel(self.whitened))
+
+    def log_det_ratio(self) -> float:
+        return 2 * float(self.factor.diagonal().log().sum())
+
+    @cached_property
+    def _inverse(self) -> Tensor:
+        return torch.cholesky_inverse(self.factor).T
+
+    def leverages(self) -> Tensor:
+        """How far each row's fitted value follows its own target, from 0 to 1."""
+        return 1 - self._inverse.diagonal()
+
+    def determined(self) -> Tensor:
+        shares = []
+        for block in self.whitened:
+            inputs, slopes = block.inputs[:, 0], block.slopes[:, 0, 0]
+            columns = (((slopes @ slopes.T).mul_(self._inverse) @ inputs) * inputs).sum(0)
+            shares.append((columns / slopes.shape[1]).expand(block.shape))
+        return join(shares)
+
+    def times(self, vector: Tensor) -> Tensor:
+        return self._condition(self.prior_sd * vector, 0.0)
+
+    def of_outputs(self, jacobian: Jacobian) -> Tensor:
+        rows, outputs = jacobian[0].slopes.shape[:2]
+        new = self._whiten([_one_output_per_row(block.double()) for block in jacobian])
+        cross = _kernel(new, self.whitened)
+        root: Tensor = torch.linalg.solve_triangular(self.factor, cross.T, upper=False)
+        root = root.T.reshape(rows, outputs, -1)
+        covariance = -(root @ root.mT)
+        for block in new:
+            inputs, slopes = (factor.reshape(rows, outputs, -1) for factor in block)
+            covariance = covariance + (inputs @ inputs.mT) * (slopes @ slopes.mT)
+        return covariance
+
+    def draw(self, count: int, generator: torch.Generator) -> Tensor:
+        weights = standard_normal(self.factor, (count, len(self.prior_sd)), generator)
+        noise = standard_normal(self.factor, (count, len(self.factor), 1), generator)
+        return torch.stack([self._condition(*pair) for pair in zip(weights, noise, strict=True)])
+
+    def _condition(self, whitened: Tensor, noise: Tensor | float) -> Tensor:
+        """Matheron's rule: take from a draw of the prior what the rows would reveal of it."""
+        revealed = solve_factored(self.factor, push(self.whitened, whitened) + noise)
+        return self.prior_sd * (whitened - pull(self.whitened, revealed))
+
+    def _whiten(self, jacobian: Jacobian) -> Jacobian:
+        pairs = zip(jacobian, split(self.prior_sd, self.shapes), strict=True)
+        return [Block(block.inputs * sd[0], block.slopes) for block, sd in pairs]
+
+
+def _one_output_per_row(block: Block) -> Block:
+    inputs, slopes = block
+    return Block(inputs.repeat_interleave(slopes.shape[1], 0), slopes.flatten(0, 1)[:, None])
+
+
+def _kernel(left: Jacobian, right: Jacobian) -> Tensor:
+    total = left[0].inputs.new_zeros(len(left[0].inputs), len(right[0].inputs))
+    for one, other in zip(left, right, strict=True):
+        total.addcmul_(one.inputs[:, 0] @ other.inputs[:, 0].T, one.slopes[:, 0, 0] @ other.slopes[:, 0, 0].T)
+    return total
+
+
+def _upper_kernel(jacobian: Jacobian) -> Tensor:
+    """Only the triangle that the factorisation reads, in strips that stay in the processor's cache."""
+    size = len(jacobian[0].inputs)
+    matrix = jacobian[0].inputs.new_zeros(size, size)
+    for start in range(0, size, _STRIP):
+        strip, rest = slice(start, start + _STRIP), slice(start, None)
+        matrix[strip, rest] = _kernel(_select(jacobian, strip), _select(jacobian, rest))
+    return matrix
+
+
+def _select(jacobian: Jacobian, rows: slice) -> Jacobian:
+    return [Block(block.inputs[rows], block.slopes[rows]) for block in jacobian]

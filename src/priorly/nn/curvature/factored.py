@@ -1,0 +1,176 @@
+"""Approximate curvature for large networks: a Kronecker product per layer, or only the diagonal."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from priorly.nn.curvature.base import Covariance, Curvature, standard_normal
+from priorly.nn.jacobian import Block, Jacobian, Shapes, gram, join, split
+
+# A Kronecker factor with a longer side keeps only its diagonal: its eigenvectors would take minutes.
+LONGEST_FACTOR = 5000
+
+
+class Spectrum(NamedTuple):
+    """Eigenvalues and eigenvectors of a factor. A diagonal factor has no need of vectors."""
+
+    values: Tensor
+    vectors: Tensor | None
+
+    @classmethod
+    def of(cls, factor: Tensor) -> "Spectrum":
+        if factor.ndim == 1:
+            return cls(factor, None)
+        # Dead units and blank pixels leave empty rows, which cost time and can stop `eigh` converging.
+        live = factor.diagonal().nonzero()[:, 0]
+        values = factor.new_zeros(len(factor))
+        vectors = torch.eye(len(factor), dtype=factor.dtype, device=factor.device)
+        values[live], vectors[live[:, None], live] = torch.linalg.eigh(factor[live[:, None], live])
+        return cls(values.clamp(min=0), vectors)
+
+
+class Kronecker(Curvature):
+    """Layers are independent, and within each the inputs are independent of the slopes (KFAC)."""
+
+    name = "kronecker"
+
+    def __init__(self, shapes: Shapes, parts: dict[str, Tensor] | None = None) -> None:
+        super().__init__(shapes, parts)
+        self._spectra: dict[str, tuple[Tensor | None, Spectrum]] = {}
+
+    def add(self, jacobian: Jacobian) -> None:
+        self._spectra = {}
+        for layer, block in enumerate(jacobian):
+            inputs, slopes = block.inputs.flatten(0, 1), block.slopes.flatten(0, 2)
+            self._accumulate(f"uses{layer}", inputs.new_tensor(len(inputs), dtype=torch.float64))
+            for key, rows in ((f"inputs{layer}", inputs), (f"slopes{layer}", slopes)):
+                self._accumulate(key, gram(rows) if rows.shape[1] <= LONGEST_FACTOR else rows.square().sum(0))
+
+    def times(self, vector: Tensor) -> Tensor:
+        products = []
+        for layer, matrix in enumerate(split(vector, self.shapes)):
+            inputs, slopes = self.parts[f"inputs{layer}"], self.parts[f"slopes{layer}"]
+            matrix = matrix @ inputs if inputs.ndim == 2 else matrix * inputs
+            matrix = slopes @ matrix if slopes.ndim == 2 else slopes[:, None] * matrix
+            products.append(matrix / self.parts[f"uses{layer}"])
+        return join(products)
+
+    def scale(self, factor: float) -> None:
+        for key in (f"slopes{layer}" for layer in range(len(self.shapes))):
+            self.parts[key] = self.parts[key] * factor
+            self._spectra.pop(key, None)
+
+    def covariance(self, prior: Tensor) -> Covariance:
+        layers = []
+        for layer, precision in enumerate(split(prior, self.shapes)):
+            # Only the ratios between columns enter the factor, so most changes of prior reuse its spectrum.
+            level = precision[0, 0]
+            relative_sd = (level / precision[0]).sqrt()
+            inputs = self._spectrum(f"inputs{layer}", relative_sd)
+            slopes = self._spectrum(f"slopes{layer}", None)
+            gain = torch.outer(slopes.values, inputs.values) / (self.parts[f"uses{layer}"] * level)
+            layers.append(Eigenbasis(slopes.vectors, inputs.vectors, precision[0].rsqrt(), 1 / (1 + gain)))
+        return FactoredCovariance(layers)
+
+    def _spectrum(self, key: str, scales: Tensor | None) -> Spectrum:
+        if key in self._spectra:
+            held_scales, spectrum = self._spectra[key]
+            if scales is None or held_scales is None or torch.allclose(scales, held_scales, 1e-12, 0):
+                return spectrum
+        factor = self.parts[key]
+        if scales is not None:
+            factor = factor * scales * (scales[:, None] if factor.ndim == 2 else scales)
+        self._spectra[key] = scales, Spectrum.of(factor)
+        return self._spectra[key][1]
+
+
+class Diagonal(Curvature):
+    """Every weight is independent of the others."""
+
+    name = "diagonal"
+
+    def add(self, jacobian: Jacobian) -> None:
+        self._accumulate("diagonal", join([_squares(block) for block in jacobian]))
+
+    def times(self, vector: Tensor) -> Tensor:
+        return self.parts["diagonal"] * vector
+
+    def scale(self, factor: float) -> None:
+        self.parts["diagonal"] = self.parts["diagonal"] * factor
+
+    def covariance(self, prior: Tensor) -> Covariance:
+        remaining = split(prior / (prior + self.parts["diagonal"]), self.shapes)
+        pairs = zip(split(prior, self.shapes), remaining, strict=True)
+        return FactoredCovariance([Eigenbasis(None, None, each[0].rsqrt(), share) for each, share in pairs])
+
+
+def _squares(block: Block) -> Tensor:
+    if block.uses > 1:
+        return block.dense().square().sum((0, 1))
+    return block.slopes.square().sum((1, 2)).T @ block.inputs[:, 0].square()
+
+
+class Eigenbasis(NamedTuple):
+    """One layer's covariance. Scaled by `prior_sd` and turned by the two bases, it is diagonal."""
+
+    rows: Tensor | None
+    columns: Tensor | None
+    prior_sd: Tensor
+    variance: Tensor
+
+    def enter(self, matrix: Tensor) -> Tensor:
+        return _turn(_turn(matrix * self.prior_sd.to(matrix), self.columns).mT, self.rows).mT
+
+    def leave(self, matrix: Tensor) -> Tensor:
+        matrix = matrix if self.rows is None else self.rows @ matrix
+        return (matrix if self.columns is None else matrix @ self.columns.T) * self.prior_sd
+
+    def of_outputs(self, block: Block) -> Tensor:
+        variance = self.variance.to(block.inputs)
+        if block.uses > min(block.shape):
+            turned = self.enter(block.dense())
+        else:
+            inputs = _turn(block.inputs * self.prior_sd.to(variance), self.columns)
+            slopes = _turn(block.slopes, self.rows)
+            if block.uses == 1:
+                return (slopes[:, :, 0] * (inputs.square() @ variance.T)) @ slopes[:, :, 0].mT
+            turned = Block(inputs, slopes).dense()
+        root = (turned * variance.sqrt()).flatten(2)
+        return root @ root.mT
+
+
+def _turn(values: Tensor, basis: Tensor | None) -> Tensor:
+    return values if basis is None else values @ basis.to(values)
+
+
+class FactoredCovariance(Covariance):
+    def __init__(self, layers: list[Eigenbasis]) -> None:
+        self.layers = layers
+        self.shapes = [(layer.variance.shape[0], layer.variance.shape[1]) for layer in layers]
+
+    def log_det_ratio(self) -> float:
+        return -sum(float(layer.variance.log().sum()) for layer in self.layers)
+
+    def determined(self) -> Tensor:
+        shares = []
+        for layer in self.layers:
+            share = (1 - layer.variance).mean(0)
+            share = share if layer.columns is None else layer.columns.square() @ share
+            shares.append(share.expand_as(layer.variance))
+        return join(shares)
+
+    def times(self, vector: Tensor) -> Tensor:
+        pairs = zip(self.layers, split(vector, self.shapes), strict=True)
+        return join([layer.leave(layer.enter(matrix) * layer.variance) for layer, matrix in pairs])
+
+    def of_outputs(self, jacobian: Jacobian) -> Tensor:
+        parts = [layer.of_outputs(block).double() for layer, block in zip(self.layers, jacobian, strict=True)]
+        return sum(parts[1:], parts[0])
+
+    def draw(self, count: int, generator: torch.Generator) -> Tensor:
+        matrices = []
+        for layer in self.layers:
+            noise = standard_normal(layer.variance, (count, *layer.variance.shape), generator)
+            matrices.append(layer.leave(noise * layer.variance.sqrt()))
+        return join(matrices)

@@ -1,0 +1,1 @@
+"""Networks for tables, which choose their own size, prior and noise."""

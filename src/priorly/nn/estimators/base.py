@@ -1,0 +1,316 @@
+"""What the two estimators share: checking input, choosing and weighing members, updating and saving."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from scipy import special
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor
+
+from priorly import storage
+from priorly._arrays import Floats, Seed
+from priorly.errors import InputError
+from priorly.nn.approximation import Approximation
+from priorly.nn.arguments import check_count, check_positive, seeded
+from priorly.nn.curvature import DEFAULT_MEMORY, STRUCTURES, Curvature, Rows
+from priorly.nn.estimators.noisy_training import Diagnosis, RowWeights
+from priorly.nn.estimators.perceptron import Perceptron
+from priorly.nn.estimators.planning import choose_structure, hidden_sizes
+from priorly.nn.estimators.scaling import Scaling, distinct_rows
+from priorly.nn.estimators.training import Recipe
+from priorly.nn.jacobian import count_weights, split
+from priorly.nn.packing import pack, unpack
+from priorly.nn.predictive import to_numpy
+
+# A posterior from so few rows has pruned what later rows may need, so `partial_fit` starts afresh.
+KEPT_ROWS = 500
+_MANY_ROWS = 50_000  # the prior hardly matters here, so the cautious recipe is not tried
+_SMALLEST_SHARE = 0.05
+_RELEVANCE_SAMPLE = 1000
+
+Data = tuple[Tensor, Tensor]
+
+
+@dataclass(frozen=True)
+class Member:
+    """One trained network. `score` ranks members, in nats per row."""
+
+    network: Perceptron
+    recipe: Recipe
+    posterior: Approximation
+    score: float = 0.0
+    row_weights: RowWeights | None = None
+    diagnosis: Diagnosis | None = None  # of the latest rows; dropped once the members are pooled
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "sizes": self.network.sizes,
+            "recipe": asdict(self.recipe),
+            "posterior": self.posterior.to_record(),
+            "row_weights": self.row_weights and self.row_weights.to_record(),
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], device: torch.device) -> "Member":
+        recipe = Recipe(**record["recipe"])
+        network = Perceptron(tuple(record["sizes"]), recipe.activation)
+        row_weights = record["row_weights"] and RowWeights.from_record(record["row_weights"], device)
+        return cls(
+            network, recipe, Approximation.from_record(record["posterior"], network, device), 0.0, row_weights
+        )
+
+
+class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # type: ignore[misc]
+    # The first member is trained both ways; the others follow the winner, with the changes in `_variants`.
+    _bold: ClassVar[Recipe]
+    _cautious: ClassVar[Recipe]
+    _variants: ClassVar[Sequence[dict[str, Any]]]
+    _score_tolerance: ClassVar[float]  # a member that scores this much less has 1/e of the share
+
+    def __init__(
+        self,
+        *,
+        hidden: Sequence[int] | None = None,
+        members: int = 3,
+        memory: float = DEFAULT_MEMORY,
+        device: str | torch.device | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.hidden = hidden
+        self.members = members
+        self.memory = memory
+        self.device = device
+        self.random_state = random_state
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "members_")
+
+    def draw_weights(self, count: int, seed: Seed = None) -> list[list[Floats]]:
+        """Per draw, one matrix per layer, with the bias as its last column. They act on standardised data."""
+        check_is_fitted(self)
+        return [
+            [to_numpy(matrix) for matrix in split(weights, member.network.shapes)]
+            for member, weights in self._draws(count, seed)
+        ]
+
+    def save(self, path: storage.FilePath) -> None:
+        """Write the fitted model as data. `priorly.nn.load` opens it."""
+        check_is_fitted(self)
+        storage.save(self, path)
+
+    def to_record(self) -> dict[str, Any]:
+        seed = self.random_state if isinstance(self.random_state, int | np.integer) else None
+        return {
+            "settings": {
+                "hidden": self.hidden,
+                "members": self.members,
+                "memory": self.memory,
+                "random_state": seed,
+            },
+            "feature_names": list(getattr(self, "feature_names_in_", [])),
+            "scaling": self._scaling._asdict(),
+            "networks": [member.to_record() for member in self.members_],
+            "shares": self.shares_,
+            "rows": self.n_samples_seen_,
+            "sensitivity": self._sensitivity,
+            "kept": self._kept and [pack(torch.from_numpy(part)) for part in self._kept],
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        hidden = record["settings"]["hidden"]
+        self = cls(**record["settings"] | {"hidden": hidden if hidden is None else tuple(hidden)})
+        if record["feature_names"]:
+            self.feature_names_in_ = np.array(record["feature_names"], dtype=object)
+        self._scaling = Scaling(**record["scaling"])
+        self.n_features_in_ = len(self._scaling.centre)
+        self.members_ = [Member.from_record(entry, torch.device("cpu")) for entry in record["networks"]]
+        self.shares_, self.n_samples_seen_ = record["shares"], record["rows"]
+        self._sensitivity = record["sensitivity"]
+        self._kept = record["kept"] and tuple(unpack(part).numpy() for part in record["kept"])
+        return self
+
+    @property
+    def relevance_(self) -> Floats:
+        """Each input's share of the squared slope of the prediction, in standardised units. It sums to 1."""
+        check_is_fitted(self)
+        sensitivity = np.where(np.isinf(self._scaling.scale), 0.0, self._sensitivity)
+        shares: Floats = sensitivity / (sensitivity.sum() or 1.0)
+        return shares
+
+    @property
+    def log_evidence_(self) -> float:
+        """Laplace's approximation to the log probability of all targets so far, in their own units."""
+        check_is_fitted(self)
+        each = [member.posterior.log_evidence for member in self.members_]
+        return float(special.logsumexp(each, b=self.shares_))
+
+    @property
+    def structure_(self) -> str:
+        check_is_fitted(self)
+        return self.members_[0].posterior.curvature.name
+
+    @abstractmethod
+    def _output_count(self) -> int: ...
+
+    @abstractmethod
+    def _encode(self, y: Any, first: bool) -> Tensor:
+        """Targets as the network learns them. `first` marks the rows that a fit starts from."""
+
+    @abstractmethod
+    def _train(
+        self,
+        network: Perceptron,
+        structure: type[Curvature],
+        recipe: Recipe,
+        data: Data,
+        generator: torch.Generator,
+        earlier: Member | None = None,
+    ) -> Member: ...
+
+    def _pool(self, data: Data, first: bool) -> None:
+        """Learn what belongs to the members together."""
+
+    def _checked(self, x: Any, y: Any = "no_validation", *, reset: bool, **options: Any) -> Any:
+        if np.ma.is_masked(x) or np.ma.is_masked(y):
+            raise InputError("the data have masked entries; fill or drop them first")
+        checked = validate_data(self, x, y, reset=reset, dtype=np.float64, ensure_all_finite=False, **options)
+        table = checked[0] if isinstance(checked, tuple) else checked
+        if not np.isfinite(table).all():
+            row, column = np.argwhere(~np.isfinite(table))[0]
+            name = f" ({self.feature_names_in_[column]})" if hasattr(self, "feature_names_in_") else ""
+            value = "NaN" if np.isnan(table[row, column]) else table[row, column]
+            raise InputError(f"X[{row}, {column}]{name} is {value}; fill or drop missing values first")
+        return checked
+
+    @torch.inference_mode(False)
+    def _whole_or_nothing(self, change: Callable[[], None]) -> Self:
+        """A refused or interrupted call leaves the model as it was."""
+        before = dict(vars(self))
+        try:
+            change()
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return self
+
+    def _start(self, x: Floats, y: Any) -> None:
+        count = check_count(self.members, "members")
+        self._kept = (x.copy(), y.copy()) if len(x) <= KEPT_ROWS else None
+        self._scaling = Scaling.of(x)
+        generator = self._generator()
+        data = self._prepared(x, y, generator, first=True)
+        rows, outputs = len(data[0]), self._output_count()
+        hidden = hidden_sizes(rows, x.shape[1], outputs) if self.hidden is None else self.hidden
+        if np.ndim(hidden) != 1:
+            raise InputError(f"hidden is {hidden!r}, but must list the layers' sizes, such as (50, 50)")
+        sizes = (x.shape[1], *(check_count(size, "a size in hidden") for size in hidden), outputs)
+        structure = self._structure(Perceptron(sizes, "tanh"), rows)
+
+        def train(recipe: Recipe) -> Member:
+            return self._train(Perceptron(sizes, recipe.activation), structure, recipe, data, generator)
+
+        if len(sizes) == 2:  # linear: there is one mode, and MacKay's updates need no correction
+            members = [train(replace(self._cautious, caution=1.0))]
+        else:
+            recipes = (self._bold,) if rows > _MANY_ROWS else (self._bold, self._cautious)
+            best = max(map(train, recipes), key=lambda member: member.score)
+            changes = [self._variants[index % len(self._variants)] for index in range(count - 1)]
+            members = [best, *(train(replace(best.recipe, **change)) for change in changes)]
+        shares = special.softmax([member.score / self._score_tolerance for member in members])
+        useful = shares >= _SMALLEST_SHARE * shares.max()
+        self.members_ = [member for member, keep in zip(members, useful, strict=True) if keep]
+        self.shares_ = shares[useful] / shares[useful].sum()
+        self.n_samples_seen_, self._sensitivity = 0, np.zeros(x.shape[1])
+        self._finish(data, first=True)
+
+    def _continue(self, x: Floats, y: Any) -> None:
+        if self._kept:
+            self._start(np.concatenate([self._kept[0], x]), np.concatenate([self._kept[1], y]))
+            return
+        self._scaling = self._scaling.widened(x)
+        generator = self._generator()
+        data = self._prepared(x, y, generator, first=False)
+        structure = STRUCTURES[self.structure_]
+        if structure is Rows:
+            structure = self._structure(self.members_[0].network, self.n_samples_seen_ + len(data[0]))
+        self.members_ = [
+            self._train(member.network, structure, member.recipe, data, generator, member)
+            for member in self.members_
+        ]
+        self._finish(data, first=False)
+
+    def _finish(self, data: Data, first: bool) -> None:
+        self._pool(data, first)
+        self.members_ = [replace(member, diagnosis=None) for member in self.members_]
+        sample = data[0][:_RELEVANCE_SAMPLE]
+        each = [to_numpy(_sensitivity(member.posterior, sample)) for member in self.members_]
+        self._sensitivity = self._sensitivity + self.shares_ @ np.array(each) * len(data[0]) / len(sample)
+        self.n_samples_seen_ += len(data[0])
+
+    def _structure(self, network: Perceptron, rows: int) -> type[Curvature]:
+        memory = check_positive(self.memory, "memory") / self.members
+        return choose_structure(network.shapes, rows * max(network.sizes[-1] - 1, 1), memory)
+
+    def _generator(self) -> torch.Generator:
+        state = self.random_state
+        return seeded(
+            state if isinstance(state, np.random.Generator) else check_random_state(state).randint(2**31)
+        )
+
+    def _prepared(self, x: Floats, y: Any, generator: torch.Generator, first: bool) -> Data:
+        rows = distinct_rows(x, y)
+        rows = rows[torch.randperm(len(rows), generator=generator).numpy()]
+        device = torch.device(self.device or "cpu") if first else self._device
+        return torch.from_numpy(self._scaling(x[rows])).to(device), self._encode(y[rows], first).to(device)
+
+    @property
+    def _device(self) -> torch.device:
+        return self.members_[0].posterior.weights.device
+
+    @property
+    def _shares(self) -> Tensor:
+        return torch.tensor(self.shares_).to(self._device)
+
+    def _inputs(self, X: Any) -> Tensor:
+        check_is_fitted(self)
+        return torch.from_numpy(self._scaling(self._checked(X, reset=False))).to(self._device)
+
+    def _chunks(self, x: Tensor) -> tuple[Tensor, ...]:
+        network = self.members_[0].network
+        width = sum(network.sizes)
+        if self.structure_ in ("rows", "full"):
+            width += count_weights(network.shapes)
+        return torch.split(x, max(1, 1_000_000 // (width * network.sizes[-1])))
+
+    def _draws(self, count: int, seed: Seed) -> Iterator[tuple[Member, Tensor]]:
+        generator = seeded(seed)
+        shares = torch.tensor(self.shares_)
+        for index in torch.multinomial(
+            shares, check_count(count, "count"), True, generator=generator
+        ).tolist():
+            yield self.members_[index], self.members_[index].posterior.draw(1, generator)[0]
+
+    def _drawn_outputs(self, X: Any, count: int, seed: Seed, linearised: bool, spread: float = 1.0) -> Tensor:
+        x, outputs = self._inputs(X), []
+        for member, weights in self._draws(count, seed):
+            change = spread**0.5 * (weights - member.posterior.weights)
+            parts = [member.posterior.moved_outputs(chunk, [change], linearised) for chunk in self._chunks(x)]
+            outputs.append(torch.cat(parts, 1)[0])
+        return torch.stack(outputs)
+
+
+def _sensitivity(posterior: Approximation, x: Tensor) -> Tensor:
+    """For each input, the squared slope of the outputs, summed over outputs and rows."""
+    with torch.enable_grad():
+        x = x.clone().requires_grad_()
+        totals = posterior.network.outputs(posterior.weights, x).sum(0).unbind()
+    return torch.stack(
+        [torch.autograd.grad(total, x, retain_graph=True)[0].square().sum(0) for total in totals]
+    ).sum(0)

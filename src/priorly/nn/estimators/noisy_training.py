@@ -1,0 +1,117 @@
+"""Training a network on real-valued targets, whose noise is learned along with it."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from priorly.nn.approximation import Approximation
+from priorly.nn.curvature import RowsCovariance
+from priorly.nn.estimators.noise import SMALLEST_VARIANCE, HeldOut, Noise, noise_features
+from priorly.nn.estimators.training import BATCH_ROWS, LARGEST_CHANGE, Training
+from priorly.nn.jacobian import push
+from priorly.nn.likelihoods import Gaussian
+
+NOISE_SAMPLE = 12_000
+_EXACT_LEVERAGES = 3000  # with more rows each leverage is small, and a rough value serves
+
+
+class RowWeights(NamedTuple):
+    """A row's precision in training: `level`, times a power of the noise precision at that row."""
+
+    noise: Noise
+    level: float
+
+    def to_record(self) -> dict[str, Any]:
+        return {"noise": self.noise.to_record(), "level": self.level}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], device: torch.device) -> "RowWeights":
+        return cls(Noise.from_record(record["noise"], device), record["level"])
+
+
+class Diagnosis(NamedTuple):
+    held_out: HeldOut
+    leverages: Tensor
+    residuals: Tensor
+    features: Tensor
+
+
+class NoisyTraining(Training):
+    """Targets are one standardised column. `row_weights` are those of the earlier posterior, and stay."""
+
+    def __init__(self, *arguments: Any, row_weights: RowWeights | None = None) -> None:
+        super().__init__(*arguments)
+        start = Noise.constant(self.recipe.first_noise, noise_features(self.x[:1], self.y[:1, 0]))
+        self.row_weights = row_weights or RowWeights(start, self.recipe.first_noise**-self.recipe.evenness)
+        self.row_precisions = self._shape(self._features()) * self.row_weights.level
+        self.score = -math.inf
+
+    def diagnose(self, current: Approximation) -> Diagnosis:
+        """Leave-one-out errors of the linearised network at the first rows."""
+        rows = slice(min(self.rows, NOISE_SAMPLE))
+        precisions, covariance = self.row_precisions[rows], current.covariance
+        if isinstance(covariance, RowsCovariance):
+            outputs = self.function.outputs(self.weights, self.x[rows])
+            leverages = covariance.leverages()[-self.rows :][rows].clamp(0, 1 - 1e-6)
+        else:
+            outputs, jacobian = self.function.linearise(
+                self.weights, self.x[rows], self._likelihood(rows).root
+            )
+            if self.structure.name == "full" and self.rows > _EXACT_LEVERAGES:
+                changes = [push(jacobian, draw)[:, 0] for draw in covariance.draw(16, self.generator)]
+                leverages = torch.stack(changes).square().mean(0).clamp(max=0.8)
+            else:
+                # Factored curvature overstates leverages, even past 1.
+                limit = 0.999 if self.structure.name == "full" else 0.8
+                leverages = covariance.of_outputs(jacobian)[:, 0, 0].clamp(0, limit)
+        residuals = (self.y[rows] - outputs)[:, 0]
+        held_out = HeldOut(residuals / (1 - leverages), leverages / (1 - leverages) / precisions)
+        return Diagnosis(held_out, leverages, residuals, noise_features(self.x[rows], outputs[:, 0]))
+
+    def _likelihood(self, rows: slice | Tensor) -> Gaussian:
+        return Gaussian(self.row_precisions[rows, None])
+
+    def _damping(self) -> float:
+        return super()._damping() * math.sqrt(self.row_precisions.mean())
+
+    def _adapt(self, current: Approximation) -> bool:
+        held_out, leverages, residuals, features = self.diagnose(current)
+        noise, level = self.row_weights
+        if not self.earlier:
+            noise = noise.refit(features, held_out, steps=4)
+            self.row_weights = RowWeights(noise, level)
+        shape = self._shape(features if len(features) == len(self.x) else self._features())
+        errors, explained, variance = held_out.errors, held_out.explained, noise.variance(features)
+        if len(errors) < len(self.x):
+            errors = torch.cat([errors, (self.y[:, 0] - self._predictions())[len(errors) :]])
+            explained = torch.cat([explained, explained.median().expand(len(errors) - len(explained))])
+            variance = noise.variance(self._features())
+        # The weight that a t distribution gives a row, applied only to gross outliers.
+        shape *= (4 * (noise.df + 1) / (noise.df + errors.square() / (variance + explained))).clamp(max=1)
+        if not self.earlier:
+            level = self._best_level(shape, leverages, residuals)
+        self.row_weights, self.row_precisions = RowWeights(noise, level), shape * level
+        super()._adapt(current)
+        before, self.score = self.score, float(noise.log_density(features, held_out).mean())
+        return not self.earlier and self.score > before + 0.05
+
+    def _best_level(self, shape: Tensor, leverages: Tensor, residuals: Tensor) -> float:
+        """MacKay's update of the noise precision."""
+        squares = float(shape[: len(residuals)] @ (residuals.square() + SMALLEST_VARIANCE))
+        unchanged = float((self.row_precisions / shape).log().mean().exp())
+        best = float((1 - leverages).sum()) / squares
+        return min(max(best, unchanged / LARGEST_CHANGE), unchanged * LARGEST_CHANGE)
+
+    def _shape(self, features: Tensor) -> Tensor:
+        # At full strength, rows that fit badly would be taken for noisy ones and never be fitted.
+        return self.row_weights.noise.variance(features) ** (self.recipe.evenness - 1)
+
+    def _predictions(self) -> Tensor:
+        return torch.cat(
+            [self.function.outputs(self.weights, x)[:, 0] for x in torch.split(self.single, BATCH_ROWS)]
+        ).double()
+
+    def _features(self) -> Tensor:
+        return noise_features(self.x, self._predictions())

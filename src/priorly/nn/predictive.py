@@ -1,0 +1,91 @@
+"""From beliefs about a network's outputs to class probabilities, and the two kinds of uncertainty."""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from priorly._arrays import Floats
+from priorly.nn.likelihoods import all_logits
+
+# A Gaussian at the mode overstates how far a classifier's hidden weights can move towards wrong answers:
+# the likelihood is flat on one side and steep on the other. This share of the logits' covariance is kept.
+HIDDEN_SPREAD = 0.2
+_POINTS = 128
+
+
+class Uncertainty(NamedTuple):
+    """Per row: variances for real targets, and entropies in nats for classes."""
+
+    noise: Floats  # what more data would not remove
+    knowledge: Floats  # what comes from not knowing the weights
+
+    @property
+    def total(self) -> Floats:
+        return self.noise + self.knowledge
+
+
+def class_log_probabilities(mean: Tensor, covariance: Tensor) -> Tensor:
+    """The average of the softmax over Gaussian logits, by the probit approximation to each pair's odds."""
+    mean, covariance = _all_classes(mean, covariance)
+    variance = covariance.diagonal(dim1=1, dim2=2)
+    of_gaps = (variance[:, :, None] + variance[:, None] - 2 * covariance).clamp(min=0)
+    gaps = (mean[:, None] - mean[:, :, None]) * (1 + math.pi / 8 * of_gaps).rsqrt()
+    return (-gaps.logsumexp(2)).log_softmax(1)
+
+
+def log_odds(logits: Tensor, labels: Tensor) -> Tensor:
+    """Of each row's label, against all other classes."""
+    others = logits.scatter(1, labels[:, None], -math.inf)
+    return logits.gather(1, labels[:, None])[:, 0] - others.logsumexp(1)
+
+
+def logit_points(mean: Tensor, covariance: Tensor) -> Tensor:
+    """Fixed, evenly spread points of each row's Gaussian: (points, rows, outputs)."""
+    values, vectors = torch.linalg.eigh(covariance)
+    root = (vectors * values.clamp(min=0).sqrt()[:, None]) @ vectors.mT
+    points: Tensor = mean + (_normal_points(mean.shape[1]).to(mean) @ root).transpose(0, 1)
+    return points
+
+
+def entropy(probabilities: Tensor) -> Tensor:
+    total: Tensor = torch.special.entr(probabilities).sum(-1)
+    return total
+
+
+def disagreement(probabilities: Tensor, shares: Tensor | None = None) -> Tensor:
+    """The mutual information between the class and the first axis, whose entries have these shares."""
+    if shares is None:
+        return entropy(probabilities.mean(0)) - entropy(probabilities).mean(0)
+    return entropy(torch.tensordot(shares, probabilities, 1)) - shares @ entropy(probabilities)
+
+
+def split_entropy(probabilities: Tensor, knowledge: Tensor) -> Uncertainty:
+    """The parts add up to the entropy of `probabilities`."""
+    total = entropy(probabilities)
+    knowledge = knowledge.clamp(min=0).minimum(total)
+    return Uncertainty(to_numpy(total - knowledge), to_numpy(knowledge))
+
+
+def gaussian_disagreement(mean: Tensor, covariance: Tensor) -> Tensor:
+    return disagreement(all_logits(logit_points(mean, covariance)).softmax(-1))
+
+
+def to_numpy(tensor: Tensor) -> Floats:
+    return tensor.double().numpy(force=True)
+
+
+def _all_classes(mean: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
+    if mean.shape[1] > 1:
+        return mean, covariance
+    return all_logits(mean), functional.pad(covariance, (1, 0, 1, 0))
+
+
+@cache
+def _normal_points(dimensions: int) -> Tensor:
+    engine = torch.quasirandom.SobolEngine(dimensions, scramble=True, seed=0)  # type: ignore[no-untyped-call]
+    half = torch.special.ndtri(engine.draw(_POINTS // 2, dtype=torch.float64))
+    return torch.cat([half, -half])
