@@ -1,7 +1,7 @@
 """From a bare series to a fitted model: seasons, scale, events, noise level and components, in turn."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -23,11 +23,12 @@ _PARTS = {
     "disturbance": (f.ROUGH_VAR, f.SMOOTH_VAR, f.FADE_SCALE),
     "seasons": (f.EVEN_DRIFT, f.SHAPED_DRIFT, f.AMPLITUDE),
 }
-_STRUCTURES = {
+STRUCTURES = {
     "auto": (("trend", "disturbance"), (), ("trend",), ("disturbance",)),
     "level": ((),),
     "trend": (("trend",),),
 }
+MOST_REGRESSORS = 200
 _FIT_BUDGET = 1_000_000  # rows, times the cost of one, on which parameters are learned
 _LEAST_VARIANCE = 1e-8
 
@@ -38,8 +39,9 @@ class Settings:
 
     structure: str = "auto"
     periods: tuple[float, ...] | None = None
-    calendar: Sequence[float] = ()
+    calendar: Mapping[float, str] = field(default_factory=dict)
     sensitivity: float = 1.0
+    step: str = "step"  # in words
 
 
 class Readings(NamedTuple):
@@ -85,6 +87,13 @@ class Model:
         y = np.maximum(self.readings.y[-len(rows) :][used], 0.25 * self.numbers.resolution or 1e-300)
         return self.best.evidence + float(np.log(self.scale.slope(y)).sum())
 
+    @property
+    def disturbance_is_noise(self) -> bool:
+        """A disturbance that fades within a few rows is autocorrelated noise. A slower one is signal."""
+        theta = self.best.theta
+        rough, smooth = theta[f.ROUGH_VAR], theta[f.SMOOTH_VAR]
+        return bool(rough and theta[f.FADE_SCALE] * (1.0 + smooth / (rough + smooth)) < 4.0)
+
     def refit(self) -> None:
         self.best = self.recent.fit(self.best)
 
@@ -100,7 +109,7 @@ class Model:
 
 def learn(readings: Readings, settings: Settings) -> Model:
     numbers = describe_numbers(readings.y[~np.isnan(readings.y)])
-    structures = _STRUCTURES[settings.structure]
+    structures = STRUCTURES[settings.structure]
     view = _View(readings, numbers, settings, 1.0)
     model = view.with_seasons(structures[0])
     found = model.settle()
@@ -145,7 +154,7 @@ class _View:
         """Fitted with the seasons that were asked for, or else with those that raise the evidence."""
         if self.settings.periods is not None or len(self.observed) < 8:
             return self.fitted(self.settings.periods or (), parts)
-        proposals = self.spectrum.propose(self.settings.calendar)
+        proposals = self.spectrum.propose(list(self.settings.calendar))
         periods = [one.period for one in proposals if one.doubt == -math.inf]
         model = self.fitted(periods, parts)
         for one in proposals:

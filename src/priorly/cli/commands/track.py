@@ -1,0 +1,72 @@
+"""`priorly track`."""
+
+from typing import Annotated, Unpack
+
+from typer import Option
+
+from priorly.cli import options
+from priorly.cli.console import checked_source, finish, progress_bar
+from priorly.tables.options import Reading
+
+_MODELS = "auto; level or trend; or a learner such as nassar, hgf, rescorla-wagner or change-points."
+_SEASON = "A period in usual steps, or hour, day, week or year; none for no season. May be repeated."
+
+
+@options.reads_tables
+def track(
+    files: options.OptionalFiles = None,
+    time: options.Time = None,
+    value: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="The column to track. May be repeated.")
+    ] = None,
+    by: options.By = None,
+    forecast: Annotated[int, Option(metavar="N", help="Forecast this many usual steps.")] = 0,
+    season: Annotated[list[str] | None, Option(metavar="PERIOD", help=_SEASON)] = None,
+    model: Annotated[str, Option(metavar="NAME", help=_MODELS)] = "auto",
+    regressors: Annotated[
+        list[str] | None, Option("--with", metavar="COLUMN", help="A regressor. May be repeated.")
+    ] = None,
+    sensitivity: Annotated[
+        float, Option(metavar="FACTOR", help="Above 1 flags weaker events; below 1, only stronger ones.")
+    ] = 1.0,
+    holdout: Annotated[int, Option(metavar="N", help="Backtest on the last N readings.")] = 0,
+    example: Annotated[str | None, Option(metavar="NAME", help="Bundled data: nile or co2.")] = None,
+    level: options.Level = 0.95,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    report: options.Report = None,
+    cluster: options.Cluster = None,
+    **reading: Unpack[Reading],
+) -> None:
+    """What is this signal really doing, what comes next, what was odd, and when did it change?"""
+    source = checked_source(files or [], out, plot, report) or None
+    from priorly.jobs import tracking
+
+    with progress_bar("Tracking") as progress:
+        result = tracking.track(
+            source,
+            time=time,
+            value=value,
+            by=by,
+            forecast=forecast,
+            season=season,
+            model=model,
+            regressors=regressors,
+            sensitivity=sensitivity,
+            holdout=holdout,
+            level=level,
+            example=example,
+            out=out,
+            keep_rows=False,
+            keep_pictures=bool(plot or report),
+            cluster=cluster,
+            progress=progress,
+            **reading,
+        )
+    if plot:
+        from priorly.plots.canvas import save_figure
+
+        save_figure(result.plot(), plot)
+    if report:
+        result.report(report)
+    finish(result.summary(), out, result.failures)

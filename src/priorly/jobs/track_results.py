@@ -1,0 +1,114 @@
+"""What `track` returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from priorly.errors import InputError, UndefinedError
+from priorly.jobs.running import Failure, Piece
+from priorly.jobs.track_summary import summarise
+from priorly.jobs.track_work import MOST_PICTURES, Detail, TrackWork, most_notable
+from priorly.storage import FilePath
+from priorly.tables.frames import Column, Table
+from priorly.tables.writing import check_outputs, writing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tracking:
+    """`result["estimate"]` is a column of `table`.
+
+    Attributes:
+        overview: One row per series, those that most need attention first.
+        events: One row per anomaly ("spike") and change ("step" or "bend"), with its size.
+        failures: The series without a result, each with the cause.
+        notes: How the input was read.
+    """
+
+    rows: Table | None
+    overview: Table
+    events: Table
+    failures: Sequence[Failure]
+    notes: Sequence[str]
+    details: Sequence[Detail]
+    work: TrackWork
+    source: str
+    time_name: str | None
+    inputs: Sequence[Path]
+
+    @classmethod
+    def of(
+        cls,
+        whole: Piece,
+        work: TrackWork,
+        source: str,
+        time_name: str | None,
+        notes: Sequence[str],
+        inputs: Any,
+    ) -> Self:
+        overview = Table.concat(found.overview for found in whole.kept)
+        return cls(
+            whole.rows,
+            overview.take(np.argsort(-overview["attention"], kind="stable")),
+            Table.concat(found.events for found in whole.kept),
+            whole.failures,
+            tuple(notes),
+            most_notable([detail for found in whole.kept for detail in found.details]),
+            work,
+            source,
+            time_name,
+            tuple(inputs),
+        )
+
+    @property
+    def table(self) -> Table:
+        """One row per input row and value column, each series followed by its forecast."""
+        if self.rows is None:
+            raise UndefinedError("the rows were not kept, because keep_rows was false")
+        return self.rows
+
+    def __getitem__(self, column: str) -> Column:
+        return self.table[column]
+
+    def to_pandas(self) -> Any:
+        return self.table.to_pandas()
+
+    def to_polars(self) -> Any:
+        return self.table.to_polars()
+
+    def write(self, path: FilePath) -> None:
+        """Write the table as CSV, Parquet or JSON Lines."""
+        with writing(path, self.inputs) as write:
+            write(self.table)
+
+    def summary(self) -> str:
+        return summarise(self)
+
+    def plot(self, series: str | None = None) -> "Figure":
+        """One series, or else the six that most need attention."""
+        from priorly.jobs.track_report import picture
+
+        details = [detail for detail in self._pictured() if series in (None, detail.name)]
+        if not details:
+            raise InputError(f"{series!r} is not among the {MOST_PICTURES} series whose pictures were kept")
+        return picture(self, details[:6])
+
+    def report(self, path: FilePath) -> None:
+        """Write one self-contained HTML page."""
+        from priorly.jobs.track_report import page
+
+        check_outputs([str(path)], self.inputs)
+        page(self, self._pictured()).save(path)
+
+    def _pictured(self) -> Sequence[Detail]:
+        if not self.details:
+            raise UndefinedError("no pictures were kept; pass keep_pictures=True")
+        return self.details
+
+    def __repr__(self) -> str:
+        return self.summary()

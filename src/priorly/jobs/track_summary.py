@@ -1,0 +1,114 @@
+"""The result of `track` in plain words."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from priorly.jobs.track_work import Detail
+from priorly.tracker.outcome import Event
+from priorly.tracker.words import steps
+
+if TYPE_CHECKING:
+    from priorly.jobs.track_results import Tracking
+
+_TOLD_IN_FULL = 4  # series
+_LISTED = 10  # series, or events of one kind
+
+
+def summarise(result: "Tracking") -> str:
+    overview, lines = result.overview, []
+    if overview.height <= _TOLD_IN_FULL:
+        for detail in result.details:
+            first, *rest = tell(result, detail)
+            lines += [f"{detail.name}: {first}", *(f"  {line}" for line in rest)]
+    else:
+        totals = [counted(int(overview[name].sum()), name) for name in ("readings", "anomalies", "changes")]
+        lines.append(
+            f"{result.source}: {overview.height:,} series, {totals[0]}; {totals[1]} and {totals[2]}."
+        )
+        lines.append("By need of attention:")
+        for row in overview.take(slice(_LISTED)).rows():
+            now = with_interval(row["estimate"], row["lower"], row["upper"])
+            events = f"{counted(row['anomalies'], 'anomalies')}, {counted(row['changes'], 'changes')}"
+            lines.append(f"  {row['series']}: now {now}; {events}")
+        if overview.height > _LISTED:
+            lines.append(f"  and {overview.height - _LISTED:,} more")
+        if result.work.holdout:
+            lines.append(_backtest(result, slice(None)))
+    return "\n".join([*lines, *(f"Note: {note}" for note in result.notes)])
+
+
+def tell(result: "Tracking", detail: Detail, *, list_events: bool = True) -> list[str]:
+    """Sentences about one series."""
+    axis, outcome, work = detail.axis, detail.outcome, result.work
+    columns, last = outcome.columns, len(axis.t) - 1
+    missing = int(np.isnan(columns["observed"][: last + 1]).sum())
+    estimate, lower, upper = (columns[name][last] for name in ("estimate", "lower", "upper"))
+    spacing = "" if axis.type.kind == "row" else f", {'one' if axis.on_grid else 'about one'} per {axis.word}"
+    lines = [
+        f"{counted(last + 1 - missing, 'readings')}{f' ({missing:,} missing)' if missing else ''}, "
+        f"{axis.label(0)} to {axis.label(last)}{spacing if axis.seconds and last else ''}.",
+        f"Model: {outcome.words}.",
+        f"Now: {with_interval(estimate, lower, upper, work.level)}.",
+    ]
+    if work.forecast:
+        ends = (columns[f"predicted{end}"][-1] for end in ("", "_lower", "_upper"))
+        when = f"{axis.label(last + work.forecast)}, {steps(work.forecast, axis.word)} on"
+        lines.append(f"Forecast for {when}: {with_interval(*ends)}.")
+    for name, spikes in (("changes", False), ("anomalies", True)):
+        events = [event for event in outcome.events if (event.kind == "spike") == spikes]
+        shown = sorted(sorted(events, key=lambda event: -abs(event.size))[: _LISTED * list_events])
+        ending = (
+            "." if not shown else ":" if len(shown) == len(events) else f", of which the {_LISTED} largest:"
+        )
+        lines.append(counted(len(events), name).capitalize() + ending)
+        lines += [f"  {axis.label(event.row)}  {event_text(event, axis.word)}" for event in shown]
+    if work.holdout:
+        lines.append(_backtest(result, result.overview["series"] == detail.name))
+    return lines
+
+
+def event_text(event: Event, step: str) -> str:
+    size = ("+" if event.size > 0 else "") + rounded(event.size, abs(event.size) / 5)
+    what = {
+        "spike": f"{size} from the signal",
+        "step": f"step of {size}",
+        "bend": f"slope changes by {size} per {step}",
+    }
+    return f"{what[event.kind]} (probability {min(event.probability, 0.99):.0%})"
+
+
+def counted(count: int, plural: str) -> str:
+    singular = plural.replace("ies", "ys").removesuffix("s")
+    return f"{count:,} {singular if count == 1 else plural}" if count else f"no {plural}"
+
+
+def with_interval(centre: float, lower: float, upper: float, level: float | None = None) -> str:
+    if math.isnan(centre):
+        return "unknown"
+    width = upper - lower
+    if not width > 0:
+        return f"{centre:.10g}"
+    label = f"{100 * level:g}% interval " if level else ""
+    return f"{rounded(centre, width)} ({label}{rounded(lower, width)} to {rounded(upper, width)})"
+
+
+def rounded(value: float, width: float) -> str:
+    """With the digits that an interval of this width makes meaningful."""
+    places = 1 - math.floor(math.log10(width or 1.0))
+    if places > 8 or abs(value) >= 1e15:
+        return f"{value:.{min(max(math.floor(math.log10(abs(value) or width)) + places, 1), 15)}e}"
+    return f"{round(value, max(places, 0)) + 0.0:,.{max(places, 0)}f}"
+
+
+def _backtest(result: "Tracking", rows: "slice | np.ndarray") -> str:
+    error, coverage, naive = (
+        result.overview[name][rows] for name in ("holdout_error", "holdout_coverage", "naive_error")
+    )
+    wins = f", lower in {np.sum(error < naive):,} of {len(error):,} series" if len(error) > 1 else ""
+    return (
+        f"Backtest on the last {counted(result.work.holdout, 'readings')}: mean absolute error "
+        f"{error.mean():.4g} against {naive.mean():.4g} for a naive forecast{wins}; "
+        f"the {100 * result.work.level:g}% intervals covered {coverage.mean():.0%}."
+    )

@@ -1,0 +1,111 @@
+"""`track`: what a signal is really doing, what comes next, what was odd and when it changed."""
+
+from dataclasses import replace
+from importlib.resources import as_file, files
+from numbers import Integral, Real
+from typing import Any, Unpack
+
+from priorly.errors import InputError
+from priorly.jobs.running import Progress, run_series
+from priorly.jobs.sources import open_series
+from priorly.jobs.track_results import Tracking
+from priorly.jobs.track_work import MOST_PICTURES, TrackWork, checked_model
+from priorly.storage import FilePath
+from priorly.tables.axis import check_forecast
+from priorly.tables.options import Reading, listed
+
+EXAMPLES = ("nile", "co2")
+
+
+def track(
+    data: Any = None,
+    *,
+    time: Any = None,
+    value: Any = None,
+    by: Any = None,
+    forecast: int = 0,
+    season: Any = None,
+    model: str = "auto",
+    regressors: Any = None,
+    sensitivity: float = 1.0,
+    holdout: int = 0,
+    level: float = 0.95,
+    example: str | None = None,
+    out: "FilePath | None" = None,
+    keep_rows: bool = True,
+    keep_pictures: bool | None = None,
+    cluster: Any = None,
+    progress: Progress | None = None,
+    **reading: Unpack[Reading],
+) -> Tracking:
+    """Estimate the signal in each series, with intervals, a forecast, anomalies and changes.
+
+    Args:
+        data: A path, a glob, a data frame, a dictionary of columns, or a list or array of values.
+        time: The column of times. Left out, it is found; without one, rows are evenly spaced.
+        value: The column or columns to track. Left out, every numeric one.
+        by: The column or columns that tell series apart.
+        forecast: How many usual steps to forecast.
+        season: Periods, each in usual steps or as "hour", "day", "week" or "year"; or "none".
+            Left out, they are found.
+        model: "auto"; "level" or "trend" for a fixed structure, which is quicker; or an adaptive learner.
+        regressors: Columns that help to explain the value (`--with`). To forecast with them, add
+            rows that have the regressors and no value.
+        sensitivity: Above 1, weaker anomalies and changes are flagged; below 1, only stronger ones.
+        holdout: Also forecast the last this many readings from the rest, and report the errors.
+        level: The probability that an interval holds.
+        example: "nile" or "co2", in place of `data`.
+        out: A file that gets the rows as they are made.
+        keep_rows: Whether the result holds the rows. Without them, memory does not grow with the data.
+        keep_pictures: Whether the result holds what `plot` and `report` need; by default, with the rows.
+        cluster: A Dask scheduler's address, a `distributed.Client`, or "local".
+        progress: Called with the number of series done, and the number in all.
+    """
+    _check(forecast, holdout, level, sensitivity)
+    if (data is None) == (example is None):
+        raise InputError("track needs either data, such as a file's name, or --example nile or co2")
+    if example is not None and example not in EXAMPLES:
+        raise InputError(f"there is no example {example!r}; the examples are {' and '.join(EXAMPLES)}")
+    if forecast and listed(regressors):
+        raise InputError(
+            "a forecast --with regressors needs their future values: "
+            "leave out --forecast, and add rows that have the regressors and a blank value"
+        )
+    work = TrackWork(
+        checked_model(model, listed(season) + listed(regressors)),
+        None if season is None else tuple(listed(season)),
+        tuple(listed(regressors)),
+        int(forecast),
+        int(holdout),
+        level,
+        sensitivity,
+        keep_rows if keep_pictures is None else keep_pictures,
+    )
+    with (
+        as_file(files("priorly") / "data") as folder,
+        open_series(
+            folder / f"{example}.csv" if example else data,
+            time=time,
+            value=value,
+            by=by,
+            extra=regressors,
+            cluster=cluster,
+            **reading,
+        ) as view,
+    ):
+        if view.size <= MOST_PICTURES:  # the summary of a few series tells of each
+            work = replace(work, pictures=True)
+        whole = run_series(view, work, out=out, keep_rows=keep_rows, progress=progress)
+        source = example or view.dataset.name
+        return Tracking.of(whole, work, source, view.time_name, view.notes, view.dataset.paths)
+
+
+def _check(forecast: int, holdout: int, level: float, sensitivity: float) -> None:
+    for name, count in (("--forecast", forecast), ("--holdout", holdout)):
+        if not isinstance(count, Integral) or count < 0:
+            raise InputError(f"{name} is {count!r}, but must be a whole number, at least 0")
+    check_forecast(forecast)
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise InputError(f"level is {level!r}, but must be between 0 and 1")
+    if not (isinstance(sensitivity, Real) and 0.01 <= sensitivity <= 10):
+        raise InputError(f"--sensitivity is {sensitivity!r}, but must be between 0.01 and 10")
