@@ -67,7 +67,7 @@ class Clock(Storable):
             row = int(np.argmax(gaps < 0))
             raise InputError(f"t[{row}] is {times[row]}, which is earlier than the time before it")
         steps = gaps[1:] if self.last is None else gaps
-        usual = clock.usual_gap or _usual(steps)
+        usual = clock.usual_gap or usual_gap(steps)
         return gaps, Clock(float(counts[-1]), clock.unit, clock.ticks, usual)
 
     def position(self, time: Any) -> float:
@@ -113,13 +113,13 @@ def _clock_for(times: NDArray[Any], time_unit: TimeUnit) -> Clock:
     months = Clock(ticks="month")
     monthly = _is_monthly(times) and len(np.unique(times)) == len(np.unique(months._count(times)))
     clock = months if monthly else Clock(ticks="microsecond")
-    unit = _usual(np.diff(clock._count(times)))
+    unit = usual_gap(np.diff(clock._count(times)))
     if unit is None:
         raise InputError("a single date does not tell the unit of time: give the model a time_unit")
     return Clock(unit=unit, ticks=clock.ticks)
 
 
-def _usual(gaps: Floats) -> float | None:
+def usual_gap(gaps: Floats) -> float | None:
     """The lower median of the positive gaps, which is itself one of them."""
     positive = gaps[gaps > 0]
     middle = (len(positive) - 1) // 2

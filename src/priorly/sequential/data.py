@@ -54,7 +54,7 @@ def prepare(
     widths: Widths | None = None,
 ) -> Data:
     """Lay out one series. `clock`, `seen` (a count of rows) and `widths` describe the data before it."""
-    blocks = {"y": _as_block(y, "y", model.observation_size)}
+    blocks = {"y": as_block(y, "y", model.observation_size)}
     count, clock = len(blocks["y"]), clock or Clock()
     given = model.complete_inputs(
         {name: value for name, value in inputs.items() if value is not None}, seen, count
@@ -72,7 +72,7 @@ def prepare(
             gaps, clock = clock.without_times(count)
             blocks[name] = gaps[:, None]
         else:
-            blocks[name] = _as_block(given[name], name) if name in given else np.empty((count, 0))
+            blocks[name] = as_block(given[name], name) if name in given else np.empty((count, 0))
         if len(blocks[name]) != count:
             raise InputError(f"{name} has {len(blocks[name])} rows, but there are {count} observations")
         if widths is not None and blocks[name].shape[1] != widths[name]:
@@ -125,7 +125,7 @@ def _is_per_series(name: str, value: Any, count: int, length: int) -> bool:
     return name == "t0" or np.shape(value[0])[:1] == (length,)
 
 
-def _as_block(values: Any, name: str, width: int | None = None) -> Floats:
+def as_block(values: Any, name: str, width: int | None = None) -> Floats:
     array = as_observations(values, name)
     if array.ndim == 0:
         raise InputError(f"{name} must be a sequence with one entry per time, not a single number")

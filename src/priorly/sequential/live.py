@@ -191,6 +191,13 @@ class Live(Storable):
         self._repeatable = not self._needed and clock.ticks == "row"
         return 0.0 - density
 
+    def _jump(self, state: Floats, seen: int, log_evidence: float) -> None:
+        """Take up another state of the same recursion."""
+        self._buffer[_WORK : int(self._buffer[_BEFORE])] = 0.0  # the scratch belongs to the old one
+        self._state[:] = state
+        self._buffer[_SEEN] = seen
+        self._buffer[_EVIDENCE] = log_evidence - self._recursion.diffuse_evidence(state)
+
     def _write(self, name: str, value: Any) -> bool:
         """Put a number, a list of numbers or an array of the right size into the row, if it is one."""
         column, kind = self._columns.get(name), type(value)
