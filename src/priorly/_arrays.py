@@ -36,7 +36,8 @@ def as_floats(values: Any, name: str) -> Floats:
 def as_observations(values: Any, name: str) -> Floats:
     """Like `as_floats`, and refuse infinities."""
     array = as_floats(values, name)
-    require(~np.isinf(array), array, name, "a finite number or missing")
+    if np.count_nonzero(infinite := np.isinf(array)):
+        require(~infinite, array, name, "a finite number or missing")
     return array
 
 

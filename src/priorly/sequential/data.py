@@ -1,5 +1,6 @@
 """Observations and inputs, checked and laid out as the rows that a step reads."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -129,7 +130,7 @@ def as_block(values: Any, name: str, width: int | None = None) -> Floats:
     array = as_observations(values, name)
     if array.ndim == 0:
         raise InputError(f"{name} must be a sequence with one entry per time, not a single number")
-    block = array.reshape(len(array), int(np.prod(array.shape[1:])) if array.size or not width else width)
+    block = array.reshape(len(array), math.prod(array.shape[1:]) if array.size or not width else width)
     if width is not None and (block.shape[1] != width or array.ndim > 2):
         expected = "(time,)" if width == 1 else f"(time, {width})"
         raise InputError(f"{name} has the shape {array.shape}, but this model needs {expected}")

@@ -93,6 +93,7 @@ def _split(flat: Floats, shapes: Mapping[str, Shape]) -> dict[str, Floats]:
     views, start = {}, 0
     for name, shape in shapes.items():
         stop = start + math.prod(shape)
-        views[name] = flat[..., start:stop].reshape(flat.shape[:-1] + shape)
+        view = flat[..., start:stop] if shape else flat[..., start]
+        views[name] = view if len(shape) < 2 else view.reshape(flat.shape[:-1] + shape)
         start = stop
     return views
