@@ -6,7 +6,7 @@ from scipy import special
 from priorly._arrays import Floats
 from priorly._lanes import padded
 from priorly.sequential import drivers
-from priorly.tracker import bands, events, forecasting, words
+from priorly.tracker import bands, events, forecasting, placing, words
 from priorly.tracker import filtering as f
 from priorly.tracker.causal import Follower
 from priorly.tracker.changes import find_changes
@@ -25,7 +25,7 @@ def analyse(readings: Readings, future: Readings, settings: Settings, level: flo
     if observed.min() == observed.max():
         return _constant(columns, observed)
     model = learn(readings, settings)
-    found, chances = _final_events(model)
+    found, places = _final_events(model)
     scale, numbers, past = model.scale, model.numbers, slice(count)
     hindsight = found.hindsight
     if model.disturbance_is_noise:
@@ -33,6 +33,8 @@ def analyse(readings: Readings, future: Readings, settings: Settings, level: flo
     mean, var = hindsight.findings[:, 2 * SIGNAL :].T
     if len(observed) < _FEW_READINGS:
         mean, var = _with_parameter_doubt(model, hindsight)
+    sharp = mean.copy()
+    placing.blur_steps(model.sheet.rows, places, mean, var)
     sds = bands.reach(level, len(observed))
     fill(columns, "estimate", past, bands.signal_band(scale, numbers, mean, var, sds))
 
@@ -44,10 +46,15 @@ def analyse(readings: Readings, future: Readings, settings: Settings, level: flo
     )
     if len(future.t):
         means, variances = forecasting.forecast(model, future.t, future.x)
-        spread = variances[:, 0] + (widening**2 - 1.0) * variances[0, 0]
-        ahead = slice(count, None)
-        fill(columns, "predicted", ahead, bands.reading_band(scale, numbers, means[:, 0], spread, sds))
-        fill(columns, "estimate", ahead, bands.signal_band(scale, numbers, means[:, 1], variances[:, 1], sds))
+        variances[:, 0] += (widening**2 - 1.0) * variances[0, 0]
+        jumps, ahead = forecasting.jump_variances(model, future.t, level), slice(count, None)
+        for which, (name, band) in enumerate(
+            (("predicted", bands.reading_band), ("estimate", bands.signal_band))
+        ):
+            below, above = (
+                band(scale, numbers, means[:, which], variances[:, which] + one, sds) for one in jumps
+            )
+            fill(columns, name, ahead, (below.centre, below.lower, above.upper))
 
     rows = model.sheet.rows
     spikes = rows[:, f.IS_SPIKE] > 0
@@ -55,7 +62,8 @@ def analyse(readings: Readings, future: Readings, settings: Settings, level: flo
     columns["is_anomaly"][past] = flagged = spikes & (scores > 0.5)
     parts = _parts(model, hindsight, settings)
     walk = np.where(spikes, mean, rows[:, f.Y]) - sum(parts.values())
-    changes = find_changes(model, chances, mean, walk, _noise_share(model, hindsight))
+    chances = placing.jump_chances(found, places)
+    changes = find_changes(model, chances, sharp, walk, _noise_share(model, hindsight))
     columns["change_probability"][past] = chances
     columns["is_change"][[change.row for change in changes]] = True
     odd = [
@@ -84,15 +92,15 @@ def _constant(columns: dict[str, np.ndarray], observed: Floats) -> Outcome:
     )
 
 
-def _final_events(model: Model) -> tuple[events.Survey, Floats]:
+def _final_events(model: Model) -> tuple[events.Survey, list[placing.Place]]:
     sheet, theta = model.sheet, model.best.theta
     found = events.survey(sheet, theta, model.rules)
     for _ in range(2):
-        chances, moved = events.place_jumps(sheet, theta, model.rules, found)
+        places, moved = placing.place_jumps(sheet, theta, model.rules, found)
         if not moved:
             break
         found = events.survey(sheet, theta, model.rules)
-    return found, chances
+    return found, places
 
 
 def _with_parameter_doubt(model: Model, hindsight: Hindsight) -> tuple[Floats, Floats]:

@@ -19,19 +19,13 @@ def find_changes(
     `estimate` is the signal and `walk` the readings without spikes or seasons, both on the standard scale.
     """
     rows, original = model.sheet.rows, model.scale.original
-    changes = []
-    for row in np.flatnonzero(rows[:, f.LEVEL_DOUBT] + rows[:, f.SLOPE_DOUBT]).tolist():
-        step = rows[row, f.LEVEL_DOUBT] > 0
-        size = original(estimate[row]) - original(
-            estimate[row] - rows[row, f.LEVEL_JUMP if step else f.SLOPE_JUMP]
-        )
-        reach = _SAME_EVENT if step else 200
-        chance = min(float(chances[max(row - reach, 0) : row + reach + 1].sum()), 1.0)
-        changes.append(Event(row, "step" if step else "bend", float(size), max(chance, 0.5)))
+    changes = _jumps(model, chances, estimate)
     if noise_share > 0.5 or model.numbers.kind != "measurement":
-        return changes
-    if len(changes) > max(3, len(rows) / 50):  # jumps this frequent are how the series moves
+        return _without_minor(changes, chances)
+    jumps = np.count_nonzero(rows[:, f.LEVEL_DOUBT])
+    if jumps > max(3, len(rows) / 50) and len(changes) > 3:  # jumps this frequent are how the series moves
         changes, chances[:] = [], 0.0
+    changes = _without_minor(changes, chances)
     observed = np.flatnonzero(~np.isnan(walk))
     walk, t = walk[observed], model.readings.t[observed]
     shape, taken = original(walk), np.array([change.row for change in changes])
@@ -47,6 +41,44 @@ def find_changes(
                 _turn(shape, t, edges[index], row, edges[index + 2], int(observed[row]), float(shares.sum()))
             )
     return sorted(changes)
+
+
+def _jumps(model: Model, chances: Floats, estimate: Floats) -> list[Event]:
+    """The model's jumps. A run of steps in one direction is one change, at the first large one."""
+    rows, original, changes = model.sheet.rows, model.scale.original, []
+    steps = np.flatnonzero(rows[:, f.LEVEL_DOUBT])
+    sizes = original(estimate[steps]) - original(estimate[steps] - rows[steps, f.LEVEL_JUMP])
+    breaks = np.flatnonzero((np.diff(steps) > _SAME_EVENT) | (sizes[1:] * sizes[:-1] < 0)) + 1
+    for run, parts in (
+        zip(np.split(steps, breaks), np.split(sizes, breaks), strict=True) if len(steps) else ()
+    ):
+        row = int(run[np.argmax(np.abs(parts) >= 0.25 * np.abs(parts).max())])
+        chances[run[run != row]] = 0.0
+        changes.append(Event(row, "step", float(parts.sum()), _chance_near(chances, row)))
+    for row in np.flatnonzero(rows[:, f.SLOPE_DOUBT]).tolist():
+        if not np.any(np.abs(steps - row) <= _SAME_EVENT):
+            size = original(estimate[row] + rows[row, f.SLOPE_JUMP]) - original(estimate[row])
+            changes.append(Event(row, "bend", float(size), _chance_near(chances, row)))
+    return sorted(changes)
+
+
+def _chance_near(chances: Floats, row: int) -> float:
+    return min(max(float(chances[max(row - 50, 0) : row + 51].sum()), 0.5), 1.0)
+
+
+def _without_minor(changes: list[Event], chances: Floats) -> list[Event]:
+    """Where steps are common, those that are tiny beside the series' large ones start no regime."""
+    sizes = sorted((abs(change.size) for change in changes if change.kind == "step"), reverse=True)
+    if len(sizes) <= max(8, len(chances) / 150):
+        return changes
+    least = 0.15 * sizes[max(2, len(sizes) // 10)]
+    minor = {change.row for change in changes if change.kind == "step" and abs(change.size) < least}
+    for row in minor:
+        chances[max(row - _SAME_EVENT, 0) : row + _SAME_EVENT + 1] = 0.0
+    kept = [change for change in changes if change.row not in minor]
+    for change in kept:
+        chances[change.row] = chances[change.row] or change.probability
+    return kept
 
 
 def _turn(shape: Floats, t: Floats, before: int, cut: int, after: int, row: int, chance: float) -> Event:

@@ -1,9 +1,10 @@
 """Spikes, steps and bends: which rows have one, and how sure that is.
 
-Sizes have Cauchy priors. The chance of an event at a row is learned from how many the series has.
+Sizes have Cauchy priors. How often events come, and how large steps are, is learned from the series.
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from priorly.tracker.filtering import IS_SPIKE, LEVEL_DOUBT, LEVEL_JUMP, SLOPE_D
 from priorly.tracker.hindsight import BEND, SPIKE, STEP
 from priorly.tracker.passes import Hindsight, Sheet
 
-_MARKS = (IS_SPIKE, LEVEL_DOUBT, SLOPE_DOUBT)  # the column that is positive at each kind of event
+MARKS = (IS_SPIKE, LEVEL_DOUBT, SLOPE_DOUBT)  # the column that is positive at each kind of event
 _ROOM = 1e4  # the variance that a jump is allowed, relative to that of its size
 _ROUNDS = 40
 
@@ -36,11 +37,12 @@ class Survey(NamedTuple):
 def survey(sheet: Sheet, theta: Floats, rules: Rules, *, rounds: int = _ROUNDS) -> Survey:
     """Mark the events that are likelier than not, and unmark the others, until nothing changes."""
     odds, done = np.empty((len(sheet.rows), 3)), 0
+    undone = rounds > 0 and _brief_spells_to_spikes(sheet.rows)
     while True:
         hindsight = sheet.look_back(theta)
         settled = _revise(sheet.rows, hindsight.predictions, hindsight.findings, *rules, odds, done < rounds)
         if settled:
-            return Survey(hindsight, odds, done > 0)
+            return Survey(hindsight, odds, undone or done > 0)
         done += 1
 
 
@@ -48,46 +50,15 @@ def mark(rows: Floats, findings: Floats, row: int, kind: int) -> None:
     _mark(rows, findings, row, kind, True)
 
 
-def place_jumps(sheet: Sheet, theta: Floats, rules: Rules, found: Survey) -> tuple[Floats, bool]:
-    """Move each jump to its likeliest row. Returns each row's chance of one, and whether any moved.
-
-    Every other jump is taken out at a time, so that those left in shield them from one another.
-    """
-    rows, moved = sheet.rows, False
-    jumps = [(row, kind + 1) for row, kind in np.argwhere(rows[:, _MARKS[1:]] > 0).tolist()]
-    chances = np.exp(np.minimum(found.odds[:, 1:], 0.0)).sum(axis=1)
-    chances /= 1.0 + chances
-    edges = [0, *(row for row, _ in jumps), len(rows)]
-    for turn in range(min(2, len(jumps))):
-        trial = sheet.copy()
-        for row, kind in jumps[turn::2]:
-            _unmark(trial.rows, found.hindsight.findings, row, kind)
-        without = survey(trial, theta, rules, rounds=0)
-        for index in range(turn, len(jumps), 2):
-            row, kind = jumps[index]
-            first = max(row - 200, (edges[index] + row + 1) // 2)
-            stop = max(row + 1, min(row + 200, (row + edges[index + 2] + 1) // 2))
-            odds = without.odds[first:stop, kind]
-            if not odds.max() > -np.inf:
-                continue
-            shares, best = np.exp(odds - odds.max()), first + int(odds.argmax())
-            exists = 1.0 / (1.0 + math.exp(-max(odds.max(), found.odds[row, kind], -50.0)) / shares.sum())
-            chances[first:stop] = np.maximum(exists * shares / shares.sum(), 0.0)
-            if best != row and not rows[best, _MARKS[kind]]:
-                _unmark(rows, found.hindsight.findings, row, kind)
-                mark(rows, without.hindsight.findings, best, kind)
-                moved = True
-    return chances, moved
-
-
-def _unmark(rows: Floats, findings: Floats, row: int, kind: int) -> None:
-    """Take out a jump, and nearby spikes that may only be readings from its other side."""
-    size, first = rows[row, LEVEL_JUMP], max(0, row - 3)
-    rows[row, _MARKS[kind] - 1 : _MARKS[kind] + 1] = 0.0
-    for near in range(first, min(row + 3, len(rows))) if kind == STEP else ():
-        error, variance = findings[near, :2]
-        if (error + (size if near >= row else -size)) ** 2 < 9.0 * variance:
-            rows[near, IS_SPIKE] = 0.0
+def _brief_spells_to_spikes(rows: Floats) -> bool:
+    """A step that is undone within three rows starts no regime. Returns whether there was one."""
+    steps, found = np.flatnonzero(rows[:, LEVEL_DOUBT]).tolist(), False
+    for first, second in pairwise(steps):
+        out, back = rows[first, LEVEL_JUMP], rows[second, LEVEL_JUMP]
+        if second - first <= 3 and abs(out + back) < 0.25 * abs(out):
+            rows[[first, second], LEVEL_JUMP : LEVEL_DOUBT + 1] = 0.0
+            rows[first:second, IS_SPIKE], found = ~np.isnan(rows[first:second, Y]), True
+    return found
 
 
 @lean_kernel
@@ -108,7 +79,7 @@ def _revise(
     settled, strongest = True, 0.0
     for row in range(len(rows)):
         for kind in range(3):
-            if not rows[row, _MARKS[kind]]:
+            if not rows[row, MARKS[kind]]:
                 strongest = max(strongest, odds[row, kind])
             elif odds[row, kind] < -0.5:  # a margin, so that a close call cannot flip for ever
                 _mark(rows, findings, row, kind, False)
@@ -123,7 +94,7 @@ def _revise(
     for row in range(len(rows) + 3):
         quiet += 1
         for kind in range(3 if row < len(rows) else 0):
-            if not rows[row, _MARKS[kind]] and odds[row, kind] > max(least, 0.0):
+            if not rows[row, MARKS[kind]] and odds[row, kind] > max(least, 0.0):
                 quiet = 0
                 if odds[row, kind] > best:
                     best, best_row, best_kind = odds[row, kind], row, kind
@@ -143,18 +114,21 @@ def _weigh(
     least_step: float,
     odds: Floats,
 ) -> None:
-    readings = spikes = steps = bends = usual = 0.0
+    readings = spikes = steps = bends = usual = log_sizes = 0.0
     for row in range(len(rows)):
         if not math.isnan(rows[row, Y]):
             readings += 1.0
             usual += 1.0 / predictions[row, VAR]
         spikes += rows[row, IS_SPIKE] > 0.0
-        steps += rows[row, LEVEL_DOUBT] > 0.0
+        if rows[row, LEVEL_DOUBT] > 0.0:
+            steps += 1.0
+            log_sizes += math.log(findings[row, 2 * STEP] ** 2 + 1e-100)
         bends += rows[row, SLOPE_DOUBT] > 0.0
     usual = readings / usual  # the variance of a prediction
+    usual_step = max(9.0 * usual, math.exp((log_sizes + math.log(9.0 * usual)) / (steps + 1.0)))
     chances = (
         min((spikes + 0.3) / (readings + 100.0) + 3e-4, 0.03),
-        min((steps + 0.3) / (readings + 30.0), 0.03),
+        min((steps + 1.0) / (readings + 30.0), 0.03),
         min((bends + 0.1) / (readings + 30.0), 0.01),
     )
     for kind in range(3):
@@ -166,7 +140,7 @@ def _weigh(
             if math.isnan(rows[row, Y]):
                 continue
             if abs(size) > least and (begun or kind == SPIKE):
-                scale = (9.0 * variance, 9.0 * usual + variance, 0.1 * usual + variance)[kind]
+                scale = (9.0 * variance, usual_step + variance, 0.1 * usual + variance)[kind]
                 width = 2.0 / math.pi * variance * scale / (scale + size * size) ** 2
                 odds[row, kind] = prior + 0.5 * (size * size / variance + math.log(width))
             begun = begun or not rows[row, IS_SPIKE]
@@ -180,5 +154,5 @@ def _mark(rows: Floats, findings: Floats, row: int, kind: int, present: bool) ->
     if kind == SPIKE:
         rows[row, IS_SPIKE] = present
     else:
-        rows[row, _MARKS[kind] - 1] = findings[row, 2 * kind] if present else 0.0
-        rows[row, _MARKS[kind]] = _ROOM * findings[row, 2 * kind + 1] if present else 0.0
+        rows[row, MARKS[kind] - 1] = findings[row, 2 * kind] if present else 0.0
+        rows[row, MARKS[kind]] = _ROOM * findings[row, 2 * kind + 1] if present else 0.0

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from priorly._arrays import Floats
 from priorly.tracker import filtering as f
@@ -59,16 +60,32 @@ def forecast(model: Model, t: Floats, x: Floats) -> tuple[Floats, Floats]:
     shares /= shares.sum()
     means = np.tensordot(shares, each[..., ::2], 1)
     variances = np.tensordot(shares, each[..., 1::2] + (each[..., ::2] - means) ** 2, 1)
-    return means, variances + (extra + _future_jumps(model, t - model.readings.t[-1]))[:, None]
+    return means, variances + extra[:, None]
 
 
-def _future_jumps(model: Model, horizon: Floats) -> Floats:
-    """The variance of jumps to come. A rare one lies outside a central interval, and so adds little."""
-    rows, span = model.sheet.rows, model.readings.t[-1] - model.readings.t[0] + 1.0
-    variance = np.zeros(len(horizon))
-    for column, growth in ((f.LEVEL_JUMP, 1.0), (f.SLOPE_JUMP, horizon**2 / 3)):
-        sizes = rows[rows[:, column + 1] > 0, column]
-        if len(sizes):
-            expected = horizon * len(sizes) / span
-            variance += expected * np.mean(sizes**2) * growth * expected**2 / (expected**2 + 0.1**2)
-    return variance
+def jump_variances(model: Model, t: Floats, level: float) -> Floats:
+    """What jumps to come add below and above a forecast at the times `t`, as variances (side, time).
+
+    That goes by where the steps took the series, over the same horizon, from states like today's. A
+    rare step lies outside a central interval, and one that is soon undone does not add up.
+    """
+    rows, times = model.sheet.rows, model.readings.t
+    horizon, span = t - times[-1], times[-1] - times[0] + 1.0
+    variances = np.zeros((2, len(t)))
+    if count := np.count_nonzero(rows[:, f.LEVEL_DOUBT]):
+        path = np.cumsum(rows[:, f.LEVEL_JUMP])
+        distances = np.abs(path - path[-1])
+        origins = np.flatnonzero(distances <= np.quantile(distances, 0.6))
+        origins = origins[:: 1 + len(origins) // 5000]
+        tried = np.geomspace(1.0, max(min(horizon[-1], span / 3), 1.0), 8)
+        ends = np.minimum(np.searchsorted(times, times[origins] + tried[:, None]), len(times) - 1)
+        moves = np.quantile(path[ends] - path[origins], [0.5 - 0.5 * level, 0.5 + 0.5 * level], axis=1)
+        reach = np.maximum.accumulate(np.maximum(moves * [[-1.0], [1.0]], 0.0), axis=1)
+        reach *= count / (count + 2.0) / special.ndtri(0.5 + 0.5 * level)  # one step is no habit
+        variances += [np.interp(horizon, tried, side**2) for side in reach]
+        variances *= np.maximum(horizon / tried[-1], 1.0)
+    if len(bends := rows[rows[:, f.SLOPE_DOUBT] > 0, f.SLOPE_JUMP]):
+        expected = horizon * len(bends) / span
+        lasting = np.minimum(horizon**2 / 3, model.best.theta[f.SLOPE_SCALE] ** 2)
+        variances += expected * np.mean(bends**2) * lasting * expected**2 / (expected**2 + 0.1**2)
+    return variances

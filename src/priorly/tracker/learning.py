@@ -326,7 +326,8 @@ def _try_best_jump(model: Model) -> None:
             - model.best.evidence
             - _likelihood_gain(trial.rows, given, found.hindsight.predictions)
         )
-        if not odds[row, kind] + gain > 0.0:
+        near = odds[max(row - 5, 0) : row + 6, kind]  # it need not be at just that row
+        if not np.logaddexp.reduce(near) + gain > 0.7:
             return
         sheet.rows[:], model.best = trial.rows, fitted
 
