@@ -8,8 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from benchmarks.tables.panels import write_panel
 
@@ -21,29 +23,33 @@ COMMANDS = {
 
 
 def measure(command, source, out):
-    """Seconds, seconds of CPU, and peak megabytes of resident memory."""
-    start = time.perf_counter()
+    """Seconds, and the peak of the resident megabytes of all the command's processes together."""
+    start, peak = time.perf_counter(), 0
     arguments = [sys.executable, "-m", "priorly", command, source, *COMMANDS[command], "--out", out]
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    process = psutil.Popen(arguments, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(
+                peak, sum(one.memory_info().rss for one in (process, *process.children(recursive=True)))
+            )
+        time.sleep(0.1)
+    if process.returncode:
         raise SystemExit(f"priorly {command} failed")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return time.perf_counter() - start, peak / 1e6
 
 
 def main(sizes=SIZES):
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "panel.parquet")
         for series in (10, *sizes):  # the first run compiles
-            # In a process of its own, since a child's peak memory starts from its parent's.
-            with ProcessPoolExecutor(1) as pool:
-                pool.submit(write_panel, source, series, 200, by_time=True).result()
+            write_panel(source, series, 200, by_time=True)
             for command in COMMANDS:
-                seconds, cpu, megabytes = measure(command, source, f"{folder}/out/")
+                before = sum(os.times()[2:4])
+                seconds, megabytes = measure(command, source, f"{folder}/out/")
                 if series in sizes:
                     print(
                         f"{command:<9} {200 * series:>12,} rows in {series:>7,} series {seconds:7.1f} s "
-                        f"({cpu:.0f} s of CPU) {megabytes:6,.0f} MB",
+                        f"({sum(os.times()[2:4]) - before:.0f} s of CPU) {megabytes:6,.0f} MB",
                         flush=True,
                     )
 

@@ -94,6 +94,14 @@ def test_posteriors_merge_across_partitions(client, frame, folder, arguments):
         pd.testing.assert_frame_equal(found, expected, rtol=1e-7)
 
 
+def test_track_gives_what_one_machine_gives(client, folder, tmp_path):
+    arguments = {"value": "x", "by": "site", "forecast": 3, "model": "level"}
+    expected = pr.track(folder, **arguments).to_pandas()
+    spread = pr.track(folder, **arguments, cluster=client, out=f"{tmp_path}/out/")
+    pd.testing.assert_frame_equal(spread.to_pandas(), expected, check_exact=True)
+    np.testing.assert_array_equal(pd.read_parquet(tmp_path / "out").upper, expected.upper)
+
+
 def test_a_bad_cell_is_found_in_its_file(client, folder):
     with pytest.raises(pr.InputError, match=r"0.parquet, row 1, column 'x'"):
         pr.estimate(folder, "x", likelihood="poisson", cluster=client)

@@ -6,12 +6,14 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from priorly import InputError, NumericalError
+from priorly.jobs import running
 from priorly.jobs.running import Piece, run_series
 from priorly.jobs.sources import open_series
 from priorly.tables import series as module
@@ -67,6 +69,23 @@ def test_bad_series_are_reported_and_the_rest_finish(saved):
     assert "row 63, column 'x': 'oops'" in dict(whole.failures)["s20"]
 
 
+@pytest.mark.skipif(running.cores() < 2, reason="one core needs no processes")
+@pytest.mark.parametrize("picklable", [True, False])
+def test_a_long_job_moves_to_processes(monkeypatch, picklable):
+    monkeypatch.setattr(running, "_LONG_JOB_SECONDS", 0)
+    monkeypatch.setattr(running, "_TASK_SECONDS", 1e-4)
+    guard = None if picklable else threading.Lock()
+
+    def work(series):
+        return Piece(kept=[(one.name, os.getpid(), guard is None) for one in series])
+
+    with open_series({"k": range(500), "x": range(500)}, by="k") as view:
+        names, processes, _ = zip(*run_series(view, work).kept, strict=True)
+    assert names == tuple(map(str, range(500)))
+    assert processes[0] == os.getpid()
+    assert (processes[-1] != os.getpid()) == picklable
+
+
 def test_if_every_series_fails_nothing_is_written(tmp_path):
     with open_series([13, 1, 2]) as view, pytest.raises(InputError, match="unlucky"):
         run_series(view, running_totals, out=tmp_path / "out.csv")
@@ -82,7 +101,7 @@ from priorly.jobs.sources import open_series
 from priorly.tables.batches import timeline
 
 def slow(series):
-    time.sleep(0.1 * len(series))
+    time.sleep(0.05 * len(series))
     return Piece(timeline(series, 0, {}))
 
 @app.command()
@@ -106,14 +125,14 @@ def test_a_bar_shows_and_an_interrupt_leaves_no_file(tmp_path, stop):
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     with subprocess.Popen(
-        command, cwd=tmp_path, stderr=screen, env=environment, preexec_fn=listen
+        command, cwd=tmp_path, stderr=screen, env=environment, preexec_fn=listen, process_group=0
     ) as process:
         os.close(screen)
         shown = b""
-        while not re.search(rb"Dawdling.*\d%", shown):
+        while not re.search(rb"Dawdling.*[2-9]%", shown):
             shown += os.read(terminal, 4096)
         assert list(tmp_path.glob(".*out.parquet"))
-        process.send_signal(stop)
+        os.killpg(process.pid, stop)  # as a terminal does, to the workers too
         assert process.wait(60) == 128 + stop
     os.close(terminal)
     assert not list(tmp_path.iterdir())

@@ -1,10 +1,13 @@
 """Many series, in bounded batches on all cores. A series that fails is reported and the rest finish."""
 
+import multiprocessing
+import pickle
+import signal
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
 from priorly.errors import InputError, PriorlyError
@@ -16,6 +19,7 @@ from priorly.tables.series import SeriesView
 from priorly.tables.writing import writing
 
 _TASK_SECONDS = 0.25
+_LONG_JOB_SECONDS = 8.0
 _CELLS_IN_WORK = 500_000  # over all cores, which bounds the memory
 
 
@@ -57,8 +61,8 @@ def run_series(
 ) -> Piece:
     """Apply `work` to every series, in order. Raises an error if no series has a result.
 
-    `work` runs in several threads at once, or on a cluster, so it must release the GIL to gain from
-    them and must be picklable. Its result for a series must not depend on the others in the call.
+    `work` runs in several threads or processes at once, or on a cluster, so it should be picklable.
+    Its result for a series must not depend on the others in the call.
     Rows are written to `out` as they come, and returned only if `keep_rows` is true.
     """
     pieces, done = [], 0
@@ -69,7 +73,7 @@ def run_series(
             results, write = stack.enter_context(spread(view, work, out, keep_rows))
         else:
             write = None if out is None else stack.enter_context(writing(out, view.dataset.paths))
-            results = stack.enter_context(closing(threaded(view.batches(), work, view.size)))
+            results = stack.enter_context(closing(on_all_cores(view.batches(), work, view.size)))
         for size, piece in results:
             if write and piece.rows is not None:
                 write(piece.rows)
@@ -86,23 +90,19 @@ def run_series(
     return whole
 
 
-def threaded(batches: Iterable[Batch], work: Work, size: int) -> Generator[tuple[int, Piece], None, None]:
-    """The results in order, each with its number of series. Tasks are sized by how long the last took."""
+def on_all_cores(batches: Iterable[Batch], work: Work, size: int) -> Generator[tuple[int, Piece], None, None]:
+    """The results in order, each with its number of series. Tasks are sized by how long the last took.
+
+    Threads start at once, but share the GIL. If the job proves long, processes take over.
+    """
     if size == 1:  # stay in the caller's thread, where Ctrl-C and debuggers work best
         yield from ((1, guarded(batch, work)) for batch in batches)
         return
-    cells, waiting = 1, deque[tuple[int, Future[Piece]]]()
-
-    def timed(task: Batch) -> Piece:
-        nonlocal cells
-        start = time.perf_counter()
-        piece = guarded(task, work)
-        pace = task.cells / (time.perf_counter() - start + 1e-6)
-        cells = int(min(pace * _TASK_SECONDS, 8 * task.cells, _CELLS_IN_WORK / cores()))
-        return piece
+    cells, left, paces = 1, size, deque[float](maxlen=3)  # paces are seconds per series
+    waiting = deque[tuple[Batch, Future[tuple[Piece, float]]]]()
 
     def tasks() -> Iterator[Batch]:
-        left = size
+        nonlocal left
         for batch in batches:
             rest: Batch | None = batch
             while rest is not None:
@@ -111,17 +111,60 @@ def threaded(batches: Iterable[Batch], work: Work, size: int) -> Generator[tuple
                 left -= task.size
                 yield task
 
-    pool = ThreadPoolExecutor(cores(), "priorly")
-    try:
-        for task in tasks():
-            waiting.append((task.size, pool.submit(timed, task)))
+    def oldest() -> tuple[int, Piece]:
+        nonlocal cells
+        task, future = waiting.popleft()
+        piece, seconds = future.result()
+        cells = int(min(task.cells * min(_TASK_SECONDS / seconds, 8), _CELLS_IN_WORK / cores()))
+        paces.append(seconds / task.size)
+        return task.size, piece
+
+    with ExitStack() as stack:
+        pool: Executor = ThreadPoolExecutor(cores(), "priorly")
+        stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+        settled = cores() == 1
+        for count, task in enumerate(tasks()):
+            waiting.append((task, pool.submit(_timed, task, work)))
             if len(waiting) > 2 * cores():
-                count, future = waiting.popleft()
-                yield count, future.result()
-        for count, future in waiting:
-            yield count, future.result()
+                yield oldest()
+            # The first task on each core also waited for the compiler.
+            if not settled and count >= 3 * cores() + 3 and min(paces) * left > _LONG_JOB_SECONDS * cores():
+                pool, settled = stack.enter_context(_processes(work)) or pool, True
+        while waiting:
+            yield oldest()
+
+
+@contextmanager
+def _processes(work: Work) -> Iterator[Executor | None]:
+    """Workers that, unlike those of `multiprocessing`, do not run the user's script again."""
+    import loky
+
+    try:
+        loky.backend.reduction.dumps(work)
+        usable = not multiprocessing.current_process().daemon
+    except (pickle.PicklingError, TypeError):
+        usable = False
+    if not usable:
+        yield None
+        return
+    pool = loky.ProcessPoolExecutor(
+        cores(),
+        timeout=60,  # so that workers end even if this process is killed
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+        env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"},
+    )
+    try:
+        yield pool
+    except BrokenExecutor as error:
+        raise PriorlyError(f"a worker process failed, perhaps for lack of memory: {error}") from error
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        pool.shutdown(kill_workers=True)
+
+
+def _timed(batch: Batch, work: Work) -> tuple[Piece, float]:
+    start = time.perf_counter()
+    return guarded(batch, work), time.perf_counter() - start + 1e-6
 
 
 def guarded(batch: Batch, work: Work) -> Piece:

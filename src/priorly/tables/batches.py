@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 
@@ -79,12 +80,17 @@ class Batch:
         """About `cells` values, but at least one series; and the rest, if there is any."""
         keys = max(1, int(np.searchsorted(self.bounds, cells // len(self.values), side="right")) - 1)
         if keys < len(self.keys):
-            return self._keys(0, keys), self._keys(keys, len(self.keys))
+            return self._keys(0, keys).with_own_faults(), self._keys(keys, len(self.keys))
         columns = max(1, cells // len(self.times))
         if columns >= len(self.values) or self.layout.together:
             return self, None
         items = list(self.values.items())
         return replace(self, values=dict(items[:columns])), replace(self, values=dict(items[columns:]))
+
+    def with_own_faults(self) -> "Batch":
+        """Without the faults of other batches, which would be sent to a worker each time."""
+        places = product(self.keys.tolist() if self.faults else (), [None, *self.values])
+        return replace(self, faults={place: self.faults[place] for place in places if place in self.faults})
 
     def _keys(self, start: int, stop: int) -> "Batch":
         rows = slice(self.bounds[start], self.bounds[stop])
