@@ -10,6 +10,7 @@ from priorly._arrays import Bools, Floats, Ints
 
 _LONGEST_STEP = 3.0
 _MOST_STEPS = 200
+_SAME_PATH = 1.5  # in posterior standard deviations
 _FAR = 0.3  # a gain in log density above which the expected curvature serves better than the secants'
 
 
@@ -38,8 +39,11 @@ class Climbers:
             self.problems[index], self.points[index], Slope(*(part[index] for part in self.slope))
         )
 
-    def climb(self, surface: Surface, limits: Floats, tolerance: float) -> Bools:
-        """Move up until less than `tolerance` seems left to gain. Returns which got there."""
+    def climb(self, surface: Surface, limits: Floats, tolerance: float, rivals: int = 1) -> Bools:
+        """Move up until less than `tolerance` seems left to gain. Returns which got there.
+
+        Each problem has `rivals` climbers in a row. One that joins a higher rival's path stops.
+        """
         height, gradient, curvature = self.slope
         radius = np.full(len(height), _LONGEST_STEP / 2)
         active = np.flatnonzero(height > -np.inf)
@@ -47,6 +51,8 @@ class Climbers:
             steps = _newton_steps(curvature[active], gradient[active])
             length = np.abs(steps).max(axis=1, initial=0.0)
             going = ((steps * gradient[active]).sum(axis=1) > 2 * tolerance) & (radius[active] > 1e-6)
+            if rivals > 1:
+                going &= ~self._is_following(active, rivals)
             active, steps, length = active[going], steps[going], length[going]
             if not len(active):
                 break
@@ -67,6 +73,15 @@ class Climbers:
         arrived: Bools = height > -np.inf
         arrived[active] = False
         return arrived
+
+    def _is_following(self, active: Ints, rivals: int) -> Bools:
+        height, _, curvature = self.slope
+        first = active - active % rivals
+        leaders = first + height[first[:, None] + np.arange(rivals)].argmax(axis=1)
+        gaps = (self.points[active] - self.points[leaders])[:, None]
+        near = (gaps @ (curvature[active] + curvature[leaders]) @ gaps.mT)[:, 0, 0] < 2 * _SAME_PATH**2
+        following: Bools = near & (leaders != active)
+        return following
 
 
 def _newton_steps(curvature: Floats, gradient: Floats) -> Floats:

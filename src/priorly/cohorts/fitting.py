@@ -1,10 +1,10 @@
 """Each participant's posterior mode under one observer, and Laplace's approximation around it."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -25,6 +25,7 @@ DEFAULT_RESTARTS = 3
 _PRIOR_STEP, _HESSIAN_STEP = 1e-3, 2e-3
 _FLAT = 1e-2  # the least curvature believed: an sd of 10 in the coordinate
 _MOST_ROWS = 1_000_000  # trials x starts, in one call of the compiled code
+_TASK_TRIALS = 20_000
 _SPARE_STARTS = 24
 
 
@@ -53,11 +54,32 @@ class Fits:
         return self.points.shape[1] * np.log(np.maximum(self.responses, 1)) - 2 * self.log_likelihood  # type: ignore[no-any-return]
 
 
-def fit_on_all_cores(plan: Plan, trials: Trials, restarts: int) -> Fits:
+def fit_on_all_cores(
+    plans: Mapping[str, Plan],
+    trials: Trials,
+    restarts: int,
+    progress: Callable[[int, int], None] | None = None,
+) -> dict[str, Fits]:
+    """Every plan's fits. A task is one plan on a share of the participants."""
     cores = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    shares = [trials.take(share) for share in np.array_split(np.arange(len(trials)), min(cores, len(trials)))]
-    with ThreadPoolExecutor(cores) as pool:
-        return Fits.join(list(pool.map(partial(fit_participants, plan, restarts=restarts), shares)))
+    count = min(len(trials), max(math.ceil(2 * cores / len(plans)), int(trials.bounds[-1]) // _TASK_TRIALS))
+    shares = [trials.take(share) for share in np.array_split(np.arange(len(trials)), count)]
+    pool, parts = ThreadPoolExecutor(cores), {name: list[Fits]() for name in plans}
+    try:
+        # The plans with most to learn go first, so that the quick ones fill the gaps at the end.
+        names = sorted(plans, key=lambda name: -plans[name].learned)
+        tasks = [
+            (name, pool.submit(fit_participants, plans[name], one, restarts))
+            for name in names
+            for one in shares
+        ]
+        for done, (name, task) in enumerate(tasks, 1):
+            parts[name].append(task.result())
+            if progress:
+                progress(done, len(tasks))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return {name: Fits.join(found) for name, found in parts.items()}
 
 
 def fit_participants(plan: Plan, trials: Trials, restarts: int) -> Fits:
@@ -121,8 +143,11 @@ class _Posterior:
             notes[who] = self._cause(who, starts[0]) if answered[who] else "there are no responses"
         log_joint = np.where(good, best.slope.height, np.nan)
         log_likelihood = log_joint - _prior(self.plan.unknowns, best.points)[0].height
+        log_evidence = log_joint + log_volume
+        # An unbounded parameter's coordinate is scaled to its prior, but its density is quoted unscaled.
+        log_joint -= sum(math.log(one.spread) for one in self.plan.unknowns if math.isinf(one.limits[1]))
         points = np.where(good[:, None], best.points, np.nan)
-        return Fits(points, cov, log_likelihood, log_joint, log_joint + log_volume, answered, notes)
+        return Fits(points, cov, log_likelihood, log_joint, log_evidence, answered, notes)
 
     def _starts(self, count: int) -> Floats:
         centre = np.array([[unknown.start for unknown in self.plan.unknowns]])
@@ -135,7 +160,7 @@ class _Posterior:
     def _best(self, participants: Ints, starts: Floats) -> Climbers:
         problems, points = np.repeat(participants, len(starts)), np.tile(starts, (len(participants), 1))
         climbers = Climbers(problems, points, self(points, problems))
-        climbers.climb(self, self.limits, 1e-2)
+        climbers.climb(self, self.limits, 1e-2, len(starts))
         winners = climbers.slope.height.reshape(-1, len(starts)).argmax(axis=1)
         return climbers.take(winners + len(starts) * np.arange(len(participants)))
 

@@ -96,7 +96,7 @@ def refit(
         trials, points = simulated[source]
         if not len(trials):
             continue
-        fits = {name: fit_on_all_cores(candidate, trials, restarts) for name, candidate in plans.items()}
+        fits = fit_on_all_cores(plans, trials, restarts)
         evidence = np.nan_to_num([fit.log_evidence for fit in fits.values()], nan=-np.inf, neginf=-np.inf)
         winners = evidence.argmax(axis=0)[np.isfinite(evidence).any(axis=0)]
         confusion[row] = np.bincount(winners, minlength=len(plans)) / len(trials)

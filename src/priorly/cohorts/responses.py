@@ -132,7 +132,7 @@ class ResponseModel:
             if isinstance(given, tuple) and len(given) != count:
                 raise InputError(f"{name or 'bias'} has {len(given)} weights, but needs {count}")
             if _is_used(given):
-                column = np.ones(len(trials.responses)) if name is None else _complete(trials, name)
+                column = np.ones(len(trials.responses)) if name is None else trials.complete(name)
                 weights = given if isinstance(given, tuple) else [given] * count
                 found.append(("bias" if name is None else f"bias_{name}", column, weights))
         return found
@@ -188,7 +188,7 @@ class Softmax(ResponseModel):
             raise InputError(f"rewards has {len(factors)} entries, but there are {trials.options} options")
         rewards = np.empty((len(trials.responses), len(factors)))
         for option, one in enumerate(factors):
-            rewards[:, option] = _complete(trials, one) if isinstance(one, str) else as_finite(one, "rewards")
+            rewards[:, option] = trials.complete(one) if isinstance(one, str) else as_finite(one, "rewards")
         return rewards
 
     def _factors(self, options: int) -> Sequence[float | str]:
@@ -228,13 +228,3 @@ def _checked(weights: Any, name: str) -> Any:
     if isinstance(weights, list | tuple | np.ndarray):
         return tuple(check_parameter(weight, name) for weight in weights)
     return check_parameter(weights, name)
-
-
-def _complete(trials: Trials, name: str) -> Floats:
-    """A column that the response model reads, which may lack a value only where the response does."""
-    column = trials.column(name)
-    if column.ndim != 1:
-        raise InputError(f"{name} must hold one number per trial")
-    if (lacking := np.isnan(column) & ~np.isnan(trials.responses)).any():
-        raise InputError(f"{name} is missing on trial {trials.positions[lacking.argmax()] + 1}")
-    return np.where(np.isnan(column), 0.0, column)

@@ -128,6 +128,15 @@ class Trials:
             raise InputError(f"the model reads {name.strip('<>')!r}, which was not given")
         return self.columns[name]
 
+    def complete(self, name: str) -> Floats:
+        """A column that a response model reads, which may lack a value only where the response does."""
+        column = self.column(name)
+        if column.ndim != 1:
+            raise InputError(f"{name} must hold one number per trial")
+        if (lacking := np.isnan(column) & ~np.isnan(self.responses)).any():
+            raise InputError(f"{name} is missing on trial {self.positions[lacking.argmax()] + 1}")
+        return np.where(np.isnan(column), 0.0, column)
+
 
 _PER_TRIAL = ("responses", "resets", "gaps", "positions")
 

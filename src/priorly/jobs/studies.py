@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from priorly.cohorts.fitting import DEFAULT_RESTARTS, Fits, fit_participants
+from priorly.cohorts.fitting import DEFAULT_RESTARTS, Fits, fit_on_all_cores, fit_participants
 from priorly.cohorts.observer import Observer
 from priorly.cohorts.plan import Plan
 from priorly.cohorts.responses import ResponseModel
@@ -76,14 +76,12 @@ def study(
         raise InputError("give bias, covariates and perseveration to the response model that rule is")
     observers = [model for model in named.values() if isinstance(model, Observer)]
     rules = [one for one in (rule, *(observer.response for observer in observers)) if one is not None]
-    others = [
-        *listed(covariates),
-        *(name for one in (*observers, rule) for name in getattr(one, "column_names", ())),
-    ]
     reports = (rule_class(rules[0]) if isinstance(rules[0], str) else rules[0]).reports if rules else None
     if bandit is None and any(observer.bandit for observer in observers):
         bandit = True
-    lists = (listed(x), listed(payoffs), list(dict.fromkeys(others)), listed(missed))
+    needed = [*listed(covariates), *(name for one in rules for name in getattr(one, "column_names", ()))]
+    others = list(dict.fromkeys([*needed, *(observer.input for observer in observers if observer.input)]))
+    lists = (listed(x), listed(payoffs), others, listed(missed))
     columns = Columns(input, response, block, cue, reset, bool(listed(time)), *lists)
 
     asked = (by, input, response, block, cue, reset, time, x, payoffs, others)
@@ -93,27 +91,24 @@ def study(
         read = run_series(view, _keep)
         try:
             coding = Coding.of(columns, read.kept, bandit, reports)
-            cohort, failures = _cohort(coding, read.kept)
+            cohort, failures = _cohort(coding, read.kept, needed)
         except InputError as error:
             raise InputError(f"{dataset.name}: {error}") from None
         trials = Trials.join(list(cohort.values()))
-        if columns.payoffs and len(columns.payoffs) != trials.options:
-            raise InputError(f"payoffs must name a column for each arm. {coding.description}")
-        plans = {}
-        for name, model in named.items():
-            try:
-                plans[name] = Plan.of(observer_for(model, coding, trials.columns[INPUT], rule, terms), trials)
-            except PriorlyError as error:
-                raise type(error)(f"{name}: {error}") from None
-        fitted = run_series(view, _Fitter(coding, plans, restarts, frozenset(cohort)), progress=progress)
+        plans = _plans(named, coding, trials, rule, terms)
+        if dataset.cluster is None:
+            fits = fit_on_all_cores(plans, trials, restarts, progress)
+        else:
+            parts = run_series(
+                view, _Fitter(coding, plans, restarts, frozenset(cohort)), progress=progress
+            ).kept
+            fits = {name: Fits.join([part[name] for part in parts]) for name in plans}
         notes = [coding.description, *view.notes]
-    names = [name for part, _ in fitted.kept for name in part]
-    fits = {name: Fits.join([part[name] for _, part in fitted.kept]) for name in plans}
-    if len(names) < len(cohort):
-        trials = Trials.join([cohort[name] for name in names])
-    result = Study(names, trials, plans, fits, [*failures, *fitted.failures], notes, restarts, dataset.name)
-    if all(np.isnan(one.log_evidence).all() for one in fits.values()):
-        raise ModelError("no fit succeeded. {}: {}".format(*result.failures[0]))
+    result = Study(
+        list(cohort), trials, plans, fits, [*read.failures, *failures], notes, restarts, dataset.name
+    )
+    if np.isnan(result.log_evidence).all():
+        raise ModelError("no fit succeeded. {}: {}".format(*result.failures[-1]))
     return result
 
 
@@ -121,11 +116,17 @@ def _keep(series: Sequence[Series]) -> Piece:
     return Piece(kept=series)
 
 
-def _cohort(coding: Coding, everyone: Sequence[Series]) -> tuple[dict[str, Trials], list[Failure]]:
+def _cohort(
+    coding: Coding, everyone: Sequence[Series], needed: Sequence[str]
+) -> tuple[dict[str, Trials], list[Failure]]:
+    """The trials of each participant whose rows can be used, who has every `needed` value."""
     cohort, failures = {}, []
     for series in everyone:
         try:
-            cohort[series.key] = coding.trials(series)
+            trials = coding.trials(series)
+            for name in needed:
+                trials.complete(name)
+            cohort[series.key] = trials
         except InputError as error:
             failures.append(Failure(series.key, str(error)))
     if not cohort:
@@ -133,16 +134,35 @@ def _cohort(coding: Coding, everyone: Sequence[Series]) -> tuple[dict[str, Trial
     return cohort, failures
 
 
+def _plans(
+    models: Mapping[str, Any], coding: Coding, trials: Trials, rule: Any, terms: Mapping[str, Any]
+) -> dict[str, Plan]:
+    if coding.columns.payoffs and len(coding.columns.payoffs) != trials.options:
+        raise InputError(f"payoffs must name a column for each arm. {coding.description}")
+    plans = {}
+    for name, model in models.items():
+        try:
+            plans[name] = Plan.of(observer_for(model, coding, trials.columns[INPUT], rule, terms), trials)
+        except PriorlyError as error:
+            raise type(error)(f"{name}: {error}") from None
+    if coding.columns.x and not any("x" in plan.observer.learner.inputs for plan in plans.values()):
+        raise InputError("none of the models weighs cues, so x has no use; rw, k1, k2 and idbd do")
+    return plans
+
+
 @dataclass(frozen=True)
 class _Fitter:
+    """A cluster's work on some participants."""
+
     coding: Coding
     plans: Mapping[str, Plan]
     restarts: int
-    readable: frozenset[str]
+    usable: frozenset[str]
 
     def __call__(self, series: Sequence[Series]) -> Piece:
-        if not (usable := [one for one in series if one.key in self.readable]):
+        if not (parts := [self.coding.trials(one) for one in series if one.key in self.usable]):
             return Piece()
-        trials = Trials.join([self.coding.trials(one) for one in usable])
-        fits = {name: fit_participants(plan, trials, self.restarts) for name, plan in self.plans.items()}
-        return Piece(kept=[([one.key for one in usable], fits)])
+        trials = Trials.join(parts)
+        return Piece(
+            kept=[{name: fit_participants(plan, trials, self.restarts) for name, plan in self.plans.items()}]
+        )

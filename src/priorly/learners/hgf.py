@@ -20,6 +20,7 @@ from priorly.learners.volatility import (
     enhanced_update,
     step_variance_at,
     unbounded_update,
+    weight_and_error,
 )
 from priorly.sequential.clock import TimeUnit, as_time_unit
 from priorly.sequential.data import Data
@@ -38,7 +39,7 @@ _BINARY, _VARIANT, _NOISE, _SLOPE, _CLIP, _OMEGA = range(6)
 
 @inlined
 def _observe(params: Floats, y: float, mean: float, var: float, out: Floats) -> tuple[float, ...]:
-    """Predict y from the lowest level. Returns that level's posterior, rate and error, and the density."""
+    """Predict y from the lowest level. Returns its posterior, rate, error and move, and the density."""
     noise, slope = params[_NOISE], params[_SLOPE]
     if params[_BINARY]:
         chance = min(max(sigmoid(slope * mean), params[_CLIP]), 1.0 - params[_CLIP])
@@ -46,15 +47,16 @@ def _observe(params: Floats, y: float, mean: float, var: float, out: Floats) -> 
     else:
         out[0], out[1] = mean, var + noise
     if math.isnan(y):
-        return mean, var, 0.0, math.nan, 0.0
+        return mean, var, 0.0, math.nan, 0.0, 0.0
     error = y - out[0]
     if params[_BINARY]:
-        var /= 1.0 + var * slope * slope * out[1]
-        return mean + slope * var * error, var, slope * var, error, log_bernoulli(y, out[0])
+        var /= 1.0 + var * (slope * slope * out[1])
+        move = var * (slope * error)
+        return mean + move, var, slope * var, error, move, log_bernoulli(y, out[0])
     if math.isnan(mean):
-        return y, noise, 1.0, math.nan, math.nan
+        return y, noise, 1.0, math.nan, 0.0, math.nan
     rate = var / (var + noise)
-    return mean + rate * error, rate * noise, rate, error, log_normal(error, var + noise)
+    return mean + rate * error, rate * noise, rate, error, rate * error, log_normal(error, var + noise)
 
 
 @inlined
@@ -73,12 +75,11 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
             step_var = step_variance_at(kappa * state[level + 1] + omega, gap)
         var_before = state[levels + level]
         predicted = state[level] + gap * drift
-        mean, var, rate = predicted, var_before + step_var, 0.0
+        mean, var, rate, move = predicted, var_before + step_var, 0.0, 0.0
         if level == 0:
-            mean, var, rate, error, density = _observe(params, y, mean, var, out)
+            mean, var, rate, error, move, density = _observe(params, y, mean, var, out)
         elif not math.isnan(error):
-            child_var = child.var_before + child.step_var
-            error = child.squared_move / child_var - 1.0
+            weight, error = weight_and_error(child, child.step_var)
             if child.kappa and gap:
                 if params[_VARIANT] == 0.0:
                     mean, var = classic_update(mean, var, child)
@@ -87,13 +88,13 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
                 else:
                     mean, var = unbounded_update(mean, var, child, drift != 0.0)
                 weighed_by = var_before + step_var if params[_VARIANT] == 1.0 else var
-                rate = 0.5 * child.kappa * weighed_by * child.step_var / child_var
+                rate, move = 0.5 * child.kappa * weighed_by * weight, mean - predicted
         state[level], state[levels + level] = mean, var
         if not (var > 0.0 and (abs(mean) < math.inf or math.isnan(error))):
             return FAILED
         out[2 + level], out[2 + levels + level], out[2 + 2 * levels + level] = mean, var, rate
         out[2 + 3 * levels + level], out[2 + 4 * levels + level] = error, step_var
-        child = Child(var_before, step_var, var + (mean - predicted) ** 2, kappa, omega, gap)
+        child = Child(var_before, step_var, var + move * move, kappa, omega, gap)
     return density
 
 

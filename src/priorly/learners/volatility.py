@@ -30,33 +30,34 @@ def step_variance_at(log_var: float, gap: float) -> float:
 
 
 @inlined
-def _weight_and_error(child: Child, step_var: float) -> tuple[float, float]:
+def weight_and_error(child: Child, step_var: float) -> tuple[float, float]:
     """The step's share of the child's predicted variance, and the volatility prediction error."""
     inverse = 1.0 / (child.var_before + step_var)
     return step_var * inverse, child.squared_move * inverse - 1.0
 
 
 @inlined
-def _curvature(kappa: float, weight: float, error: float) -> float:
-    return 0.5 * kappa * kappa * weight * (weight + (2.0 * weight - 1.0) * error)
+def _curved(precision: float, kappa: float, weight: float, error: float) -> float:
+    """`precision` plus the likelihood's curvature. The error is known last, so it enters last."""
+    factor = 0.5 * kappa * kappa * weight
+    return (precision + factor * weight) + factor * (2.0 * weight - 1.0) * error
 
 
 @inlined
 def classic_update(mean: float, var: float, child: Child) -> tuple[float, float]:
     """Mathys et al. (2011). The variance that it returns can be negative, which is a failure."""
-    weight, error = _weight_and_error(child, child.step_var)
-    precision = 1.0 / var + _curvature(child.kappa, weight, error)
-    var = 1.0 / precision if precision else -1.0
-    return mean + 0.5 * child.kappa * var * weight * error, var
+    weight, error = weight_and_error(child, child.step_var)
+    precision = _curved(1.0 / var, child.kappa, weight, error)
+    return mean + 0.5 * child.kappa * weight * error / precision, 1.0 / precision if precision else -1.0
 
 
 @inlined
 def enhanced_update(mean: float, var: float, child: Child) -> tuple[float, float]:
     """The mean moves first, and the curvature is taken where it lands."""
-    weight, error = _weight_and_error(child, child.step_var)
+    weight, error = weight_and_error(child, child.step_var)
     mean += 0.5 * child.kappa * var * weight * error
-    weight, error = _weight_and_error(child, step_variance_at(child.kappa * mean + child.omega, child.gap))
-    return mean, var / (1.0 + var * max(0.0, _curvature(child.kappa, weight, error)))
+    weight, error = weight_and_error(child, step_variance_at(child.kappa * mean + child.omega, child.gap))
+    return mean, var / (1.0 + var * max(0.0, _curved(0.0, child.kappa, weight, error)))
 
 
 @inlined
@@ -65,28 +66,28 @@ def unbounded_update(mean: float, var: float, child: Child, drifted: bool) -> tu
     kappa, precision = child.kappa, 1.0 / var
     log_var = kappa * mean + child.omega
     step_var = step_variance_at(log_var, child.gap) if drifted else child.step_var
-    weight, error = _weight_and_error(child, step_var)
+    weight, error = weight_and_error(child, step_var)
     if drifted:
-        error = _weight_and_error(child, child.step_var)[1]
+        error = weight_and_error(child, child.step_var)[1]
     near_var = 1.0 / (precision + 0.5 * kappa * kappa * weight * (1.0 - weight))
     near = 0.5 * kappa * weight * error * near_var
 
     reach = 0.5 * kappa * kappa * var
     pull = child.squared_move * reach
-    argument = pull * math.exp(reach) / step_var if reach < 50.0 and 1e-80 < step_var < 1e80 else math.inf
+    argument = pull * (math.exp(reach) / step_var) if reach < 50.0 and 1e-80 < step_var < 1e80 else math.inf
     if 1e-200 < argument <= 64.0:
         root = _lambert(argument)
         mode_var = pull / root
     else:
         root = _wright(math.log(max(pull, 1e-300)) + reach - log_var - math.log(child.gap))
         mode_var = pull / root if root > 1.0 else step_variance_at(log_var + root - reach, child.gap)
-    mode = (root - reach) / kappa
-    weight, error = _weight_and_error(child, mode_var)
-    far_precision = precision + _curvature(kappa, weight, error)
+    mode = (root - reach) * (1.0 / kappa)
+    weight, error = weight_and_error(child, mode_var)
+    far_precision = _curved(precision, kappa, weight, error)
     if far_precision <= 0.0:
         far_precision = precision + 0.5 * kappa * kappa * weight * (1.0 - weight)
     far_var = 1.0 / far_precision
-    far = mode + (0.5 * kappa * weight * error - precision * mode) * far_var
+    far = mode + (0.5 * kappa * weight * error - precision * mode) / far_precision
     if not (abs(far) < 1e100 and far_var > 0.0):
         return mean + near, near_var
 
@@ -95,7 +96,7 @@ def unbounded_update(mean: float, var: float, child: Child, drifted: bool) -> tu
     )
     share = 1.0 / (1.0 + odds)
     blended_var = (1.0 - share) * near_var + share * far_var + share * (1.0 - share) * (near - far) ** 2
-    return mean + (1.0 - share) * near + share * far, blended_var
+    return (mean + near) + share * (far - near), blended_var
 
 
 @inlined
