@@ -30,6 +30,7 @@ _TIME, _READINGS, _NOISE_LEVEL, _RISE, _FALL, _RUN, _SINCE_JUMP = range(7)
 
 #: The step's outputs, all on the standard scale. `jump` is the size of one declared at this row, or 0.
 #: `adjusted` is the reading less what the seasons and regressors were expected to add to it.
+#: `change_probability` grows with the errors on one side, and passes 1/2 where a jump is declared.
 FIELDS = (
     "predicted_mean",
     "predicted_var",
@@ -40,6 +41,7 @@ FIELDS = (
     "jump",
     "run",
     "adjusted",
+    "change_probability",
 )
 
 _ALLOWANCE, _CLIP, _ALARM = 1.0, 4.0, 8.5  # in standard deviations: three far readings make a jump
@@ -73,7 +75,7 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
     score = error / math.sqrt(variance)
     out[0], out[1] = (math.nan, math.inf) if first else (mean, variance)
     out[2], out[3], out[4], out[5], out[6], out[7] = out[0], doubt, score, 0.0, 0.0, 0.0
-    out[8] = error + belief.mean[f.LEVEL] + belief.mean[f.DISTURBANCE]
+    out[8], out[9] = error + belief.mean[f.LEVEL] + belief.mean[f.DISTURBANCE], 0.0
     if math.isnan(error):
         return 0.0
 
@@ -93,8 +95,10 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
         max(state[_FALL] - push - _ALLOWANCE, 0.0),
     )
     state[_RUN] = state[_RUN] + 1.0 if state[_RISE] + state[_FALL] > 0.0 else 0.0
+    out[9] = min(1.0 / (1.0 + math.exp(_ALARM - max(state[_RISE], state[_FALL]))), 0.49)
     if state[_RISE if error > 0.0 else _FALL] > _ALARM and abs(score) > _ALLOWANCE:
         out[6], out[7] = error, state[_RUN]
+        out[9] = 1.0 / (1.0 + math.exp(_ALARM - max(state[_RISE], state[_FALL]) - math.log(abs(score))))
         belief.mean[f.LEVEL] += error
         belief.cov[0] += 100.0 * variance
         if state[_SINCE_JUMP] < 2.0 * state[_RUN] + 4.0 and theta[f.SLOPE_VAR]:  # so it was the slope
@@ -168,6 +172,32 @@ class Follower(SequenceModel):
             bool(rows[0, f.DRIFT_WEIGHT] != 1.0),
             bool(steps < 2 * spikes + 5),
             model.scatter,
+        )
+
+    @classmethod
+    def provisional(cls, scale: Scale) -> Self:
+        """A drifting level, for readings too few to learn from. `scale.unit` is their usual move."""
+        theta, shapes = np.zeros(f.PARAMETERS), np.zeros((4, padded(f.HEAD)))
+        theta[f.NOISE_VAR], theta[f.LEVEL_VAR], theta[f.SLOPE_SCALE], theta[f.FADE_SCALE] = (
+            0.4,
+            0.2,
+            1e12,
+            1.0,
+        )
+        shapes[f.FIXED_PRIOR, f.LEVEL] = 100.0
+        return cls(
+            scale=scale,
+            numbers=Numbers("measurement", 0.0, False, False),
+            theta=theta,
+            shapes=shapes,
+            frequencies=np.empty(0),
+            least_spike=0.0,
+            least_step=0.0,
+            spike_odds=-7.0,
+            memory=25.0,
+            drift_follows=True,
+            patient=True,
+            scatter=0.0,
         )
 
     def recursion(self, widths: Widths) -> Recursion:
