@@ -1,0 +1,1 @@
+"""Following series row by row: reading a stream, scoring surprises, and keeping the state safe."""
