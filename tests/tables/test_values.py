@@ -63,6 +63,12 @@ def test_an_ambiguous_mark_is_asked_for(read, cell, point, comma, rows_above):
     assert [read(content, decimal=mark)["x"][1][-1] for mark in ".,"] == [point, comma]
 
 
+def test_a_padded_point_among_whole_numbers_is_asked_about(read):
+    with pytest.raises(InputError, match=r"'1.120' could be 1.12 or 1120"):
+        read("x\n1.120\n963\n1.215\n")
+    assert read("x\n1.125\n9\n1.215\n")["x"][1] == [1.125, 9, 1.215]
+
+
 def test_other_columns_settle_the_mark(read):
     assert read("t;x;y\n1;1.234;0,5\n2;1.500;0,7\n")["x"][1] == [1234, 1500]
 

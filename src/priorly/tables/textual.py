@@ -77,7 +77,7 @@ def read_textual(
                 from priorly.tables.workbooks import export_sheet
 
                 gathering.notes += filter(None, [export_sheet(path, label, options.sheet, spare)])
-                _add_sheet(gathering, text.survey(connection, spare, label, spare, asked, ","))
+                _add_sheet(gathering, text.survey(connection, spare, label, spare, asked, separator := "\t"))
                 continue
             if options.sheet is not None:
                 raise InputError(f"{label} is not a workbook, so it has no --sheet")

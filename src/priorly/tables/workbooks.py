@@ -1,4 +1,4 @@
-"""One sheet of an Excel or OpenDocument workbook, written out as CSV for the text reader."""
+"""One sheet of an Excel or OpenDocument workbook, written out as TSV for the text reader."""
 
 import csv
 from datetime import timedelta
@@ -24,7 +24,7 @@ def export_sheet(path: Path, name: str, sheet: str | int | None, target: Path) -
     except CalamineError as error:
         raise InputError(f"{name} cannot be read as a workbook: {error}") from error
     with target.open("w", encoding="utf-8", newline="") as output:
-        csv.writer(output, lineterminator="\n").writerows(map(_text, row) for row in rows)
+        csv.writer(output, delimiter="\t", lineterminator="\n").writerows(map(_text, row) for row in rows)
     if sheet is None and len(titles) > 1:
         return f"Read the sheet {title!r}; --sheet picks another of {shown(titles)}."
     return None
