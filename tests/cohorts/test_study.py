@@ -98,6 +98,20 @@ def test_regressors_are_the_fitted_learners_trace(trials):
     assert -rows["response_surprise"].sum() == pytest.approx(result.fits["hgf"].log_likelihood[1])
 
 
+def test_a_study_too_large_to_hold_gives_the_same_results(trials, tmp_path, monkeypatch):
+    trials["response"][400:600], trials["input"][1405] = np.nan, 7
+    whole = pr.study(trials, **NAMES, models="rw,hgf", regressors=tmp_path / "whole.csv")
+    monkeypatch.setattr("priorly.jobs.studies.HELD_TRIALS", 450)
+    batched = pr.study(
+        trials, input="input", response="response", models="rw,hgf", regressors=tmp_path / "parts.csv"
+    )
+    assert (len(batched.trials), batched.table, batched.failures) == (2, whole.table, whole.failures)
+    assert (tmp_path / "parts.csv").read_text() == (tmp_path / "whole.csv").read_text()
+    assert batched.recover(seed=0).confusion.sum() == 2
+    with pytest.raises(pr.InputError, match="give study a file"):
+        batched.regressors()
+
+
 def test_a_bandit_is_recognised_and_recovered():
     payoffs = np.random.default_rng(0).normal([0, 0.5], 1, (150, 2))
     true = pr.Observer(pr.RescorlaWagner(pr.Uniform(0.05, 0.9)), pr.Softmax(2), bandit=True)

@@ -38,6 +38,7 @@ class Fits:
     log_likelihood: Floats
     log_joint: Floats
     log_evidence: Floats
+    trials: Ints
     responses: Ints
     notes: np.ndarray
 
@@ -147,7 +148,9 @@ class _Posterior:
         # An unbounded parameter's coordinate is scaled to its prior, but its density is quoted unscaled.
         log_joint -= sum(math.log(one.spread) for one in self.plan.unknowns if math.isinf(one.limits[1]))
         points = np.where(good[:, None], best.points, np.nan)
-        return Fits(points, cov, log_likelihood, log_joint, log_evidence, answered, notes)
+        return Fits(
+            points, cov, log_likelihood, log_joint, log_evidence, self.trials.lengths, answered, notes
+        )
 
     def _starts(self, count: int) -> Floats:
         centre = np.array([[unknown.start for unknown in self.plan.unknowns]])

@@ -50,7 +50,10 @@ class Plan:
         data = _data(observer, cohort)
         if not len(data.observed):
             raise InputError("the inputs are all missing")
-        learner = observer.learner.scaled_to(data)
+        learner = observer.learner
+        if observer.bandit and getattr(learner, "arms", 0) is None:
+            learner = learner.replace(arms=cohort.options)
+        learner = learner.scaled_to(data)
         if isinstance(learner, Learner):
             learner = learner.started_at(float(data.observed.mean()))
         count = max(1, int(np.searchsorted(cohort.bounds, _SAMPLE_ROWS)) - 1)

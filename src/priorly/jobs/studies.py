@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,16 +12,19 @@ from priorly.cohorts.fitting import DEFAULT_RESTARTS, Fits, fit_on_all_cores, fi
 from priorly.cohorts.observer import Observer
 from priorly.cohorts.plan import Plan
 from priorly.cohorts.responses import ResponseModel
-from priorly.cohorts.trials import INPUT, Trials
+from priorly.cohorts.trials import Trials
 from priorly.errors import InputError, ModelError, PriorlyError
 from priorly.jobs.running import Failure, Piece, Progress, run_series
 from priorly.jobs.sources import open_source
+from priorly.jobs.study_census import Census
 from priorly.jobs.study_models import named_models, observer_for, rule_class
 from priorly.jobs.study_reading import Coding, Columns
-from priorly.jobs.study_results import Study
+from priorly.jobs.study_results import HELD_TRIALS, Study, regressor_table
 from priorly.learners.base import check_count
+from priorly.storage import FilePath
 from priorly.tables.batches import Series
 from priorly.tables.options import Reading, listed
+from priorly.tables.writing import writing
 
 
 def study(
@@ -42,6 +47,7 @@ def study(
     payoffs: Any = None,
     missed: Any = None,
     restarts: int = DEFAULT_RESTARTS,
+    regressors: "FilePath | None" = None,
     cluster: Any = None,
     progress: Progress | None = None,
     **reading: Unpack[Reading],
@@ -53,7 +59,7 @@ def study(
         input: The column that participants learn from.
         response: The column with what they chose or reported, before they saw that trial's input.
         models: Names such as "rw,hgf", learners or `Observer`s; in a list, or by name in a mapping.
-        by: The column or columns that tell participants apart. Without it there is one participant.
+        by: The column or columns that tell participants apart. By default "participant" or "subject".
         rule: The response model of those that have none: "sigmoid", "softmax", "report" or a model.
         bandit: Whether the input is the payoff of the chosen option. Left out, the values decide.
         bias: Whether the rule has a constant bias.
@@ -67,6 +73,7 @@ def study(
         payoffs: For a bandit, a column per arm with what it would have paid. Only `recover` needs them.
         missed: Values that stand for a missed response. A blank always does.
         restarts: How many starts each search has besides the centre of the prior.
+        regressors: A file to which to write `Study.regressors`, which then need not fit in memory.
         cluster: A Dask scheduler's address, a `distributed.Client`, or "local".
     """
     named, restarts = named_models(models), check_count(restarts, "restarts", 0, 1000)
@@ -87,33 +94,45 @@ def study(
     asked = (by, input, response, block, cue, reset, time, x, payoffs, others)
     with open_source(source, asked, cluster, reading) as dataset:
         view, columns = columns.view(dataset, listed(by), listed(time))
-        # The coding and the priors are settled on everyone's trials, before anyone is fitted.
-        read = run_series(view, _keep)
+        names, bounds = view.index
+        held = frozenset(
+            names[: max(1, int(np.searchsorted(bounds, HELD_TRIALS, side="right")) - 1)].tolist()
+        )
+        # The coding and the priors are settled for the whole group, before anyone is fitted.
+        read = run_series(view, partial(_survey, columns, held))
+        inputs, responses, series = zip(*read.kept, strict=True)
         try:
-            coding = Coding.of(columns, read.kept, bandit, reports)
-            cohort, failures = _cohort(coding, read.kept, needed)
+            coding = Coding.of(columns, Census.merged(inputs), Census.merged(responses), bandit, reports)
         except InputError as error:
             raise InputError(f"{dataset.name}: {error}") from None
+        cohort, failures = _cohort(coding, list(chain.from_iterable(series)), needed)
+        if not cohort:
+            raise InputError(f"{dataset.name}: {[*read.failures, *failures][-1].cause}")
         trials = Trials.join(list(cohort.values()))
         plans = _plans(named, coding, trials, rule, terms)
-        if dataset.cluster is None:
+        if in_memory := dataset.cluster is None and len(held) == len(names):
+            people, failures = list(cohort), [*read.failures, *failures]
             fits = fit_on_all_cores(plans, trials, restarts, progress)
         else:
-            parts = run_series(
-                view, _Fitter(coding, plans, restarts, frozenset(cohort)), progress=progress
-            ).kept
-            fits = {name: Fits.join([part[name] for part in parts]) for name in plans}
-        notes = [coding.description, *view.notes]
-    result = Study(
-        list(cohort), trials, plans, fits, [*read.failures, *failures], notes, restarts, dataset.name
-    )
-    if np.isnan(result.log_evidence).all():
-        raise ModelError("no fit succeeded. {}: {}".format(*result.failures[-1]))
+            work = _Fitter(coding, needed, plans, restarts, regressors is not None)
+            _, kept, failed = run_series(view, work, out=regressors, keep_rows=False, progress=progress)
+            people, failures = [name for part, _ in kept for name in part], list(failed)
+            fits = {name: Fits.join([part[name] for _, part in kept]) for name in plans}
+        result = Study(
+            people, trials, plans, fits, failures, [coding.description, *view.notes], restarts, dataset.name
+        )
+        if np.isnan(result.log_evidence).all():
+            raise ModelError("no fit succeeded. {}: {}".format(*result.failures[-1]))
+        if in_memory and regressors is not None:
+            with writing(regressors, dataset.paths) as write:
+                write(result.regressors())
     return result
 
 
-def _keep(series: Sequence[Series]) -> Piece:
-    return Piece(kept=series)
+def _survey(columns: Columns, held: frozenset[str], series: Sequence[Series]) -> Piece:
+    inputs = Census.of([columns.inputs(one) for one in series])
+    responses = Census.of([columns.responses(one) for one in series])
+    return Piece(kept=[(inputs, responses, [one for one in series if one.key in held])])
 
 
 def _cohort(
@@ -129,8 +148,6 @@ def _cohort(
             cohort[series.key] = trials
         except InputError as error:
             failures.append(Failure(series.key, str(error)))
-    if not cohort:
-        raise InputError(failures[0].cause)
     return cohort, failures
 
 
@@ -142,7 +159,7 @@ def _plans(
     plans = {}
     for name, model in models.items():
         try:
-            plans[name] = Plan.of(observer_for(model, coding, trials.columns[INPUT], rule, terms), trials)
+            plans[name] = Plan.of(observer_for(model, coding, rule, terms), trials)
         except PriorlyError as error:
             raise type(error)(f"{name}: {error}") from None
     if coding.columns.x and not any("x" in plan.observer.learner.inputs for plan in plans.values()):
@@ -152,17 +169,19 @@ def _plans(
 
 @dataclass(frozen=True)
 class _Fitter:
-    """A cluster's work on some participants."""
+    """The work on one batch of participants, when there are too many to hold or a cluster fits them."""
 
     coding: Coding
+    needed: Sequence[str]
     plans: Mapping[str, Plan]
     restarts: int
-    usable: frozenset[str]
+    with_regressors: bool
 
     def __call__(self, series: Sequence[Series]) -> Piece:
-        if not (parts := [self.coding.trials(one) for one in series if one.key in self.usable]):
-            return Piece()
-        trials = Trials.join(parts)
-        return Piece(
-            kept=[{name: fit_participants(plan, trials, self.restarts) for name, plan in self.plans.items()}]
-        )
+        cohort, failures = _cohort(self.coding, series, self.needed)
+        if not cohort:
+            return Piece(failures=failures)
+        trials, people = Trials.join(list(cohort.values())), list(cohort)
+        fits = {name: fit_participants(plan, trials, self.restarts) for name, plan in self.plans.items()}
+        rows = regressor_table(people, trials, self.plans, fits) if self.with_regressors else None
+        return Piece(rows, [(people, fits)], failures)

@@ -5,9 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from priorly._arrays import Floats
 from priorly.cohorts.observer import Observer
 from priorly.cohorts.responses import GaussianReport, ResponseModel, Softmax, UnitSquareSigmoid
 from priorly.distributions import Bernoulli, Beta
@@ -72,10 +69,10 @@ def rule_class(rule: str) -> type[ResponseModel]:
     return RULES[rule]
 
 
-def observer_for(model: Any, coding: Coding, inputs: Floats, rule: Any, terms: Mapping[str, Any]) -> Observer:
+def observer_for(model: Any, coding: Coding, rule: Any, terms: Mapping[str, Any]) -> Observer:
     """`rule` is the response model of those that have none: a name, which gets `terms`, or a model."""
     if not isinstance(model, Observer):
-        model = Observer(_learner(model, coding, inputs) if isinstance(model, str) else model)
+        model = Observer(_learner(model, coding) if isinstance(model, str) else model)
     if not isinstance(rule, ResponseModel):
         rule = rule_class(rule or _DEFAULT_RULES[coding.kind])(**terms)
     bandit = coding.kind == "bandit" and model.input is None if model.bandit is None else model.bandit
@@ -83,13 +80,13 @@ def observer_for(model: Any, coding: Coding, inputs: Floats, rule: Any, terms: M
     return observer
 
 
-def _learner(name: str, coding: Coding, inputs: Floats) -> SequenceModel:
-    learner, outcomes = _LEARNERS[full_name(name, _LEARNERS)](), np.unique(inputs[~np.isnan(inputs)])
+def _learner(name: str, coding: Coding) -> SequenceModel:
+    learner, outcomes = _LEARNERS[full_name(name, _LEARNERS)](), coding.outcomes
     if isinstance(learner, PayzanLeNestour):
         if coding.kind != "bandit" or not 2 <= len(outcomes) <= _MOST_PAYOFFS:
             raise InputError(f"{name} needs a bandit with 2 to {_MOST_PAYOFFS} different payoffs")
         return PayzanLeNestour(len(coding.options), outcomes)
-    if not np.isin(outcomes, (0, 1)).all():
+    if not set(outcomes) <= {0.0, 1.0}:
         return learner
     if isinstance(learner, Wilson):
         return Wilson("bernoulli")

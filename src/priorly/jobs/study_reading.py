@@ -1,6 +1,6 @@
 """A table of trials, one row each, as the numbers that observers read."""
 
-from collections import Counter
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
@@ -10,6 +10,7 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.cohorts.trials import CUES, INPUT, PAYOFFS, Trials
 from priorly.errors import InputError
+from priorly.jobs.study_census import Census, in_order, is_filled
 from priorly.tables.batches import Series
 from priorly.tables.cells import is_missing, is_number, parse_answer, parse_number
 from priorly.tables.clocks import read_clock
@@ -21,8 +22,8 @@ from priorly.tables.series import SeriesView
 
 Kind: TypeAlias = Literal["binary", "bandit", "report"]
 
+_PERSON = re.compile(r"(participant|subject|subj|sub)[\W_]*(id|no|nr|num|number|code)?", re.IGNORECASE)
 _MOST_OPTIONS = 100
-_NEARLY_ALL = 0.9
 _RATING_STEPS = 10  # this few whole numbers could be ratings or arms
 _STRAY_INPUT = "name a code for a missing value with --missing, or give --bandit for payoffs"
 _STRAY_RESPONSE = "name a code for a missed response with --missed, or give --bandit for more options"
@@ -48,6 +49,8 @@ class Columns:
     def view(self, dataset: Dataset, by: Any, time: Any) -> tuple[SeriesView, "Columns"]:
         """The participants as series, and these columns with what the table adds to them."""
         pair = (self.input, self.response)
+        if not by and (by := [one.name for one in dataset.fields if _PERSON.fullmatch(one.name)][:1]):
+            dataset.note(f"Participants are told apart by {by[0]!r}.")
         fields = [
             dataset.column(name, option) for name, option in zip(pair, ("--input", "--response"), strict=True)
         ]
@@ -63,13 +66,14 @@ class Columns:
             if not by or column.unreadable > column.count:
                 require_numbers(dataset, column)
         texts = [name for name in (*worded, self.block, self.cue) if name and name not in named]
+        row = read_numbers(
+            dataset, Field("row", "r", "number")
+        )  # a series needs a value, and all may be words
         view = SeriesView(
             dataset,
             read_clock(dataset, dataset.several(time, "--time")),
             dataset.several(by, "--by"),
-            [
-                read_numbers(dataset, Field("row", "r", "number"))
-            ],  # a series needs a value, and all may be words
+            [row],
             dict(zip(named, numbers, strict=True)),
             {name: dataset.column(name, "a further column") for name in texts},
             together=True,
@@ -91,14 +95,17 @@ class Coding:
     kind: Kind
     options: Sequence[Any] = ()
     input_labels: Sequence[Any] = ()  # empty if the inputs are numbers as they stand
+    outcomes: Sequence[float] = (0.0, 1.0)  # the inputs that learners see; if there are many, only some
 
     @classmethod
     def of(
-        cls, columns: Columns, cohort: Sequence[Series], bandit: bool | None, reports: bool | None
+        cls, columns: Columns, given: Census, answered: Census, bandit: bool | None, reports: bool | None
     ) -> "Coding":
         """Tell a binary task, a bandit and reports apart; or, if the data leave it open, say what to add."""
-        inputs, usual_inputs = _distinct([columns.inputs(series) for series in cohort], columns.input)
-        responses, usual = _distinct([columns.responses(series) for series in cohort], columns.response)
+        for name, census in ((columns.input, given), (columns.response, answered)):
+            if not census.total:
+                raise InputError(f"the column {name!r} is empty")
+        inputs, usual_inputs, responses, usual = given.values, given.usual, answered.values, answered.usual
         numbers = all(isinstance(value, float) for value in responses)
         few = not numbers or (len(responses) <= _RATING_STEPS and all(value % 1 == 0 for value in responses))
         found = f"{columns.response!r} holds {_listed(responses)}"
@@ -108,18 +115,18 @@ class Coding:
         if reports or (reports is None and not bandit and not few and len(responses) > 2):
             _require_numbers(responses, columns.response)
             _require_numbers(inputs, columns.input)
-            return cls(columns, "report")
+            return cls(columns, "report", outcomes=inputs)
         if len(responses) > (_MOST_OPTIONS if bandit else 2):
             raise InputError(
                 f"{found}: name any that marks a missed response with --missed, "
                 f"or give --bandit for up to {_MOST_OPTIONS} arms, or --rule report for ratings"
             )
-        shared = _sorted({*inputs, *responses})
+        shared = in_order({*inputs, *responses})
         if bandit or (bandit is None and len(usual_inputs) > 2 and len(responses) == 2):
             _require_numbers(inputs, columns.input)
             if len(responses) < 2:
                 raise InputError(f"{found}, but a bandit needs two arms or more")
-            return cls(columns, "bandit", responses)
+            return cls(columns, "bandit", responses, outcomes=inputs)
         if len(shared) <= 2:
             labels = [0.0, 1.0] if set(shared) <= {0.0, 1.0} else shared
             return cls(columns, "binary", labels, labels)
@@ -142,7 +149,8 @@ class Coding:
         if self.kind == "bandit":
             return f"{response!r} is read as a choice among the arms {options}, and {source!r} as its payoff."
         return (
-            f"{response!r} ({options}) is read as a prediction of {source!r} ({_listed(self.input_labels)})."
+            f"{response!r} ({options}) is read as a prediction of {source!r} ({_listed(self.input_labels)}). "
+            "If that is the payoff of the chosen option, give --bandit."
         )
 
     def trials(self, series: Series) -> Trials:
@@ -197,29 +205,9 @@ def _meaning(cell: Any) -> float | str | None:
     return cell.strip().casefold() if number is None else number
 
 
-def _distinct(parts: Sequence[Column], name: str) -> tuple[list[Any], list[Any]]:
-    """A column's values; and the same without strays, if two values make up nearly all of it."""
-    whole = np.concatenate(parts)
-    counts = Counter(whole[_is_filled(whole)].tolist())
-    if not counts:
-        raise InputError(f"the column {name!r} is empty")
-    commonest = dict(counts.most_common(2))
-    return _sorted(counts), _sorted(
-        commonest if sum(commonest.values()) >= _NEARLY_ALL * counts.total() else counts
-    )
-
-
-def _is_filled(column: Column) -> Any:
-    return (column == column) & (column.dtype.kind == "f" or np.not_equal(column, np.array(None)))
-
-
-def _sorted(values: Collection[Any]) -> list[Any]:
-    return sorted(values, key=lambda value: (isinstance(value, str), value))
-
-
 def _listed(values: Sequence[Any], limit: int = 6) -> str:
     texts = [value if isinstance(value, str) else f"{value:g}" for value in values[: limit + 1]]
-    return ", ".join(texts[:limit]) + (f" and {len(values) - limit:,} more" if len(values) > limit else "")
+    return ", ".join(texts[:limit]) + (" and more" if len(values) > limit else "")
 
 
 def _require_numbers(values: Sequence[Any], name: str) -> None:
@@ -229,11 +217,12 @@ def _require_numbers(values: Sequence[Any], name: str) -> None:
 
 def _numbered(column: Column, labels: Sequence[Any], name: str, advice: str) -> Floats:
     if not labels:
+        _require_numbers(list(set(column.tolist())) if column.dtype.kind == "O" else [], name)
         return column.astype(float)
     numbers = np.full(len(column), np.nan)
     for number, label in enumerate(labels):
         numbers[column == label] = number
-    if (stray := np.isnan(numbers) & _is_filled(column)).any():
+    if (stray := np.isnan(numbers) & is_filled(column)).any():
         trial = int(stray.argmax())
         found = _listed(column[trial : trial + 1].tolist())
         raise InputError(

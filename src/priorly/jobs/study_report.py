@@ -20,10 +20,11 @@ def summary(study: "Study") -> str:
     lines = [_extent(study), *study.notes, ""]
     if study.compared[0].any():
         lines += [*_aligned(_ranking(study)), ""]
-    lines += _verdict(study)
+    if verdict := _verdict(study):
+        lines += [*verdict, ""]
     if (estimates := _estimates(study))["model"]:
-        lines += ["", *_aligned(estimates)]
-    return "\n".join(lines)
+        lines += _aligned(estimates)
+    return "\n".join(lines).rstrip()
 
 
 def recovery_summary(recovery: Recovery) -> str:
@@ -69,8 +70,9 @@ def page(study: "Study", recovery: Recovery | None) -> "Page":
 
 
 def _extent(study: "Study") -> str:
-    people, trials = len(study.participants), len(study.trials.responses)
-    missed = trials - int(study.trials.answered.sum())
+    fit = next(iter(study.fits.values()))
+    people, trials = len(study.participants), int(fit.trials.sum())
+    missed = trials - int(fit.responses.sum())
     lacking = f", {missed:,} without a response" if missed else ""
     return f"{people:,} participant{'s' * (people != 1)}, {trials:,} trials{lacking}."
 
@@ -122,6 +124,8 @@ def _estimates(study: "Study") -> dict[str, Any]:
         if not np.isnan(values).all()
     ]
     names = ("model", "parameter", "median", "lower quartile", "upper quartile")
+    if len(study.participants) == 1:
+        return {name: [row[index] for row in rows] for index, name in enumerate((*names[:2], "estimate"))}
     return {name: [row[index] for row in rows] for index, name in enumerate(names)}
 
 
@@ -129,7 +133,9 @@ def _typical(study: "Study") -> tuple[str, Any, Any, dict[str, Any]]:
     """The participant with the median evidence per response, over the first trials."""
     from priorly.cohorts.regressors import regressors
 
-    evidence = np.fmax.reduce(study.log_evidence, axis=1) / np.maximum(study.trials.answered, 1)
+    evidence = np.fmax.reduce(study.log_evidence[: len(study.trials)], axis=1) / np.maximum(
+        study.trials.answered, 1
+    )
     who = int(np.argsort(evidence)[(~np.isnan(evidence)).sum() // 2])
     trials, shown = study.trials.take([who]), slice(_SHOWN_TRIALS)
     beliefs = {

@@ -25,6 +25,8 @@ from priorly.tables.frames import Column, Table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+HELD_TRIALS = 2_000_000
+
 _SCORES = ("log_evidence", "log_likelihood", "log_joint", "aic", "bic")
 
 
@@ -33,7 +35,7 @@ class Study:
     """Every model's fit to every participant. `table` has a row for each, and `selection` compares them."""
 
     participants: Sequence[str]
-    trials: Trials
+    trials: Trials  # of the first participants, as many as `HELD_TRIALS` allows
     plans: Mapping[str, Plan]
     fits: Mapping[str, Fits]
     unread: Sequence[Failure]  # participants whose rows could not be used
@@ -123,23 +125,9 @@ class Study:
 
         `trial` counts a participant's rows from 1. Inputs and options are as the learners see them: from 0.
         """
-        parts, owners = [], []
-        for name, plan in self.plans.items():
-            if not len(who := np.flatnonzero(~np.isnan(self.fits[name].log_evidence))):
-                continue
-            trials = self.trials.take(who)
-            columns = {
-                "participant": np.array(self.participants, dtype=object)[who][trials.owners],
-                "model": np.full(len(trials.responses), name, dtype=object),
-                "trial": trials.positions + 1,
-                "input": trials.column(plan.observer.input or INPUT),
-                "response": trials.responses,
-                **regressors(plan, trials, self.fits[name].points[who]),
-            }
-            order = trials.file_order
-            parts.append({key: values[order] for key, values in columns.items()})
-            owners.append(who[trials.owners])
-        return _stacked(parts, np.concatenate(owners))
+        if len(self.trials) < len(self.participants):
+            raise InputError(f"a study holds only {HELD_TRIALS:,} trials; give study a file as regressors=")
+        return regressor_table(self.participants, self.trials, self.plans, self.fits)
 
     def recover(self, participants: int | None = None, *, seed: Seed = None) -> Recovery:
         """Simulate participants from each model, with real ones' trials and estimates, and fit them again.
@@ -149,7 +137,7 @@ class Study:
         rng, simulated = np.random.default_rng(seed), {}
         for name, plan in self.plans.items():
             fit = self.fits[name]
-            who = np.flatnonzero(~np.isnan(fit.log_evidence))
+            who = np.flatnonzero(~np.isnan(fit.log_evidence[: len(self.trials)]))
             if not len(who):
                 continue
             if participants is not None:
@@ -194,6 +182,29 @@ class Study:
         if model not in self.plans:
             raise InputError(f"there is no model {model!r}; the models are {', '.join(self.plans)}")
         return self.plans[model]
+
+
+def regressor_table(
+    participants: Sequence[str], trials: Trials, plans: Mapping[str, Plan], fits: Mapping[str, Fits]
+) -> Table:
+    parts, owners = [], []
+    for name, plan in plans.items():
+        who = np.flatnonzero(~np.isnan(fits[name].log_evidence))
+        # A model that fits nobody here still has its columns, so that all batches have the same.
+        shown = who if len(who) else [0]
+        own, points = trials.take(shown), fits[name].points[shown]
+        columns = {
+            "participant": np.array(participants, dtype=object)[shown][own.owners],
+            "model": np.full(len(own.responses), name, dtype=object),
+            "trial": own.positions + 1,
+            "input": own.column(plan.observer.input or INPUT),
+            "response": own.responses,
+            **regressors(plan, own, np.nan_to_num(points)),
+        }
+        order = own.file_order[: None if len(who) else 0]
+        parts.append({key: values[order] for key, values in columns.items()})
+        owners.append(who[own.owners[order]])
+    return _stacked(parts, np.concatenate(owners))
 
 
 def _stacked(parts: Sequence[Mapping[str, Column]], participants: Column) -> Table:

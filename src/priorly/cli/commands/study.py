@@ -99,6 +99,7 @@ def study(
             payoffs=payoff,
             missed=missed,
             restarts=restarts,
+            regressors=regressors,
             cluster=cluster,
             progress=progress,
             **reading,
@@ -110,8 +111,6 @@ def study(
         save_figure(result.plot(), plot)
     if report is not None:
         result.report(report, recovery)
-    if regressors is not None:
-        result.regressors().write(regressors)
     if out is not None:
         result.table.write(out)
     summary = repr(result) if recovery is None else f"{result!r}\n\n{recovery_summary(recovery)}"
