@@ -36,3 +36,8 @@ bench-%: .venv-%/installed
 	$(PYTHON) -m venv .venv-$*
 	.venv-$*/bin/pip install --quiet -e . -r benchmarks/$*/requirements.txt
 	touch $@
+
+# pyhgf needs Python 3.12. Under pyenv, the variable selects it.
+.venv-learners/installed: PYTHON = PYENV_VERSION=3.12 python3.12
+# SciPy's optimiser is slower with threads on such small problems, which would flatter Priorly.
+bench-learners: export OPENBLAS_NUM_THREADS = 1
