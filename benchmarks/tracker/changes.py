@@ -38,7 +38,8 @@ def covering(annotations, found, length):
 
     return np.mean(
         [
-            sum((a[1] - a[0]) * max(overlap(a, b) for b in segments(found)) for a in segments(marked)) / length
+            sum((a[1] - a[0]) * max(overlap(a, b) for b in segments(found)) for a in segments(marked))
+            / length
             for marked in annotations
         ]
     )

@@ -45,16 +45,7 @@ def analyse(readings: Readings, future: Readings, settings: Settings, level: flo
         columns, "predicted", past, bands.reading_band(scale, numbers, causal["predicted_mean"], spread, sds)
     )
     if len(future.t):
-        means, variances = forecasting.forecast(model, future.t, future.x)
-        variances[:, 0] += (widening**2 - 1.0) * variances[0, 0]
-        jumps, ahead = forecasting.jump_variances(model, future.t, level), slice(count, None)
-        for which, (name, band) in enumerate(
-            (("predicted", bands.reading_band), ("estimate", bands.signal_band))
-        ):
-            below, above = (
-                band(scale, numbers, means[:, which], variances[:, which] + one, sds) for one in jumps
-            )
-            fill(columns, name, ahead, (below.centre, below.lower, above.upper))
+        _fill_forecast(columns, model, future, level, widening)
 
     rows = model.sheet.rows
     spikes = rows[:, f.IS_SPIKE] > 0
@@ -79,6 +70,28 @@ def analyse(readings: Readings, future: Readings, settings: Settings, level: flo
     return Outcome(
         columns, sorted(odd + changes), told, parts, causal["score"] / widening, model.waves.periods
     )
+
+
+def _fill_forecast(
+    columns: dict[str, np.ndarray], model: Model, future: Readings, level: float, widening: float
+) -> None:
+    """`widening` calibrates one step ahead. Further on, intervals widen as earlier forecasts needed."""
+    count = int(np.count_nonzero(~np.isnan(model.readings.y)))
+    means, variances = forecasting.forecast(model, future.t, future.x)
+    spread = variances[:, 0] + (widening**2 - 1.0) * variances[0, 0]
+    if count >= 60 and model.numbers.kind == "measurement":
+        needed = bands.calibration(forecasting.rehearse(model, len(future.t)).ravel(), level, 0.3)
+        spread = np.maximum(spread, variances[:, 0] * needed**2 * (needed > 1.0))
+    variances[:, 0] = spread
+    jumps, sds = forecasting.jump_variances(model, future.t, level), bands.reach(level, count)
+    for which, (name, band) in enumerate(
+        (("predicted", bands.reading_band), ("estimate", bands.signal_band))
+    ):
+        below, above = (
+            band(model.scale, model.numbers, means[:, which], variances[:, which] + side, sds)
+            for side in jumps
+        )
+        fill(columns, name, slice(-len(future.t), None), (below.centre, below.lower, above.upper))
 
 
 def _constant(columns: dict[str, np.ndarray], observed: Floats) -> Outcome:

@@ -20,11 +20,14 @@ def reach(level: float, readings: int) -> float:
     return float(special.stdtrit(max(readings - 1, 1), 0.5 + 0.5 * level))
 
 
-def calibration(scores: Floats, level: float) -> float:
-    """How much wider intervals must be to hold `level` of these standardised errors. A few say little."""
+def calibration(scores: Floats, level: float, worth: float = 1.0) -> float:
+    """How much wider intervals must be to hold `level` of these standardised errors.
+
+    A few errors say little. Each is `worth` this share of an independent one.
+    """
     sizes = np.sort(np.abs(scores[~np.isnan(scores)]))
-    beyond = len(sizes) * (1.0 - level)
-    if beyond < 2:
+    beyond = len(sizes) * (1.0 - level) * worth
+    if beyond < 2 * worth:
         return 1.0
     ratio = sizes[int(level * len(sizes))] / special.ndtri(0.5 + 0.5 * level)
     return float(min(max(1.0 + (ratio - 1.0) * beyond / (beyond + 6.0), 0.8), 2.0))
@@ -33,7 +36,7 @@ def calibration(scores: Floats, level: float) -> float:
 def signal_band(scale: Scale, numbers: Numbers, mean: Floats, var: Floats, sds: float) -> Band:
     half = sds * np.sqrt(var)
     values = scale.original(np.array([mean, mean - half, mean + half]))
-    if numbers.kind != "measurement" or (numbers.whole and numbers.never_negative):
+    if numbers.floored:
         values = np.clip(values, 0.0, 1.0 if numbers.kind == "binary" else None)
     return Band(*values)
 

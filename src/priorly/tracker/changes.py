@@ -20,7 +20,7 @@ def find_changes(
     """
     rows, original = model.sheet.rows, model.scale.original
     changes = _jumps(model, chances, estimate)
-    if noise_share > 0.5 or model.numbers.kind != "measurement":
+    if noise_share > 0.5 or model.numbers.kind != "measurement" or np.nanstd(walk) < 0.1:
         return _without_minor(changes, chances)
     jumps = np.count_nonzero(rows[:, f.LEVEL_DOUBT])
     if jumps > max(3, len(rows) / 50) and len(changes) > 3:  # jumps this frequent are how the series moves

@@ -21,11 +21,16 @@ _ROUNDS = 40
 
 
 class Rules(NamedTuple):
-    """`bias` is added to every log odds. No spike or step is smaller than `least_spike` or `least_step`."""
+    """`bias` is added to every log odds, and no spike or step is smaller than the least.
+
+    The variance of a step's size is at most `most_doubt` times that of a prediction. That keeps a few
+    counts, whose tails are not Gaussian, from making a regime.
+    """
 
     bias: float = 0.0
     least_spike: float = 0.0
     least_step: float = 0.0
+    most_doubt: float = math.inf
 
 
 class Survey(NamedTuple):
@@ -69,11 +74,12 @@ def _revise(
     bias: float,
     least_spike: float,
     least_step: float,
+    most_doubt: float,
     odds: Floats,
     may_change: bool,
 ) -> bool:
     """Write the log odds of every event, and act on them. Returns whether nothing changed."""
-    _weigh(rows, predictions, findings, bias, least_spike, least_step, odds)
+    _weigh(rows, predictions, findings, bias, least_spike, least_step, most_doubt, odds)
     if not may_change:
         return True
     settled, strongest = True, 0.0
@@ -112,6 +118,7 @@ def _weigh(
     bias: float,
     least_spike: float,
     least_step: float,
+    most_doubt: float,
     odds: Floats,
 ) -> None:
     readings = spikes = steps = bends = usual = log_sizes = 0.0
@@ -133,13 +140,13 @@ def _weigh(
     )
     for kind in range(3):
         prior, begun = bias + math.log(chances[kind]), False
-        least = (least_spike, least_step, 0.0)[kind]
+        least = (least_spike, least_step, min(1e-3 * least_step, 1e-3))[kind]
         for row in range(len(rows)):
             size, variance = findings[row, 2 * kind], findings[row, 2 * kind + 1]
             odds[row, kind] = -math.inf
             if math.isnan(rows[row, Y]):
                 continue
-            if abs(size) > least and (begun or kind == SPIKE):
+            if abs(size) > least and (kind == SPIKE or (begun and variance < most_doubt * usual)):
                 scale = (9.0 * variance, usual_step + variance, 0.1 * usual + variance)[kind]
                 width = 2.0 / math.pi * variance * scale / (scale + size * size) ** 2
                 odds[row, kind] = prior + 0.5 * (size * size / variance + math.log(width))

@@ -11,7 +11,9 @@ from priorly.tracker.learning import Model
 from priorly.tracker.passes import Candidate, Sheet, loadings_for, rows_for
 from priorly.tracker.scoring import HIGHEST, LOWEST
 
-_TEMPER = 0.5
+_TEMPER = 0.5  # on the evidence: no candidate is the true model, so it overstates the odds
+_REHEARSALS = 16
+_WEIGHTS = slice(f.NOISE_WEIGHT, f.DRIFT_WEIGHT + 1)
 
 
 def neighbours(sheet: Sheet, candidate: Candidate) -> Floats:
@@ -35,10 +37,7 @@ def forecast(model: Model, t: Floats, x: Floats) -> tuple[Floats, Floats]:
     past, count = model.recent, len(t)
     rows = rows_for(np.full(count, np.nan), t)
     rows[0, f.GAP] = t[0] - model.readings.t[-1]
-    # The noise level is expected to drift back towards its usual one.
-    weights = slice(f.NOISE_WEIGHT, f.DRIFT_WEIGHT + 1)
-    fading = np.exp(-np.arange(count) / (2.0 * model.memory))[:, None]
-    rows[:, weights] = 1.0 + (past.rows[-1, weights] - 1.0) * (0.5 + 0.5 * fading)
+    rows[:, _WEIGHTS] = _future_weights(model, past.rows[-1], count)
     loadings = past.loadings
     if past.n > f.HEAD:
         loadings = np.concatenate([loadings, loadings_for(t, model.waves, x)])
@@ -63,6 +62,33 @@ def forecast(model: Model, t: Floats, x: Floats) -> tuple[Floats, Floats]:
     return means, variances + extra[:, None]
 
 
+def rehearse(model: Model, horizon: int) -> Floats:
+    """The standardised errors of forecasts this many rows long, from earlier origins, as (origin, row).
+
+    Jumps are taken as known, because `jump_variances` allows for them.
+    """
+    sheet = model.recent
+    count = len(sheet.rows)
+    horizon = max(1, min(horizon, count // 8))
+    last = count - horizon
+    origins = np.unique(np.linspace(max(count // 3, last - 30 * horizon), last, _REHEARSALS).astype(int))
+    scores = np.empty((len(origins), horizon))
+    for index, origin in enumerate(origins.tolist()):
+        trial = sheet.part(slice(origin + horizon)).copy()
+        future = trial.rows[origin:]
+        future[:, f.IS_SPIKE], future[:, [f.LEVEL_DOUBT, f.SLOPE_DOUBT]] = 1.0, 1e-30
+        future[:, _WEIGHTS] = _future_weights(model, trial.rows[origin - 1], horizon)
+        predictions = trial.predict(model.best.theta)[0][origin:]
+        scores[index] = (future[:, f.Y] - predictions[:, f.MEAN]) / np.sqrt(predictions[:, f.VAR])
+    return scores
+
+
+def _future_weights(model: Model, last_row: Floats, count: int) -> Floats:
+    """The noise level is expected to drift back towards its usual one."""
+    fading = np.exp(-np.arange(count) / (2.0 * model.memory))[:, None]
+    return np.asarray(1.0 + (last_row[_WEIGHTS] - 1.0) * (0.5 + 0.5 * fading))
+
+
 def jump_variances(model: Model, t: Floats, level: float) -> Floats:
     """What jumps to come add below and above a forecast at the times `t`, as variances (side, time).
 
@@ -81,7 +107,7 @@ def jump_variances(model: Model, t: Floats, level: float) -> Floats:
         ends = np.minimum(np.searchsorted(times, times[origins] + tried[:, None]), len(times) - 1)
         moves = np.quantile(path[ends] - path[origins], [0.5 - 0.5 * level, 0.5 + 0.5 * level], axis=1)
         reach = np.maximum.accumulate(np.maximum(moves * [[-1.0], [1.0]], 0.0), axis=1)
-        reach *= count / (count + 2.0) / special.ndtri(0.5 + 0.5 * level)  # one step is no habit
+        reach *= (count - 1.0) / (count + 1.0) / special.ndtri(0.5 + 0.5 * level)  # one step is no habit
         variances += [np.interp(horizon, tried, side**2) for side in reach]
         variances *= np.maximum(horizon / tried[-1], 1.0)
     if len(bends := rows[rows[:, f.SLOPE_DOUBT] > 0, f.SLOPE_JUMP]):

@@ -9,10 +9,11 @@ import numpy as np
 
 from priorly._arrays import Floats
 from priorly._lanes import padded
+from priorly.errors import InputError
 from priorly.tracker import events, volatility
 from priorly.tracker import filtering as f
 from priorly.tracker.events import Rules, Survey
-from priorly.tracker.hindsight import SIGNAL
+from priorly.tracker.hindsight import BEND, SIGNAL, SPIKE, STEP
 from priorly.tracker.passes import Candidate, Sheet, loadings_for, rows_for
 from priorly.tracker.scales import Numbers, Scale, describe_numbers, least_spike, raised, recurring, tame
 from priorly.tracker.scoring import CENTRE, HIGHEST, LOWEST, SPREAD
@@ -31,6 +32,7 @@ STRUCTURES = {
 MOST_REGRESSORS = 200
 _FIT_BUDGET = 1_000_000  # rows, times the cost of one, on which parameters are learned
 _LEAST_VARIANCE = 1e-8
+_NEGLIGIBLE = 3e-3  # of a usual step: less is no event, even in a series without noise
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ def learn(readings: Readings, settings: Settings) -> Model:
         model = chosen
     _weigh_noise(model, found)
     _choose_components(model, structures)
-    _try_best_jump(model)
+    _try_best_jumps(model)
     return model
 
 
@@ -132,11 +134,13 @@ class _View:
         y = readings.y[observed]
         values, typical = raised(y, power), 1.0 if power == 1.0 else float(np.median(y))
         grid = numbers.resolution * Scale(power, 0.0, 1.0).slope(max(typical, numbers.resolution))
+        if np.abs(values).max() > 1e140:
+            raise InputError(f"the reading {values[np.abs(values).argmax()]:g} is beyond the limit of 1e140")
         grid = max(grid, 1e-13 * float(np.abs(values).max()), 1e-150)
         self.least = max(1.5 * grid, least_spike(y, numbers))
         self.tamed = tamed = tame(values, self.least)
         self.scale = Scale(power, float(values[0] - tamed.spikes[0]), tamed.unit)
-        self.least /= tamed.unit
+        self.least = max(self.least / tamed.unit, _NEGLIGIBLE)
         self.rounding = max((grid / tamed.unit) ** 2 / 12 * (numbers.kind == "measurement"), _LEAST_VARIANCE)
         self._spectrum: Spectrum | None = None
 
@@ -162,6 +166,11 @@ class _View:
                 model, trial := self.fitted([*periods, one.period], parts), one
             ):
                 model, periods = trial, [*periods, one.period]
+        for one in proposals:
+            if one.unrounded and one.period in periods:
+                others = [one.unrounded if period == one.period else period for period in periods]
+                if self._gains(model, trial := self.fitted(others, parts), one._replace(doubt=5.0)):
+                    model, periods = trial, others
         return model
 
     def fitted(self, periods: Sequence[float], parts: tuple[str, ...], like: Model | None = None) -> Model:
@@ -182,8 +191,8 @@ class _View:
         )
         start = _candidate(priors, (*parts, "seasons") if periods else parts) if like is None else like.best
         start = start._replace(theta=np.maximum(start.theta, np.where(start.theta > 0, priors[LOWEST], 0.0)))
-        least_step = self.least if self.numbers.kind == "measurement" else 0.0
-        rules = Rules(3.0 * math.log(self.settings.sensitivity), self.least, least_step)
+        measured, bias = self.numbers.kind == "measurement", 3.0 * math.log(self.settings.sensitivity)
+        rules = Rules(bias, self.least, self.least if measured else 0.0, math.inf if measured else 0.4)
         model = Model(self.readings, self.numbers, self.scale, waves, sheet, rules, start)
         model.refit()
         return model
@@ -254,7 +263,7 @@ def _best_scale(model: Model, view: _View) -> Model:
     """The plain scale, or the logarithm or the square root if the evidence is clearly higher there."""
     rows, y = model.sheet.rows, model.readings.y
     usual = y[~np.isnan(y) & (rows[:, f.IS_SPIKE] == 0)]
-    if not model.numbers.never_negative or len(usual) < 8 or not usual.max() > 1.5 * usual.min():
+    if np.nanmin(y) < 0 or len(usual) < 8 or not usual.max() > 1.5 * usual.min():
         return model
     best, height = model, model.evidence + 2.0
     positive = bool(np.nanmin(y) > 0)
@@ -276,13 +285,18 @@ def _weigh_noise(model: Model, found: Survey) -> None:
     if len(found.odds) < len(rows):
         found = events.survey(sheet, model.best.theta, model.rules, rounds=12)
     if model.numbers.kind != "measurement":
-        rate = model.scale.original(found.hindsight.findings[:, 2 * SIGNAL])
+        findings = found.hindsight.findings
+        others_say = rows[:, f.Y] - findings[:, 2 * SPIKE]  # a reading must not set its own weight
+        rate = model.scale.original(np.where(np.isnan(others_say), findings[:, 2 * SIGNAL], others_say))
         scatter = np.maximum(rate * (1 - rate) if model.numbers.kind == "binary" else rate, 0.0)
         model.scatter = float(scatter.mean()) or 1.0
         rows[:, f.NOISE_WEIGHT] = 0.15 + 0.85 * scatter / model.scatter
     else:
         squares = squared_errors(rows, found.hindsight.predictions)
-        model.memory = volatility.choose_memory(squares)
+        if (
+            np.nansum(np.minimum(squares, 9.0)) > 0.2 * np.isfinite(squares).sum()
+        ):  # else the noise is at its floor
+            model.memory = volatility.choose_memory(squares)
         if model.memory == math.inf:
             return
         rows[:, f.NOISE_WEIGHT] = volatility.levels(squares, model.memory)
@@ -308,28 +322,34 @@ def _choose_components(model: Model, structures: tuple[tuple[str, ...], ...]) ->
     model.best = model.rivals[0]
 
 
-def _try_best_jump(model: Model) -> None:
+def _try_best_jumps(model: Model) -> None:
     """Drift that was fitted without a jump has partly explained it away, so refit with the likeliest one."""
     for _ in range(3):
-        found, sheet = model.settle(), model.recent
-        odds = np.where(sheet.rows[:, [f.LEVEL_DOUBT, f.SLOPE_DOUBT]] > 0, -np.inf, found.odds[:, 1:])
-        row, kind = divmod(int(odds.argmax()), 2)
-        size, variance = found.hindsight.findings[row, 2 * kind + 2 : 2 * kind + 4]
-        if not odds[row, kind] > -6.0 or size * size < 7.0 * variance:
+        found = model.settle()
+        if not (
+            _try_jump(model, found, STEP) or (model.best.theta[f.SLOPE_VAR] and _try_jump(model, found, BEND))
+        ):
             return
-        trial = sheet.copy()
-        events.mark(trial.rows, found.hindsight.findings, row, kind + 1)
-        given = trial.predict(model.best.theta)[0]
-        fitted = trial.fit(model.best)
-        gain = (
-            fitted.evidence
-            - model.best.evidence
-            - _likelihood_gain(trial.rows, given, found.hindsight.predictions)
-        )
-        near = odds[max(row - 5, 0) : row + 6, kind]  # it need not be at just that row
-        if not np.logaddexp.reduce(near) + gain > 0.7:
-            return
-        sheet.rows[:], model.best = trial.rows, fitted
+
+
+def _try_jump(model: Model, found: Survey, kind: int) -> bool:
+    sheet, findings = model.recent, found.hindsight.findings
+    odds = np.where(sheet.rows[:, events.MARKS[kind]] > 0, -np.inf, found.odds[:, kind])
+    scores = np.where(odds > -np.inf, findings[:, 2 * kind] ** 2 / findings[:, 2 * kind + 1], 0.0)
+    row = int(scores.argmax())
+    if scores[row] < (7.0 if kind == STEP else 5.0) or odds[row] < (-6.0 if kind == STEP else -10.0):
+        return False
+    trial, theta = sheet.copy(), model.best.theta.copy()
+    events.mark(trial.rows, findings, row, kind)
+    given = _likelihood_gain(trial.rows, trial.predict(theta)[0], found.hindsight.predictions)
+    if kind == BEND:
+        theta[f.SLOPE_SCALE] = max(theta[f.SLOPE_SCALE], 10.0 * sheet.priors[CENTRE, f.SLOPE_SCALE])
+    fitted = trial.fit(model.best._replace(theta=theta))
+    near = np.logaddexp.reduce(odds[max(row - 5, 0) : row + 6])  # it need not be at just that row
+    if not near + fitted.evidence - model.best.evidence - given > 0.7:
+        return False
+    sheet.rows[:], model.best = trial.rows, fitted
+    return True
 
 
 def _likelihood_gain(rows: Floats, new: Floats, old: Floats) -> float:

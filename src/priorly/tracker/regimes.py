@@ -46,7 +46,8 @@ def find_regimes(shape: Floats, walk: Floats, t: Floats, bias: float) -> list[tu
 def _against_a_walk(moves: Floats, gaps: Floats, before: int, row: int, after: int) -> float:
     """Log odds that the drift changed at `row`, or that the level moved there faster than a walk does."""
     scaled = np.sort(np.abs(moves - gaps * moves.sum() / gaps.sum()) / np.sqrt(gaps))
-    sd = scaled[int(0.8 * len(scaled))] / 1.2816 or scaled.mean() or 1.0
+    sd = scaled[int(0.8 * len(scaled))] / 1.2816 or scaled.mean()
+    sd = max(sd, 3e-3 * float(np.abs(moves).mean())) or 1.0
     sides = slice(before, row - 1), slice(row, after - 1)
     spans = [gaps[side].sum() for side in sides]
     rates = [moves[side].sum() / span for side, span in zip(sides, spans, strict=True)]

@@ -45,12 +45,12 @@ def raised(y: Any, power: float) -> Any:
 
 @dataclass(frozen=True)
 class Numbers(Storable):
-    """`resolution` is the grid that the readings are rounded to, or 0."""
+    """`resolution` is the grid that the readings are rounded to, or 0. `floored` ones cannot go below 0."""
 
     kind: Kind
     resolution: float
     whole: bool
-    never_negative: bool
+    floored: bool
 
     def to_record(self) -> dict[str, Any]:
         return asdict(self)
@@ -71,16 +71,19 @@ def describe_numbers(observed: Floats) -> Numbers:
         resolution *= bool(np.abs(multiples - np.rint(multiples)).max() < 0.05)
     else:
         resolution = float(whole)
+    moves = np.diff(observed)
+    if np.count_nonzero(moves) <= 2 or (len(moves) > 3 and moves.min() == moves.max()):
+        resolution *= 1e-3  # rounding would have left its jitter
     kind: Kind = "measurement"
     if whole and (low, high) == (0, 1):
         kind = "binary"
-    elif whole and low >= 0 and high > low and ordered[len(ordered) // 2] <= _SMALL_COUNT:
+    elif whole and low >= 0 and len(ordered) >= 10 and ordered[len(ordered) // 2] <= _SMALL_COUNT:
         # Counts scatter at least about as much as Poisson's. Rounded readings hardly do.
-        scatter = np.mean(np.diff(observed) ** 2 / (observed[1:] + observed[:-1] + 0.5))
+        scatter = np.mean(moves**2 / (observed[1:] + observed[:-1] + 0.5))
         kind = "count" if scatter > 0.4 * np.mean(observed / (observed + 0.5)) else kind
-    if kind == "measurement" and low == 0 and _comes_and_goes(observed):
+    if kind == "measurement" and low == 0 and len(gaps) > 3 and ordered[len(ordered) // 4] == 0:
         kind = "intermittent"
-    return Numbers(kind, resolution, whole, bool(low >= 0))
+    return Numbers(kind, resolution, whole, bool(low == 0 or (whole and low > 0)))
 
 
 def least_spike(observed: Floats, numbers: Numbers) -> float:
@@ -88,6 +91,9 @@ def least_spike(observed: Floats, numbers: Numbers) -> float:
     if numbers.kind not in ("count", "intermittent"):
         return 0.0
     if not _comes_and_goes(observed):
+        if numbers.kind == "intermittent":
+            moves = np.diff(observed)[(observed[1:] > 0) & (observed[:-1] > 0)]
+            return 2.0 * float(np.quantile(np.abs(moves), 0.9)) if len(moves) else 0.0
         return 4.0 + 4.0 * float(
             np.sqrt(max(np.median(observed), np.quantile(np.diff(observed) ** 2, 0.85) / 4))
         )

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from priorly._arrays import Floats, Ints
+from priorly._arrays import Bools, Floats, Ints
 
 MOST_WAVES = 60
 _LONGEST_GRID = 2**17
+_LONGEST_COMB = 340
 _SHORT = 32  # a period up to this keeps all its harmonics
 _DAY = 86_400.0
 _YEAR = 365.2425 * _DAY
@@ -28,6 +30,7 @@ class Waves(NamedTuple):
 class Proposal(NamedTuple):
     period: float
     doubt: float  # how much evidence the model must gain from it; -inf if the spectrum leaves no doubt
+    unrounded: float | None = None  # to be tried too, if the period was rounded by enough to matter
 
 
 def calendar_periods(seconds: float | None, *, weekdays_only: bool = False) -> dict[float, str]:
@@ -63,30 +66,58 @@ class Spectrum:
     def propose(self, calendar: Sequence[float]) -> list[Proposal]:
         """Likely seasons. Each is judged on the harmonics that those before it do not have."""
         proposals: list[Proposal] = []
-
-        def consider(period: float, search: float, short_is_enough: bool = False) -> bool:
-            support = self._support(period, [one.period for one in proposals]) - search
-            worth_a_fit = support > 0.0 or (short_is_enough and self.span < 8 * period and period <= 60)
-            if worth_a_fit:
-                sure = support > 40.0 and self.span > 4 * period
-                proposals.append(Proposal(period, -math.inf if sure else search))
-            return worth_a_fit
-
         for period in sorted(calendar):
             if self.span >= 1.75 * period + 2:
-                consider(period, 1.0, short_is_enough=True)
-        search = math.log(max(self.span, 2))
+                support = self._support(period, [one.period for one in proposals])
+                if support > 1.0 or (self.span < 8 * period and period <= 60):  # a short spectrum says little
+                    proposals.append(Proposal(period, self._doubt(period, support, 1.0)))
+        search = math.log(max(self.span, 2)) + (4.0 if calendar else 0.0)
         for _ in range(3):
-            found = self._strongest([one.period for one in proposals])
-            if not found or not consider(found, search + (4.0 if calendar else 0.0)):
-                break
-            # The strongest wave may be a harmonic of a longer pattern, as days are of a week.
             known = [one.period for one in proposals]
-            multiples = [self._snap(found * times) for times in range(2, 8) if found * times * 3 <= self.span]
-            supports = [self._support(period, known) for period in multiples]
-            if supports and max(supports) > 4.0:
-                consider(multiples[int(np.argmax(supports))], 4.0)
+            peak, (whole, comb) = self._strongest(known), self._best_comb(known)
+            period = self._snap(peak) if peak else whole
+            support = self._support(period, known) if peak else -math.inf
+            if comb > support + 3.0:
+                period, support = whole, self._support(whole, known)
+            if not support > search:
+                break
+            slip = abs(peak / period - 1.0) * self.span / period if peak else 0.0  # in cycles
+            unrounded = peak if 0.03 < slip < 0.3 else None
+            doubt = search if known else self._doubt(period, support, search)  # it may be their leakage
+            proposals.append(Proposal(period, doubt, unrounded))
+            # It may be part of a longer pattern: most often, as a day is of a week.
+            longer = {self._snap(period * times): 3.0 if times == 7 else 6.0 for times in range(2, 8)}
+            gains = {
+                one: self._support(one, [*known, period]) - longer[one]
+                for one in longer
+                if 3 * one <= self.span
+            }
+            if gains and gains[best := max(gains, key=gains.__getitem__)] > 0.0:
+                proposals.append(Proposal(best, self._doubt(best, gains[best], longer[best])))
         return proposals
+
+    def _doubt(self, period: float, support: float, cost: float) -> float:
+        return -math.inf if support > cost + 40.0 and self.span > 4 * period else cost
+
+    def _best_comb(self, others: Sequence[float]) -> tuple[float, float]:
+        """The whole period with the most support from all its harmonics, as a sharp pattern has; and that.
+
+        If one of its divisors holds most of its power, that is the period, and the rest is a season apart.
+        """
+        periods, frequencies = _combs(min(self.span // 3, _LONGEST_COMB))
+        if not len(periods):
+            return 2.0, -math.inf
+        bins, new = self._bins(frequencies), self._apart(frequencies, others)
+        supports = np.bincount(periods, new * _log_odds(self.ratio[bins]))
+        clear = np.bincount(periods, new & (self.ratio[bins] > 4.0))
+        supports[clear < np.maximum(4, np.arange(len(clear)) / 8)] = -np.inf  # a few peaks fit some long comb
+        best = 2 + int(supports[2:].argmax())
+        powers = np.bincount(
+            periods, new * (self.power - self.floor)[bins] / np.sin(np.pi * frequencies) ** 2
+        )
+        parts = [part for part in range(3, best) if best % part == 0 and powers[part] > 0.7 * powers[best]]
+        part = max(parts, key=lambda part: self._support(part, others) / math.sqrt(part), default=best)
+        return float(part), float(supports[best]) - math.log(best)
 
     def waves(self, periods: Sequence[float], most: int = MOST_WAVES) -> Waves:
         if not periods:
@@ -116,11 +147,15 @@ class Spectrum:
     def _harmonics(self, period: float, others: Sequence[float]) -> Floats:
         """The frequencies of `period` that the data can tell from those of the `others`."""
         frequencies = np.arange(1, min(max(int(period / 2 + 1e-6), 1), 200) + 1) / period
+        return np.compress(self._apart(frequencies, others), frequencies)
+
+    def _apart(self, frequencies: Floats, others: Sequence[float], cycles: float = 0.7) -> Bools:
+        """Which frequencies differ from every harmonic of the `others` by this many cycles over the span."""
+        apart = np.ones(len(frequencies), dtype=bool)
         for other in others:
             multiples = frequencies * other
-            apart = np.abs(multiples - np.maximum(np.rint(multiples), 1.0)) / other
-            frequencies = frequencies[apart * self.span > 0.7]
-        return frequencies
+            apart &= np.abs(multiples - np.maximum(np.rint(multiples), 1.0)) * self.span > cycles * other
+        return apart
 
     def _support(self, period: float, others: Sequence[float]) -> float:
         """The log Bayes factor for the best number of harmonics."""
@@ -132,10 +167,8 @@ class Spectrum:
         first = math.ceil(2.8 * self.size / self.span)
         if first >= len(self.ratio) or self.ratio[first:].max() < 4.0:
             return None
-        ratios, frequencies = self.ratio[first:].copy(), np.arange(first, len(self.ratio)) / self.size
-        for other in others:
-            multiples = frequencies * other
-            ratios[np.abs(multiples - np.maximum(np.rint(multiples), 1.0)) * self.span < 2.5 * other] = 0.0
+        frequencies = np.arange(first, len(self.ratio)) / self.size
+        ratios = self.ratio[first:] * self._apart(frequencies, others, 2.5)
         if ratios.max() < 4.0:
             return None
         # Of the clear peaks, the largest wave is the likeliest to be the fundamental.
@@ -146,7 +179,7 @@ class Spectrum:
         left, middle, right = np.log(self.power[[peak - 1, peak, min(peak + 1, len(self.power) - 2)]])
         bend = left - 2 * middle + right
         shift = min(max(0.5 * (left - right) / bend, -0.5), 0.5) if bend < 0 else 0.0
-        return self._snap(max(self.size / (peak + shift), 2.0))
+        return max(float(self.size / (peak + shift)), 2.0)
 
     def _snap(self, period: float) -> float:
         """The whole number of steps that fits best, if the pattern would then slip only a little."""
@@ -155,6 +188,13 @@ class Spectrum:
         if len(wholes) > 40:
             return float(round(period))
         return max(wholes, key=lambda whole: self._support(whole, ()), default=period)
+
+
+@lru_cache(16)
+def _combs(longest: int) -> tuple[Ints, Floats]:
+    """Each harmonic of each whole period up to `longest`: the period, and the frequency."""
+    harmonics, periods = np.nonzero(2 * np.arange(1, longest + 1)[:, None] <= np.arange(longest + 1))
+    return periods, (harmonics + 1) / periods
 
 
 def _log_odds(ratios: Floats) -> Floats:

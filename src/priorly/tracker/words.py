@@ -18,7 +18,7 @@ def season_name(period: float, calendar: Mapping[float, str], step: str) -> str:
 def steps(count: float, step: str) -> str:
     """A length of time: "3 weeks", or "24 x 5 minutes"."""
     number = f"{count:,.0f}" if count >= 1000 else f"{count:.4g}"
-    return f"{number} x {step}" if step[0].isdigit() else f"{number} {step}{'s' * (count != 1)}"
+    return f"{number} x {step}" if step[0].isdigit() else f"{number} {step}{'' if count == 1 else 's'}"
 
 
 def describe(model: Model, calendar: Mapping[float, str], step: str, last: float) -> str:
