@@ -43,7 +43,7 @@ def fitted():
 
 @pytest.mark.parametrize("kind", [BayesianRegressor, BayesianClassifier])
 def test_scikit_learn_checks(kind):
-    """The checks fit a hundred times, so the networks are small here. The benchmarks use the defaults."""
+    """The checks fit a hundred times, so the networks are small here."""
     check_estimator(kind(hidden=(4,), members=1), on_skip=None)
 
 

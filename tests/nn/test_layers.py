@@ -41,6 +41,7 @@ MODULES = {
     "in place": (lambda: with_head(nn.ReLU(True), nn.Linear(3, 4), nn.ReLU(True)), (2, 3)),
     "residual": (lambda: with_head(Custom(in_place_residual, a=nn.Linear(3, 3))), (3,)),
     "no bias": (lambda: nn.Sequential(nn.Linear(3, 4, bias=False), nn.Tanh(), nn.Linear(4, 2)), (3,)),
+    "one layer": (lambda: nn.Linear(3, 4), (3,)),
     "conv1d": (lambda: with_head(nn.Conv1d(2, 3, 3, stride=2, dilation=2, padding=1)), (2, 9)),
     "conv2d": (lambda: with_head(nn.Conv2d(2, 2, (2, 3), padding="same", padding_mode="reflect")), (2, 4, 5)),
     "conv3d": (lambda: with_head(nn.Conv3d(1, 2, 2, padding=(1, 0, 0), bias=False)), (1, 2, 3, 3)),
@@ -103,6 +104,18 @@ def test_kronecker_keeps_the_whole_block_of_a_normalisation_layer():
     x = torch.randn(20, 3).double()
     exact, factored = (
         laplace(module, (x, x), "gaussian", structure=structure).moments(x)[1]
+        for structure in ("full", "kronecker")
+    )
+    torch.testing.assert_close(factored, exact)
+
+
+def test_kronecker_factors_of_a_convolution():
+    """With every position an output of its own, the Kronecker product is exact."""
+    module, x = nn.Conv2d(1, 2, 2).double(), torch.randn(6, 1, 5, 5).double()
+    exact, factored = (
+        laplace(module, (x, torch.zeros(6, 2, 4, 4)), "gaussian", structure=structure, noise_sd=1).moments(x)[
+            1
+        ]
         for structure in ("full", "kronecker")
     )
     torch.testing.assert_close(factored, exact)

@@ -11,9 +11,8 @@ from torch.nn import functional
 from priorly._arrays import Floats
 from priorly.nn.likelihoods import all_logits
 
-# A Gaussian at the mode overstates how far a classifier's hidden weights can move towards wrong answers:
-# the likelihood is flat on one side and steep on the other. This share of the logits' covariance is kept.
-HIDDEN_SPREAD = 0.2
+_LARGEST_SPREAD = 0.2
+_LARGEST_LOSS = 0.06  # nats per training row
 _POINTS = 128
 
 
@@ -35,6 +34,23 @@ def class_log_probabilities(mean: Tensor, covariance: Tensor) -> Tensor:
     of_gaps = (variance[:, :, None] + variance[:, None] - 2 * covariance).clamp(min=0)
     gaps = (mean[:, None] - mean[:, :, None]) * (1 + math.pi / 8 * of_gaps).rsqrt()
     return (-gaps.logsumexp(2)).log_softmax(1)
+
+
+def choose_spread(mean: Tensor, covariance: Tensor, labels: Tensor) -> float:
+    """The share of the logits' covariance to keep, from the logits of some training rows.
+
+    A classifier's likelihood is flat on one side of the mode and steep on the other, so a Gaussian
+    overstates how far hidden weights can move towards wrong answers. It shows in lost confidence on rows
+    that the network has seen, which is held to a small amount.
+    """
+
+    def loss(spread: float) -> float:
+        return float(functional.nll_loss(class_log_probabilities(mean, spread * covariance), labels))
+
+    spread, limit = _LARGEST_SPREAD, loss(0.0) + _LARGEST_LOSS
+    while loss(spread) > limit:
+        spread *= 0.8
+    return spread
 
 
 def log_odds(logits: Tensor, labels: Tensor) -> Tensor:

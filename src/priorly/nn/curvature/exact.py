@@ -23,7 +23,13 @@ class Full(Curvature):
     name = "full"
 
     def add(self, jacobian: Jacobian) -> None:
-        self._accumulate("matrix", gram(dense(jacobian).flatten(0, 1)))
+        if _one_dense_layer(jacobian):
+            inputs, slopes = jacobian[0].double()
+            of_slopes, of_inputs = slopes[:, :, 0].mT @ slopes[:, :, 0], inputs.mT * inputs
+            term = torch.tensordot(of_slopes, of_inputs, ([0], [0])).transpose(1, 2).flatten(2).flatten(0, 1)
+        else:
+            term = gram(dense(jacobian).flatten(0, 1))
+        self._accumulate("matrix", term)
 
     def times(self, vector: Tensor) -> Tensor:
         return self.parts["matrix"] @ vector
@@ -46,10 +52,20 @@ class FullCovariance(Covariance):
     def determined(self) -> Tensor:
         return 1 - torch.cholesky_inverse(self.factor).diagonal()
 
+    @cached_property
+    def _root(self) -> Tensor:
+        """R, such that R R' is the covariance."""
+        inverse: Tensor = torch.linalg.solve_triangular(self.factor, torch.diag(self.prior_sd), upper=False)
+        return inverse.T.contiguous()
+
     def times(self, vector: Tensor) -> Tensor:
         return self.prior_sd * solve_factored(self.factor, (self.prior_sd * vector)[:, None])[:, 0]
 
     def of_outputs(self, jacobian: Jacobian) -> Tensor:
+        if _one_dense_layer(jacobian):
+            inputs, slopes = jacobian[0].double()
+            by_unit = (inputs[:, 0] @ self._root.view(*jacobian[0].shape, -1)).transpose(0, 1)
+            return slopes[:, :, 0] @ (by_unit @ by_unit.mT) @ slopes[:, :, 0].mT
         whitened = dense(jacobian) * self.prior_sd
         root: Tensor = torch.linalg.solve_triangular(self.factor, whitened.flatten(0, 1).T, upper=False)
         root = root.T.reshape(whitened.shape)
@@ -148,6 +164,12 @@ class RowsCovariance(Covariance):
     def _whiten(self, jacobian: Jacobian) -> Jacobian:
         pairs = zip(jacobian, split(self.prior_sd, self.shapes), strict=True)
         return [Block(block.inputs * sd[0], block.slopes) for block, sd in pairs]
+
+
+def _one_dense_layer(jacobian: Jacobian) -> bool:
+    """Such as a classifier's last. Its outputs share their inputs, so the work need not grow with them."""
+    block = jacobian[0]
+    return len(jacobian) == 1 and block.uses == 1 and block.slopes.shape[1] > 1 and block.shape[1] > 1
 
 
 def _one_output_per_row(block: Block) -> Block:

@@ -42,10 +42,10 @@ class Kronecker(Curvature):
     def add(self, jacobian: Jacobian) -> None:
         self._spectra = {}
         for layer, block in enumerate(jacobian):
-            inputs, slopes = block.inputs.flatten(0, 1), block.slopes.flatten(0, 2)
-            self._accumulate(f"uses{layer}", inputs.new_tensor(len(inputs), dtype=torch.float64))
-            for key, rows in ((f"inputs{layer}", inputs), (f"slopes{layer}", slopes)):
-                self._accumulate(key, gram(rows) if rows.shape[1] <= LONGEST_FACTOR else rows.square().sum(0))
+            uses = len(block.inputs) * block.uses
+            self._accumulate(f"uses{layer}", block.inputs.new_tensor(uses, dtype=torch.float64))
+            self._accumulate(f"inputs{layer}", _factor(block.inputs))
+            self._accumulate(f"slopes{layer}", _factor(block.slopes.flatten(0, 1)))
 
     def times(self, vector: Tensor) -> Tensor:
         products = []
@@ -83,6 +83,16 @@ class Kronecker(Curvature):
             factor = factor * scales * (scales[:, None] if factor.ndim == 2 else scales)
         self._spectra[key] = scales, Spectrum.of(factor)
         return self._spectra[key][1]
+
+
+def _factor(vectors: Tensor) -> Tensor:
+    """The sum of outer products of (rows, uses, size)."""
+    _, uses, size = vectors.shape
+    if size > LONGEST_FACTOR:
+        return vectors.square().sum((0, 1))
+    if uses >= size and not vectors.is_contiguous():  # a convolution's layout, which would need a slow copy
+        return (vectors.mT @ vectors).sum(0)
+    return gram(vectors.flatten(0, 1))
 
 
 class Diagonal(Curvature):

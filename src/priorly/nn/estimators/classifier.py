@@ -18,8 +18,8 @@ from priorly.nn.estimators.perceptron import Perceptron
 from priorly.nn.estimators.training import Recipe, Training
 from priorly.nn.likelihoods import all_logits
 from priorly.nn.predictive import (
-    HIDDEN_SPREAD,
     Uncertainty,
+    choose_spread,
     class_log_probabilities,
     disagreement,
     gaussian_disagreement,
@@ -27,6 +27,8 @@ from priorly.nn.predictive import (
     split_entropy,
     to_numpy,
 )
+
+_SPREAD_SAMPLE = 500
 
 
 class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc]
@@ -100,12 +102,14 @@ class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
         return super().to_record() | {
             "classes": self.classes_.tolist(),
             "class_type": self.classes_.dtype.str,
+            "spread": self._spread,
         }
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         self = super().from_record(record)
         self.classes_ = np.array(record["classes"], dtype=record["class_type"])
+        self._spread = record["spread"]
         return self
 
     def _table(self, X: Any, y: Any, classes: Any, reset: bool) -> tuple[Floats, Ints]:
@@ -151,9 +155,14 @@ class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
         posterior = Training(network, structure, recipe, data, generator, before).run()
         return Member(network, recipe, posterior, posterior.log_evidence / len(data[0]))
 
-    @property
-    def _spread(self) -> float:
-        return HIDDEN_SPREAD if len(self.members_[0].network.shapes) > 1 else 1.0
+    def _pool(self, data: Data, first: bool) -> None:
+        best = self.members_[int(self.shares_.argmax())]
+        if first and len(best.network.shapes) == 1:
+            self._spread = 1.0
+        elif first:
+            x, labels = (part[:_SPREAD_SAMPLE] for part in data)
+            means, covariances = zip(*map(best.posterior.moments, self._chunks(x)), strict=True)
+            self._spread = choose_spread(torch.cat(means), torch.cat(covariances), labels)
 
     def _logits(self, x: Tensor) -> list[tuple[Tensor, Tensor]]:
         moments = (member.posterior.moments(x) for member in self.members_)

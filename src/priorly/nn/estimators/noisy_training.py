@@ -45,7 +45,8 @@ class NoisyTraining(Training):
         super().__init__(*arguments)
         start = Noise.constant(self.recipe.first_noise, noise_features(self.x[:1], self.y[:1, 0]))
         self.row_weights = row_weights or RowWeights(start, self.recipe.first_noise**-self.recipe.evenness)
-        self.row_precisions = self._shape(self._features()) * self.row_weights.level
+        variance = self.row_weights.noise.variance(noise_features(self.x, self._predictions()))
+        self.row_precisions = self._shape(variance) * self.row_weights.level
         self.score = -math.inf
 
     def diagnose(self, current: Approximation) -> Diagnosis:
@@ -82,12 +83,14 @@ class NoisyTraining(Training):
         if not self.earlier:
             noise = noise.refit(features, held_out, steps=4)
             self.row_weights = RowWeights(noise, level)
-        shape = self._shape(features if len(features) == len(self.x) else self._features())
-        errors, explained, variance = held_out.errors, held_out.explained, noise.variance(features)
-        if len(errors) < len(self.x):
-            errors = torch.cat([errors, (self.y[:, 0] - self._predictions())[len(errors) :]])
+        (errors, explained), everywhere = held_out, features
+        if len(errors) < len(self.x):  # beyond the sample, plain residuals stand in for held-out errors
+            predictions = self._predictions()
+            everywhere = noise_features(self.x, predictions)
+            errors = torch.cat([errors, (self.y[:, 0] - predictions)[len(errors) :]])
             explained = torch.cat([explained, explained.median().expand(len(errors) - len(explained))])
-            variance = noise.variance(self._features())
+        variance = noise.variance(everywhere)
+        shape = self._shape(variance)
         # The weight that a t distribution gives a row, applied only to gross outliers.
         shape *= (4 * (noise.df + 1) / (noise.df + errors.square() / (variance + explained))).clamp(max=1)
         if not self.earlier:
@@ -104,14 +107,11 @@ class NoisyTraining(Training):
         best = float((1 - leverages).sum()) / squares
         return min(max(best, unchanged / LARGEST_CHANGE), unchanged * LARGEST_CHANGE)
 
-    def _shape(self, features: Tensor) -> Tensor:
+    def _shape(self, variance: Tensor) -> Tensor:
         # At full strength, rows that fit badly would be taken for noisy ones and never be fitted.
-        return self.row_weights.noise.variance(features) ** (self.recipe.evenness - 1)
+        return variance ** (self.recipe.evenness - 1)
 
     def _predictions(self) -> Tensor:
         return torch.cat(
             [self.function.outputs(self.weights, x)[:, 0] for x in torch.split(self.single, BATCH_ROWS)]
         ).double()
-
-    def _features(self) -> Tensor:
-        return noise_features(self.x, self._predictions())

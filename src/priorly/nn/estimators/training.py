@@ -18,6 +18,7 @@ from priorly.nn.likelihoods import Likelihood, Softmax
 BATCH_ROWS = 4096
 LARGEST_CHANGE = 5.0  # of a precision, in one round
 _FIRST_ROWS = 12_000  # larger data enter by degrees, since early rounds need no fine detail
+_GROWTH = 2.5
 _FINAL_SAMPLE = 40_000
 _WARM_ROUNDS, _WARM_STEPS, _STEPS = 3, 15, 25
 _DAMPING = 0.04
@@ -77,11 +78,10 @@ class Training:
         if self.earlier:
             self._descend(self._curvature(self.structure, CURVATURE_SAMPLE), self._damping(), _STEPS)
         rounds = (3 if self.rows > 50 else 1) if self.earlier else self.recipe.rounds
-        growth = (len(self.x) / self.rows) ** (1 / max(rounds - 2, 1))
         for done in range(2 * rounds):
             curvature = self._curvature(self.structure, CURVATURE_SAMPLE)
             improving = self._adapt(self._approximation(curvature, math.nan))
-            self.rows = min(len(self.x), math.ceil(self.rows * growth))
+            self.rows = max(self.rows, int(len(self.x) / _GROWTH ** max(rounds - 1 - done, 0)))
             self._descend(curvature, self._damping(), _STEPS)
             if done + 1 >= rounds and not improving:
                 break

@@ -27,13 +27,14 @@ from priorly.nn.modules.laplace_posterior import LaplacePosterior, find_mode
 from priorly.nn.modules.network import ModuleNetwork
 from priorly.nn.modules.problem import Problem, examine, given_noise_precision
 from priorly.nn.modules.tuning import PRIORS, Residuals, prior_groups, tune
-from priorly.nn.predictive import HIDDEN_SPREAD
+from priorly.nn.predictive import choose_spread
 
 # Each output costs a backward pass, so "auto" covers all weights only up to this many weights times outputs.
 _MOST_FOR_ALL = 2e7
 _MOST_FOR_FULL = 3e6  # weights squared, times outputs: the work per row
 _CHUNK_BYTES = 32e6
 _REFINEMENTS = 8
+_SPREAD_SAMPLE = 128
 
 
 @torch.inference_mode(False)
@@ -62,8 +63,8 @@ def laplace(
     prior_precision : a number, or chosen by the evidence for each "input" of a dense first layer and each
         later layer, for each "layer", or "shared" by all weights.
     noise_sd : of Gaussian targets. By default it is chosen by the evidence, for each output.
-    spread : the share of the covariance that predictions use. By default 1, or 0.2 for a classifier
-        with uncertain hidden layers.
+    spread : the share of the covariance that predictions use. By default 1, or at most 0.2 for a
+        classifier with uncertain hidden layers.
     refine : first move the posterior's copy of the weights to the mode under the prior.
     """
     check_choice(weights, "weights", ("auto", "all", "last_layer"))
@@ -75,10 +76,7 @@ def laplace(
     network = _choose_weights(network, problem, trial, weights, memory)
     kind = _choose_structure(network.shapes, problem, structure, memory)
     chunk_rows = _chunk_rows(network, problem, trial, kind, memory)
-    if spread is None:
-        hidden = len({name.rpartition(".")[0] for unit in network.units for name in unit.parameters}) > 1
-        spread = HIDDEN_SPREAD if problem.categorical and hidden else 1.0
-    spread = check_positive(spread, "spread")
+    spread = None if spread is None else check_positive(spread, "spread")
     groups = (
         prior_groups(network, prior_precision)
         if isinstance(prior_precision, str)
@@ -110,7 +108,10 @@ def laplace(
         approximation, noise = expand(find_mode(unfitted, list(batches(noise)), 25).weights)
         if abs(approximation.log_evidence - before) < 1e-8:
             break
-    return LaplacePosterior(network, problem, approximation, noise, spread, chunk_rows)
+    layers = {name.rpartition(".")[0] for unit in network.units for name in unit.parameters}
+    if spread is None and problem.categorical and len(layers) > 1:
+        spread = _spread(approximation, batches(None))
+    return LaplacePosterior(network, problem, approximation, noise, spread or 1.0, chunk_rows)
 
 
 def _choose_weights(
@@ -151,6 +152,17 @@ def _chunk_rows(
         dense = math.prod(block.shape) if kind is Full or block.uses > 1 else 0
         numbers += block.inputs.numel() + problem.outputs * (block.slopes.numel() + dense)
     return max(1, min(1024, int(min(_CHUNK_BYTES, memory / 8) // (8 * numbers))))
+
+
+def _spread(approximation: Approximation, batches: Iterable[Batch]) -> float:
+    parts: list[tuple[Tensor, ...]] = []
+    wanted = _SPREAD_SAMPLE
+    for x, labels, _ in batches:
+        parts.append((*approximation.moments(select(x, slice(wanted))), labels[:wanted]))
+        wanted -= len(labels)
+        if wanted <= 0:
+            break
+    return choose_spread(*(torch.cat(part) for part in zip(*parts, strict=True)))
 
 
 def _plain_noise(

@@ -36,10 +36,10 @@ def patches(layer: Any, inputs: Tensor, bias: bool) -> Tensor:
 
 
 def by_use(layer: nn.Module, slopes: Tensor) -> Tensor:
-    """Slopes at the layer's output, as (rows, uses, output channels)."""
+    """Slopes at the layer's output, as (rows, combinations, uses, output channels)."""
     if isinstance(layer, _CONVOLUTIONS):
-        return slopes.flatten(2).mT
-    return slopes.reshape(len(slopes), -1, slopes.shape[-1])
+        return slopes.flatten(3).mT
+    return slopes.reshape(*slopes.shape[:2], -1, slopes.shape[-1])
 
 
 def _padding(layer: Any) -> list[int]:

@@ -122,9 +122,7 @@ class ModuleNetwork:
                 continue
             layer = self.module.get_submodule(unit.layer)
             uses = [
-                Block(
-                    inputs if tracked else inputs.detach(), torch.stack([by_use(layer, s) for s in each], 1)
-                )
+                Block(inputs if tracked else inputs.detach(), by_use(layer, torch.stack(list(each), 1)))
                 for (called, inputs, _), each in zip(calls, slopes, strict=True)
                 if called is unit
             ]

@@ -71,7 +71,7 @@ def tune(
 
 
 def _widen_unseen(precisions: Tensor, determined: Tensor) -> None:
-    """An input that was always zero gets the widest prior of the others, as the rarest ones do."""
+    """An input that was always zero gets a wide prior, as rarely used ones do."""
     unseen = determined <= 1e-8
     if unseen.any() and not unseen.all():
-        precisions[unseen] = precisions[~unseen].min()
+        precisions[unseen] = precisions[~unseen].quantile(0.1)
