@@ -1,0 +1,241 @@
+"""`watch`: learn from a stream row by row, and keep what was learned safe."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from itertools import islice
+from numbers import Real
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+import narwhals as nw
+
+from priorly.errors import InputError
+from priorly.storage import FilePath
+from priorly.streams.checkpoints import Checkpoints, owning
+from priorly.streams.engine import Engine
+from priorly.streams.lines import Lines
+from priorly.streams.parsing import Parser
+from priorly.streams.results import Results, Row
+from priorly.streams.rows import RecordReader
+from priorly.streams.setup import Setup
+from priorly.streams.state import WatchState, load_engine
+from priorly.streams.times import check_time_format
+from priorly.tables.options import Reading, ReadOptions, listed
+
+CHECKPOINT_SECONDS = 1.0
+PIECE = 1 << 17  # bytes
+_ROWS_AT_ONCE = 2048
+
+
+def watch(
+    source: Any = None,
+    *,
+    state: "FilePath | None" = None,
+    time: Any = None,
+    value: Any = None,
+    by: Any = None,
+    level: float | None = None,
+    threshold: float | None = None,
+    replay: bool = False,
+    checkpoint_every: float = CHECKPOINT_SECONDS,
+    warn: Callable[[str], None] = warnings.warn,
+    **reading: Unpack[Reading],
+) -> "Watcher":
+    """Follow a stream without looking ahead. Iterate over the result, or give it readings with `update`.
+
+    Args:
+        source: An iterable of numbers, of (time, value) pairs or of dictionaries; a data frame; or the
+            path or open file of CSV or JSON Lines.
+        state: A file to carry on from, if it exists, and to keep the state in.
+        time: The column of times. Left out, it is found; without one, rows are evenly spaced.
+        value: The column or columns to watch. Left out, every numeric one.
+        by: The column or columns that tell series apart.
+        level: The probability that an interval holds: 0.95, or that of the saved state.
+        threshold: The `anomaly_score` that raises an alarm: 0.5, or that of the saved state.
+        replay: Whether a stream without times starts again from its first row.
+        checkpoint_every: The seconds between saves of the state.
+        warn: Called with a message when a save fails.
+    """
+    options = ReadOptions(**reading)
+    check_time_format(options.time_format)
+    if options.sheet is not None:
+        raise InputError("watch reads CSV and JSON Lines, which have no --sheet")
+    if not (isinstance(checkpoint_every, Real) and checkpoint_every >= 0):
+        raise InputError(f"--checkpoint-every is {checkpoint_every!r}, but must be a number of seconds")
+    asked = Setup(
+        *(None if names is None else listed(names) for names in (time, value, by)),
+        level=level,
+        threshold=threshold,
+        missing=options.codes,
+        decimal=options.decimal,
+        date_order=options.date_order,
+        time_format=options.time_format,
+    )
+    with ExitStack() as stack:
+        engine, checkpoints = Engine(asked), None
+        if state is not None:
+            stack.enter_context(owning(state))
+            if Path(state).exists():
+                engine = load_engine(state)
+                engine.setup.take_over(asked, str(state))
+            checkpoints = Checkpoints(WatchState(engine), state, checkpoint_every, warn)
+            stack.callback(checkpoints.close)
+        engine.resume(from_start=replay)
+        return Watcher(engine, checkpoints, stack.pop_all(), source, options.encoding)
+
+
+class Watcher:
+    """What `watch` returns. Use it in a `with` block, or `close` it; iterating to the end also does."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        checkpoints: Checkpoints | None,
+        cleanup: ExitStack,
+        source: Any,
+        encoding: str | None,
+    ) -> None:
+        self.setup, self._engine, self._checkpoints, self._cleanup = (
+            engine.setup,
+            engine,
+            checkpoints,
+            cleanup,
+        )
+        self._encoding, self._records = encoding, RecordReader(engine.setup, "the stream")
+        self._changing: AbstractContextManager[None] = checkpoints or nullcontext()
+        self._rows, self._closed = self._results_of(source), False
+
+    def update(self, value: Any, *, time: Any = None, key: Any = None) -> Row:
+        """Take in one reading; None and NaN are missing."""
+        if len(self.setup.value or ()) > 1 or isinstance(value, Mapping):
+            raise InputError("update takes one number; give whole rows to feed")
+        return self._take([self._record(value, time, key)])[0]
+
+    def feed(self, rows: Iterable[Any]) -> list[Row]:
+        """Take in rows that are at hand, which is far quicker than one at a time."""
+        return self._take([self._as_record(row) for row in rows])
+
+    def save(self) -> None:
+        """Write a checkpoint now."""
+        if self._checkpoints is None:
+            raise InputError("there is no file to save to; give watch a state=")
+        self._checkpoints.save()
+
+    def close(self) -> None:
+        """Save the state, and let other processes have it."""
+        self._closed = True
+        self._cleanup.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[Row]:
+        try:
+            yield from self._rows
+        finally:
+            self.close()
+
+    def __next__(self) -> Row:
+        return next(self._rows)
+
+    def pipe(self, pieces: Iterable[bytes], name: str, deliver: Callable[[Results, Parser], None]) -> None:
+        """Read CSV or JSON Lines. No checkpoint holds a row until `deliver` has had its result."""
+        for _ in self._piped(pieces, name, deliver):
+            pass
+
+    def _piped(
+        self, pieces: Iterable[bytes], name: str, deliver: Callable[[Results, Parser], None]
+    ) -> Iterator[None]:
+        """An empty piece ends the input."""
+        lines, parser = Lines(self._encoding), Parser(self.setup, name)
+        for piece in pieces:
+            with self._changing:
+                if batch := parser.parse(lines.split(piece)):
+                    deliver(self._engine.run(batch), parser)
+            if not piece:
+                parser.finish()
+                return
+            yield
+
+    def _results_of(self, source: Any) -> Iterator[Row]:
+        if source is None:
+            raise InputError("there is no source to iterate over; give one to watch, or call update")
+        if isinstance(source, str | os.PathLike):
+            with opened(source) as file:
+                yield from self._results_of_file(file, str(source))
+        elif hasattr(source, "read"):
+            yield from self._results_of_file(source, "the stream")
+        else:
+            rows, at_hand = _rows_of(source)
+            while some := list(islice(rows, _ROWS_AT_ONCE if at_hand else 1)):
+                yield from self.feed(some)
+
+    def _results_of_file(self, file: Any, name: str) -> Iterator[Row]:
+        def read() -> bytes:
+            piece = file.read1(PIECE) if hasattr(file, "read1") else file.readline(PIECE)
+            return piece.encode(self._encoding or "utf-8") if isinstance(piece, str) else bytes(piece)
+
+        found: list[Row] = []
+        for _ in self._piped(iter(read, None), name, lambda results, _: found.extend(results.rows())):
+            yield from found
+            found.clear()
+        yield from found
+
+    def _as_record(self, row: Any) -> Mapping[Any, Any]:
+        if isinstance(row, Mapping):
+            return row
+        if isinstance(row, tuple | list):
+            if len(row) != 2:
+                raise InputError(f"a row has {len(row)} entries; give (time, value) pairs, or dictionaries")
+            return self._record(row[1], row[0], None)
+        return self._record(row, None, None)
+
+    def _record(self, value: Any, time: Any, key: Any) -> dict[str, Any]:
+        record = {}
+        for option, default, cell in (("time", "time", time), ("by", "key", key), ("value", "value", value)):
+            names = getattr(self.setup, option)
+            if names is None:
+                names = [default] if cell is not None or option == "value" else []
+                setattr(self.setup, option, names)
+            if cell is not None and len(names) != 1:
+                had = f"several, so give whole rows: {names}" if names else "none"
+                raise InputError(f"a {default} was given, but the earlier rows had {had}")
+            record.update(dict.fromkeys(names, cell))
+        return record
+
+    def _take(self, records: Sequence[Mapping[Any, Any]]) -> list[Row]:
+        if self._closed:
+            raise InputError("this watcher is closed")
+        if not records:
+            return []
+        with self._changing:
+            batch = self._records.read(records, range(len(records)), {})
+            results = self._engine.run(batch)
+        return list(results.rows(self._records.times_of(records, batch)))
+
+
+def opened(path: FilePath) -> Any:
+    try:
+        return Path(path).open("rb")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _rows_of(source: Any) -> tuple[Iterator[Any], bool]:
+    """The rows, and whether they are all at hand, so that asking for many cannot block."""
+    if isinstance(source, Mapping):
+        return (dict(zip(source, row, strict=True)) for row in zip(*source.values(), strict=True)), True
+    if nw.dependencies.is_pandas_like_series(source) and source.index.dtype.kind == "M":
+        return iter(source.items()), True
+    if nw.dependencies.is_pandas_like_dataframe(source) and source.index.dtype.kind == "M":
+        source = source.rename_axis(source.index.name or "time").reset_index()
+    if nw.dependencies.is_into_dataframe(source):
+        return nw.from_native(source, eager_only=True).iter_rows(named=True), True
+    if not isinstance(source, Iterable):
+        raise InputError(f"cannot watch a {type(source).__name__}: give rows, a data frame or a file")
+    return iter(source), hasattr(source, "__len__")

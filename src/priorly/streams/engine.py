@@ -1,0 +1,144 @@
+"""All the series of a stream: rows go in, and one result comes out for each row and value column."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from priorly._arrays import Floats
+from priorly.streams import stepping as s
+from priorly.streams.fitting import Recipe
+from priorly.streams.marks import Mark, Verdict
+from priorly.streams.results import Results, evidence_for
+from priorly.streams.rows import Batch
+from priorly.streams.series import Policy, Series
+from priorly.streams.setup import DEFAULT_LEVEL, DEFAULT_THRESHOLD, Setup
+
+MAX_SERIES = 1_000_000
+
+
+class Key(NamedTuple):
+    mark: Mark
+    series: list[Series]  # one for each value column
+
+
+class Engine:
+    """`keys` are in the order of their first rows. `setup` is complete once a row has been read."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.keys: dict[str, Key] = {}
+        self._policy: Policy | None = None
+        self._row_numbers: dict[str, float] = {}  # in this run, for a stream without times
+        self._from_start = False
+
+    @property
+    def policy(self) -> Policy:
+        if self._policy is None:
+            setup = self.setup
+            setup.level, setup.threshold = setup.level or DEFAULT_LEVEL, setup.threshold or DEFAULT_THRESHOLD
+            recipe = Recipe(setup.level, setup.structure, setup.periods, setup.clock not in (None, "number"))
+            self._policy = Policy(recipe, evidence_for(setup.threshold), setup.missing is None)
+        return self._policy
+
+    def resume(self, *, from_start: bool) -> None:
+        """Expect rows that were seen before. Without times, that is only so if the input is `from_start`."""
+        self._from_start = from_start
+        for key in self.keys.values() if from_start or self.setup.time else ():
+            key.mark.expect_replay()
+
+    def add(self, name: str) -> Key:
+        key = self.keys[name] = Key(Mark(), [Series(self.policy) for _ in self.setup.value or ()])
+        return key
+
+    def run(self, batch: Batch) -> Results:
+        width, keys = len(batch.values), self.keys
+        out = s.blank_rows(len(batch.keys) * width)
+        out[:, s.OBSERVED] = np.array(batch.values).T.ravel()
+        times = self._count_rows(batch) if batch.times is None else batch.times
+        slot = 0
+        for name, time, values in zip(batch.keys, times, zip(*batch.values, strict=True), strict=True):
+            key = keys.get(name) if time == time else None  # type: ignore[arg-type]
+            if key is None:
+                key = self._new_key(name, time, batch, slot // width)
+            if key is None:
+                out[slot : slot + width, s.STATUS] = s.INVALID
+            elif verdict := key.mark.admit(time):
+                self._unusual(verdict, key, time, values, out[slot : slot + width], batch, slot // width)
+            elif width == 1:
+                key.series[0].take(time, values[0], out, slot)
+            else:
+                _take(key, time, values, out[slot : slot + width])
+            slot += width
+        return Results(out, self._names(batch), batch, self.setup.threshold or DEFAULT_THRESHOLD)
+
+    def _new_key(self, name: str | None, time: float, batch: Batch, row: int) -> Key | None:
+        if name is None or math.isnan(time):
+            return None
+        if self._is_full():
+            batch.faults.append((row, f"the key {name!r} would pass the limit of {MAX_SERIES:,} series"))
+            return None
+        return self.add(name)
+
+    def _is_full(self) -> bool:
+        return (len(self.keys) + 1) * len(self.setup.value or ()) > MAX_SERIES
+
+    def _unusual(
+        self,
+        verdict: Verdict,
+        key: Key,
+        time: float,
+        values: Sequence[float],
+        out: Floats,
+        batch: Batch,
+        row: int,
+    ) -> None:
+        if verdict is Verdict.CONFIRMS:
+            held_time, *held = key.mark.release()
+            _take(key, held_time, held, s.blank_rows(len(held)))
+            verdict = key.mark.admit(time) or Verdict.NEW
+        if verdict is Verdict.NEW:
+            _take(key, time, values, out)
+        elif verdict is Verdict.LEAP:
+            key.mark.hold(time, values)
+            for slot, (series, value) in enumerate(zip(key.series, values, strict=True)):
+                series.peek(time, value, out, slot)
+        elif verdict is Verdict.STRAY:
+            batch.faults.append((row, "its time came up before, far out of sequence, and is not trusted"))
+            out[:, s.STATUS] = s.INVALID
+        else:
+            out[:, s.STATUS] = s.LATE if verdict is Verdict.LATE else s.REPLAYED
+
+    def _count_rows(self, batch: Batch) -> list[float]:
+        """Each key's rows are numbered from 1, and the numbers serve as times."""
+        numbers, times = self._row_numbers, []
+        for name in batch.keys:
+            if name is None:
+                times.append(math.nan)
+                continue
+            if name not in numbers:
+                known = name in self.keys and not self._from_start
+                numbers[name] = self.keys[name].mark.last if known else 0.0
+            numbers[name] += 1.0
+            times.append(numbers[name])
+            if name not in self.keys:
+                del numbers[name]
+                if not self._is_full():
+                    numbers[name] = 1.0
+                    self.add(name)
+        batch.labels = ["" if math.isnan(time) else str(int(time)) for time in times]
+        return times
+
+    def _names(self, batch: Batch) -> list[str]:
+        columns = self.setup.value or []
+        if not self.setup.by:
+            return columns * len(batch.keys)
+        if len(columns) == 1:
+            return [key or "" for key in batch.keys]
+        return [f"{key or ''}/{column}" for key in batch.keys for column in columns]
+
+
+def _take(key: Key, time: float, values: Sequence[float], out: Floats) -> None:
+    for slot, (series, value) in enumerate(zip(key.series, values, strict=True)):
+        series.take(time, value, out, slot)

@@ -1,0 +1,182 @@
+"""Lines of CSV or JSON as batches of rows. Each line is read on its own, so a bad one spoils no other."""
+
+import csv
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import orjson
+
+from priorly.errors import InputError
+from priorly.streams.lines import MAX_LINE_LENGTH, TOO_LONG
+from priorly.streams.rows import Batch, RecordReader, RowReader
+from priorly.streams.setup import Setup
+from priorly.tables.cells import is_missing
+from priorly.tables.headers import find_header, is_comment, is_data
+from priorly.tables.names import distinct, folded
+
+_MOST_LINES_ABOVE = 100  # apart from comments
+_SPACES = " "
+_ALONE = "\n"  # the separator of a lone column
+_LONG = f"the line is longer than the limit of {MAX_LINE_LENGTH:,} characters"
+
+
+class Parser:
+    """`format` and `rows` are None until the first row of data."""
+
+    def __init__(self, setup: Setup, source: str) -> None:
+        self.setup, self._source = setup, source
+        self.format: Literal["csv", "jsonl"] | None = None
+        self.rows: RowReader | None = None
+        self._records = RecordReader(setup, source)
+        self._above: list[str] = []
+        self._header: list[str] = []
+        self._separator, self._count = ",", 0
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
+
+    def parse(self, lines: list[str]) -> Batch | None:
+        start = 0
+        while self.format is None and start < len(lines) and not self._begins_data(lines[start]):
+            start += 1
+        numbers = range(self._count + start + 1, self._count + len(lines) + 1)
+        self._count += len(lines)
+        if not numbers:
+            return None
+        return (self._objects if self.format == "jsonl" else self._cells)(lines[start:], numbers)
+
+    def finish(self) -> None:
+        """A header alone is an empty stream. Anything longer was meant to hold data."""
+        if self.format is None and len(self._above) > 2:
+            raise self._no_data()
+
+    def _begins_data(self, line: str) -> bool:
+        if line == TOO_LONG:
+            raise InputError(f"{self._source}: {_LONG}")
+        if "\0" in line:
+            raise InputError(f"{self._source} holds NUL bytes: it is not text, or needs --encoding")
+        text = line.strip()
+        if text.startswith("{") and not self._above:
+            self.format = "jsonl"
+        elif text.strip(",;") and not is_comment([text]) and not self._starts_table(line):
+            self._above.append(line)
+            if len(self._above) > _MOST_LINES_ABOVE:
+                raise self._no_data()
+        return self.format is not None
+
+    def _no_data(self) -> InputError:
+        return InputError(
+            f"{self._source} has no row of numbers, as CSV or JSON, in its first {len(self._above)} lines"
+        )
+
+    def _starts_table(self, line: str) -> bool:
+        """If `line` is the first row of data, settle the separator, the header and the columns."""
+        setup = self.setup
+        separator = self._separator_of(line)
+        first = [cell.strip() for cell in _split(line, separator) or ()]
+        above = [[cell.strip() for cell in _split(other, separator) or ()] for other in self._above]
+        asked = {folded(name) for names in (setup.time, setup.value, setup.by) for name in names or ()}
+        data = sum(map(is_data, first))
+        if not data and not (above and all(map(is_missing, first)) and len(first) == len(above[-1]) == 1):
+            return False
+        if not is_data(first[0]) and (first[0].endswith(":") or any(folded(cell) in asked for cell in first)):
+            return False
+        header = find_header([*above, *[first] * (len(above) + 2)], asked) if above else None
+        written = header.names if header and header.row < len(above) else []
+        known = setup.header or []
+        # Such as `Station,12` above the header; or a key and a value, if the columns are known.
+        labelled = not written and data < 2 and first[0] and not is_data(first[0])
+        if labelled and len(first) != len(known) and "column1" not in asked:
+            return False
+        names = distinct(written or [""] * len(first))
+        if len(known) == len(names) and (not written or known == distinct([""] * len(known))):
+            names = known
+        self.rows = RowReader(
+            names, (first + [""] * len(names))[: len(names)], setup, self._source, separator
+        )
+        setup.header = names if setup.header is None else setup.header
+        self.format, self._separator, self._header = "csv", separator, written
+        return True
+
+    def _separator_of(self, line: str) -> str:
+        unquoted = re.sub(r'"[^"]*"', "", line)
+        marks = [mark for mark in "\t;|," if mark in unquoted]
+        if marks == [","] and re.fullmatch(r"-?[\d.]+,\d+\s*", line):
+            one_name = bool(self._above) and "," not in self._above[-1] and len(self._above) == 1
+            if one_name or self.setup.decimal == ",":
+                return _ALONE
+        headed = [mark for mark in marks if any(mark in other for other in self._above[-3:])]
+        if marks:
+            return (headed or marks)[0]
+        above = [mark for mark in "\t;|," if self._above and mark in re.sub(r'"[^"]*"', "", self._above[-1])]
+        if above and len(self._above) == 1:
+            return above[0]
+        return _SPACES if not is_data(line.strip(' "')) and any(map(is_data, line.split())) else _ALONE
+
+    def _cells(self, lines: list[str], numbers: Sequence[int]) -> Batch | None:
+        assert self.rows
+        separator, width, text = self._separator, len(self.rows.names), "\n".join(lines)
+        if not (separator == _SPACES or any(mark in text for mark in ('"', "#", "\0"))):
+            rows = [line.split(separator) for line in lines]
+            usual = (
+                set(map(len, rows)) == {width}
+                and separator * (width - 1) not in lines[: len(lines) * (width > 1)]
+            )
+            if usual and not (self._header and self._header[0] in text):
+                return self.rows.read(rows, numbers, {}, text=True)
+        rows, kept, broken = [], [], {}
+        for number, line in zip(numbers, lines, strict=True):
+            cells = _split(line, separator)
+            if line.startswith("# ") or (width > 1 and not line.strip(f" {separator}")):
+                continue
+            if cells and cells[0].strip() in self._header[:1] and list(map(str.strip, cells)) == self._header:
+                continue
+            if cells and len(cells) > width and not "".join(cells[width:]).strip():
+                del cells[width:]
+            if cells is None or len(cells) != width or line == TOO_LONG:
+                found = (
+                    f"it has {len(cells)} cells in place of {width}" if cells else "its quotes do not pair up"
+                )
+                broken[len(rows)], cells = _LONG if line == TOO_LONG else found, [""] * width
+            rows.append(cells)
+            kept.append(number)
+        return self.rows.read(rows, kept, broken, text=True) if rows else None
+
+    def _objects(self, lines: list[str], numbers: Sequence[int]) -> Batch | None:
+        records: list[dict[str, Any]] = []
+        kept, broken = [], {}
+        for number, line in zip(numbers, lines, strict=True):
+            record = _decoded(line)
+            if type(record) is not dict:
+                if not line.strip():
+                    continue
+                if self.rows is None and not records:
+                    raise InputError(f"{self._source}, line {number} is not a whole JSON object")
+                broken[len(records)], record = _LONG if line == TOO_LONG else "it is not a JSON object", {}
+            records.append(record)
+            kept.append(number)
+        batch = self._records.read(records, kept, broken) if records else None
+        self.rows = self._records.rows
+        return batch
+
+
+def _split(line: str, separator: str) -> list[str] | None:
+    if separator == _SPACES:
+        return re.split(r"\s+(?!\d\d?:\d\d)", line.strip())
+    if '"' not in line:
+        return line.split(separator)
+    try:
+        delimiter = "\x1f" if separator == _ALONE else separator
+        return next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return None
+
+
+def _decoded(line: str) -> Any:
+    try:
+        return orjson.loads(line)
+    except ValueError:
+        try:  # Python itself writes NaN and Infinity, which are not JSON
+            return json.loads(line) if "NaN" in line or "Infinity" in line else None
+        except (ValueError, RecursionError):
+            return None

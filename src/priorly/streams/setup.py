@@ -1,0 +1,78 @@
+"""How a stream is read and modelled: what the user said, what the stream showed, and what a state keeps."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from priorly.errors import InputError, StateFileError
+from priorly.tables.dataset import shown
+from priorly.tables.names import folded
+
+DEFAULT_LEVEL, DEFAULT_THRESHOLD = 0.95, 0.5
+_COLUMNS = ("time", "value", "by")
+_OPTIONS = ("level", "missing", "decimal", "date_order", "time_format")
+
+
+@dataclass
+class Setup:
+    """None means not yet known. A later run that leaves an option out gets the saved one.
+
+    Attributes:
+        header: The names of all columns, for input that has no header. Empty if there never was one.
+        clock: The kind of the times: "local", "utc" or "elapsed" (all in microseconds), or "number".
+        numbers_mean: What a time written as a number means; one of the words of `time_format`.
+        structure, periods: The model that `track` was asked for. Periods are in the unit of the times.
+    """
+
+    time: list[str] | None = None
+    value: list[str] | None = None
+    by: list[str] | None = None
+    level: float | None = None
+    threshold: float | None = None
+    missing: list[str] | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    time_format: str | None = None
+    header: list[str] | None = None
+    clock: str | None = None
+    numbers_mean: str | None = None
+    structure: str = "auto"
+    periods: list[float] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("level", "threshold"):
+            share = getattr(self, name)
+            if share is not None and not (isinstance(share, float) and 0 < share < 1):
+                raise InputError(f"--{name} is {share!r}, but must be between 0 and 1")
+
+    def to_record(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def take_over(self, asked: "Setup", source: str) -> None:
+        """Add what was `asked` for to this saved setup, or refuse if the two disagree."""
+        for name in (*_COLUMNS, *_OPTIONS):
+            saved, given = getattr(self, name), getattr(asked, name)
+            if given is None:
+                continue
+            if saved is None and name not in ("missing", "time_format"):
+                setattr(self, name, given)
+            elif _plain(name, saved) != _plain(name, given):
+                option = "--" + name.replace("_", "-")
+                had = f"without {option}" if not saved else f"with {option} {_words(saved)}"
+                raise StateFileError(
+                    f"{source} was saved {had}, but this run has {_words(given) or 'none'}. "
+                    "Leave the option out, or name another state file"
+                )
+        self.threshold = asked.threshold or self.threshold  # it changes nothing that was learned
+
+
+def _plain(name: str, setting: Any) -> Any:
+    if not isinstance(setting, list):
+        return setting
+    parts = [
+        folded(part) for entry in setting for part in (entry.split(",") if name in _COLUMNS else [entry])
+    ]
+    return parts if name in ("time", "by") else sorted(parts)
+
+
+def _words(setting: Any) -> str:
+    return shown(setting) if isinstance(setting, list) else str(setting)
