@@ -55,8 +55,37 @@ def forecast(model: Model, t: Floats, x: Floats) -> tuple[Floats, Floats]:
         for share, one in zip(shares[1:], model.rivals[1:], strict=True)
         if share > 0.02
     ]
-    shares, each = np.array([1.0, *(share for share, _ in kept)]), np.array([best, *(one for _, one in kept)])
+    shares, each = np.array([1.0, *(share for share, _ in kept)]), [best, *(one for _, one in kept)]
     shares /= shares.sum()
+    share, theta = _without_jumps(model)
+    if share > 0.02:
+        sheet.rows[:, f.LEVEL_JUMP :] = 0.0
+        shares, each = np.append(shares * (1.0 - share), share), [*each, ahead(theta)]
+    return _mix(shares, np.array(each), extra)
+
+
+def _without_jumps(model: Model) -> tuple[float, Floats]:
+    """A share of the forecast, and parameters, for the view that the jumps were only restless drift.
+
+    That view counts where the average jump earns little evidence: such jumps often do not last.
+    """
+    sheet = model.recent
+    sizes, doubts = sheet.rows[:, f.LEVEL_JUMP :: 2].ravel(), sheet.rows[:, f.LEVEL_DOUBT :: 2].ravel()
+    count = np.count_nonzero(doubts)
+    if not count:
+        return 0.0, model.best.theta
+    plain = sheet.copy()
+    plain.rows[:, f.LEVEL_JUMP :] = 0.0
+    fitted = plain.fit(model.best)
+    # The evidence with jumps has a wide Gaussian prior for each; trade that for their chance and size.
+    priors = np.log(
+        count / len(sheet.rows) * np.sqrt(doubts[doubts > 0] / (2 * np.pi * sizes[doubts > 0] ** 2))
+    )
+    earned = (model.best.evidence + priors.sum() - fitted.evidence) / count
+    return 0.6 * float(special.expit((10.0 - earned) / 3.0)), fitted.theta
+
+
+def _mix(shares: Floats, each: Floats, extra: Floats) -> tuple[Floats, Floats]:
     means = np.tensordot(shares, each[..., ::2], 1)
     variances = np.tensordot(shares, each[..., 1::2] + (each[..., ::2] - means) ** 2, 1)
     return means, variances + extra[:, None]

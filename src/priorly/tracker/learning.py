@@ -169,7 +169,7 @@ class _View:
         for one in proposals:
             if one.unrounded and one.period in periods:
                 others = [one.unrounded if period == one.period else period for period in periods]
-                if self._gains(model, trial := self.fitted(others, parts), one._replace(doubt=5.0)):
+                if self._gains(model, trial := self.fitted(others, parts), one._replace(doubt=10.0)):
                     model, periods = trial, others
         return model
 
