@@ -96,7 +96,7 @@ class TrackWork:
             np.full(self.forecast, np.nan), axis.future(self.forecast), np.empty((self.forecast, 0))
         )
         if self.model in STRUCTURES:
-            settings = _settings(self, axis.seconds, axis.unit == "business day", axis.word)
+            settings = settings_for(self, axis.seconds, axis.unit == "business day", axis.word)
             follow: Callable[[Readings, Readings], Outcome] = partial(
                 analyse, settings=settings, level=self.level
             )
@@ -155,7 +155,7 @@ def checked_model(name: str, structural_options: Sequence[str]) -> str:
 
 
 @lru_cache(64)
-def _settings(work: TrackWork, seconds: float | None, weekdays_only: bool, step: str) -> Settings:
+def settings_for(work: TrackWork, seconds: float | None, weekdays_only: bool, step: str) -> Settings:
     calendar = calendar_periods(seconds, weekdays_only=weekdays_only)
     periods: tuple[float, ...] | None = None if work.model == "auto" else ()
     if work.seasons is not None:

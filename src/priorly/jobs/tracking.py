@@ -1,5 +1,6 @@
 """`track`: what a signal is really doing, what comes next, what was odd and when it changed."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from importlib.resources import as_file, files
 from numbers import Integral, Real
@@ -32,6 +33,7 @@ def track(
     level: float = 0.95,
     example: str | None = None,
     out: "FilePath | None" = None,
+    save_state: "FilePath | None" = None,
     keep_rows: bool = True,
     keep_pictures: bool | None = None,
     cluster: Any = None,
@@ -56,6 +58,7 @@ def track(
         level: The probability that an interval holds.
         example: "nile" or "co2", in place of `data`.
         out: A file that gets the rows as they are made.
+        save_state: A file that gets the state from which `watch` carries on after the last row.
         keep_rows: Whether the result holds the rows. Without them, memory does not grow with the data.
         keep_pictures: Whether the result holds what `plot` and `report` need; by default, with the rows.
         cluster: A Dask scheduler's address, a `distributed.Client`, or "local".
@@ -82,6 +85,7 @@ def track(
         keep_rows if keep_pictures is None else keep_pictures,
     )
     with (
+        _saving(save_state, work) as save,
         as_file(files("priorly") / "data") as folder,
         open_series(
             folder / f"{example}.csv" if example else data,
@@ -96,8 +100,17 @@ def track(
         if view.size <= MOST_PICTURES:  # the summary of a few series tells of each
             work = replace(work, pictures=True)
         whole = run_series(view, work, out=out, keep_rows=keep_rows, progress=progress)
+        save(view)
         source = example or view.dataset.name
         return Tracking.of(whole, work, source, view.time_name, view.notes, view.dataset.paths)
+
+
+def _saving(path: "FilePath | None", work: TrackWork) -> AbstractContextManager[Any]:
+    if path is None:
+        return nullcontext(lambda view: None)
+    from priorly.jobs.watch_history import saving_state
+
+    return saving_state(path, work)
 
 
 def _check(forecast: int, holdout: int, level: float, sensitivity: float) -> None:

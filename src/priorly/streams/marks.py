@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from enum import IntEnum
 
+from priorly._arrays import Floats
+
 _LEAP = 1000.0  # mean gaps
 _FEW_TIMES = 8  # too few to tell a leap by
 _MOST_STRAYS = 32
@@ -36,6 +38,11 @@ class Mark:
         self.strays: Sequence[float] = ()
         self._horizon = -math.inf  # a later time up to this needs no further thought
         self._owed: float = 0  # the rows at `last`, and the held one, that a replay has yet to repeat
+
+    def start_from(self, times: Floats) -> None:
+        """Begin after rows at these times, which are in order."""
+        self.first, self.last = float(times[0]), float(times[-1])
+        self.count, self.ticks = int((times == times[-1]).sum()), int((times[1:] > times[:-1]).sum())
 
     def expect_replay(self) -> None:
         self._owed, self._horizon = self.count + bool(self.held), -math.inf

@@ -35,11 +35,14 @@ def track(
     out: options.Out = None,
     plot: options.Plot = None,
     report: options.Report = None,
+    save_state: Annotated[
+        str | None, Option(metavar="FILE", help="Write the state from which watch --state carries on.")
+    ] = None,
     cluster: options.Cluster = None,
     **reading: Unpack[Reading],
 ) -> None:
     """What is this signal really doing, what comes next, what was odd, and when did it change?"""
-    source = checked_source(files or [], out, plot, report) or None
+    source = checked_source(files or [], out, plot, report, save_state) or None
     from priorly.jobs import tracking
 
     with progress_bar("Tracking") as progress:
@@ -57,6 +60,7 @@ def track(
             level=level,
             example=example,
             out=out,
+            save_state=save_state,
             keep_rows=False,
             keep_pictures=bool(plot or report),
             cluster=cluster,

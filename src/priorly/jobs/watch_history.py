@@ -1,0 +1,78 @@
+"""`track --save-state`: the state in which `watch` carries on from the end of a history."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from priorly.errors import InputError
+from priorly.jobs.track_work import TrackWork, settings_for
+from priorly.storage import FilePath, save
+from priorly.streams.checkpoints import owning
+from priorly.streams.engine import MAX_SERIES, Engine
+from priorly.streams.series import LARGEST
+from priorly.streams.setup import Setup
+from priorly.streams.state import WatchState
+from priorly.tables.axis import TimeAxis
+from priorly.tables.series import SeriesView
+from priorly.tables.stamps import SECOND
+from priorly.tables.writing import check_outputs
+from priorly.tracker.learning import STRUCTURES
+
+_CLOCKS = {"date": "local", "stamp": "local", "zoned": "utc", "elapsed": "elapsed", "row": None}
+
+
+@contextmanager
+def saving_state(path: FilePath, work: TrackWork) -> Iterator[Callable[[SeriesView], None]]:
+    """Refuse what cannot be saved before any work is done, and yield the function that saves."""
+    if work.regressors or work.model not in STRUCTURES:
+        raise InputError("--save-state needs the model auto, level or trend, and no regressors")
+
+    def save_state(view: SeriesView) -> None:
+        check_outputs([path], view.dataset.paths)
+        save(WatchState(_engine_after(view, work)), path)
+
+    with owning(path):
+        yield save_state
+
+
+def _engine_after(view: SeriesView, work: TrackWork) -> Engine:
+    if view.size > MAX_SERIES:
+        raise InputError(f"there are {view.size:,} series, but a state holds at most {MAX_SERIES:,}")
+    setup = _setup(view, work)
+    engine, columns = Engine(setup), {name: place for place, name in enumerate(view.layout.values)}
+    for series in view:
+        axis, times = series.axis, series.axis.stored.astype(np.float64)
+        if not engine.keys:
+            setup.periods = _periods(axis, work)
+        key = engine.keys.get(series.key) or engine.add(series.key)
+        key.mark.start_from(times)
+        usable = np.abs(series.values) <= LARGEST
+        key.series[columns[series.column]].start_from(times[usable], series.values[usable])
+    return engine
+
+
+def _setup(view: SeriesView, work: TrackWork) -> Setup:
+    options = view.dataset.options
+    codes = re.findall(r": (-?\d[\d.e+-]*) read as missing", " ".join(view.notes))
+    return Setup(
+        time=[field.name for field in view.clock.fields],
+        value=list(view.layout.values),
+        by=[field.name for field in view.keys],
+        level=float(work.level),
+        missing=options.codes or list(dict.fromkeys(codes)) or None,
+        decimal=options.decimal,
+        date_order=options.date_order,
+        time_format=options.time_format,
+        header=[field.name for field in view.dataset.fields],
+        clock=_CLOCKS.get(view.clock.type.kind, "number"),
+        structure=work.model,
+    )
+
+
+def _periods(axis: TimeAxis, work: TrackWork) -> list[float] | None:
+    """The seasons that were asked for, in the unit of the times."""
+    periods = settings_for(work, axis.seconds, axis.unit == "business day", axis.word).periods
+    step = axis.seconds * SECOND if axis.seconds and axis.type.kind != "year" else axis.step
+    return None if periods is None else sorted(float(period * step) for period in periods)
