@@ -16,6 +16,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import is_jitted, register_jitable
 
+from priorly._linking import HELPER_PIPELINE
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Fused multiply-add only: the other fast-math flags would break the NaN checks for missing data.
@@ -61,7 +63,7 @@ def quick_kernel(function: F) -> F:
 
 
 def _register(function: F, **options: Any) -> F:
-    register_jitable(**(_OPTIONS | options))(function)
+    register_jitable(pipeline_class=HELPER_PIPELINE, **(_OPTIONS | options))(function)
     vars(function)["jitable"] = True
     return function
 
