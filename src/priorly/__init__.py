@@ -14,6 +14,7 @@ _PUBLIC = (
     "distributions",
     "sequential",
     "kalman",
+    "motion",
     "learners",
     "conjugate",
     "inference",

@@ -6,6 +6,7 @@ from .inference import *  # noqa: F403
 from .jobs import *  # noqa: F403
 from .kalman import *  # noqa: F403
 from .learners import *  # noqa: F403
+from .motion import *  # noqa: F403
 from .sequential import *  # noqa: F403
 from .storage import *  # noqa: F403
 

@@ -23,7 +23,6 @@ class Case(NamedTuple):
     model: pr.SequenceModel
     y: np.ndarray = LEVELS
     inputs: dict = {}  # noqa: RUF012
-    saves: bool = True  # false for a model that holds the user's functions
 
 
 CASES = {
@@ -44,6 +43,11 @@ CASES = {
     "changes": Case(pr.ChangePoints(pr.Normal(pr.Normal(20, sd=10), sd=1), 0.05, max_runs=8)),
     "kalman": Case(pr.Kalman(F=1, H=1, Q=0.5, R=1, x0=0, P0=100)),
     "structural": Case(pr.Structural(pr.Level(level_var=0.5), noise_var=1)),
+    "motion": Case(pr.Motion(2, process_density=0.5, noise_var=1), PAIRS, {"t": TIMES}),
+    "unscented": Case(pr.NonlinearKalman(np.positive, np.square, 0.01, 1, 4.5, 0.1)),
+    "particles": Case(
+        pr.NonlinearKalman(np.positive, np.square, 0.01, 1, 4.5, 0.1, "particle", particles=50)
+    ),
 }
 
 
@@ -116,12 +120,9 @@ def test_ragged_series_are_each_series(case):
 def test_saving_and_resuming_changes_nothing(case, seen, tmp_path):
     y, live, path = with_gaps(case), case.model.online(), tmp_path / "state.json"
     stream(live, case, y, 0, seen)
-    if not case.saves:
-        with pytest.raises(pr.ModelError, match="never code"):
-            live.save(path)
-        return
     live.save(path)
-    copies, expected = [pr.load(path), pickle.loads(pickle.dumps(live))], stream(live, case, y, seen)
+    load = getattr(case.model, "load", pr.load)  # a model with functions lends them to the file
+    copies, expected = [load(path), pickle.loads(pickle.dumps(live))], stream(live, case, y, seen)
     for resumed in copies:
         assert_close(stream(resumed, case, y, seen), expected)
         assert_close(resumed.log_evidence, live.log_evidence)

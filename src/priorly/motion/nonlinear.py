@@ -1,0 +1,402 @@
+"""Nonlinear dynamics and sensors: the extended, unscented and particle filters."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+
+from priorly._arrays import Bools, Floats, Seed, as_finite
+from priorly._lanes import padded
+from priorly.distributions import Mixture, Normal, StudentT
+from priorly.distributions.base import Distribution
+from priorly.distributions.vectors import apply, factorise
+from priorly.errors import InputError, ModelError, NumericalError, PriorlyError, UndefinedError
+from priorly.kalman import core
+from priorly.kalman.base import System, check_size, prior_rows
+from priorly.kalman.matrices import as_covariance, as_vector
+from priorly.kalman.smoother import Smoother
+from priorly.motion import sigma, system
+from priorly.motion.angles import check_angles, unwrapped, wrapped
+from priorly.motion.base import SensedModel, constant_matrix, variance_priors
+from priorly.motion.functions import UserFunction, result_size, user_function
+from priorly.motion.noises import as_full, check_noise, is_learned
+from priorly.motion.particles import CLOUD, PREDICTED_CLOUD, particle_recursion
+from priorly.motion.saving import load_with, without_code
+from priorly.motion.sensors import Sensor
+from priorly.sequential.data import Data
+from priorly.sequential.fitting import Fit
+from priorly.sequential.forecasting import blank_observations
+from priorly.sequential.model import Fields, check_parameter, unknown_parameter
+from priorly.sequential.recursion import Recursion, Shape, Widths
+from priorly.sequential.unknowns import Prior, step_variance
+from priorly.storage import FilePath
+
+METHODS = ("unscented", "extended", "particle")
+MAX_PARTICLE_NUMBERS = 50_000_000  # particles times the states and readings of each
+_DIFFERENCE_STEP = 1e-4  # in sds, for the extended filter without a Jacobian
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class NonlinearKalman(SensedModel):
+    """z[t] = f(z[t-1]) + N(0, Q), and y[t] = h(z[t]) + N(0, R).
+
+    A function gets the state as an array. It is also given the gap and the controls if it has
+    arguments named `dt` and `u` without defaults. One compiled with `numba.njit` is called without
+    leaving compiled code.
+
+    Attributes:
+        h: A function or a matrix. By default each state is read.
+        Q: The noise per unit of time, or a function of any of `x`, `dt` and `u` that gives it for a gap.
+        x0, P0: The prior, which must be proper: a function is approximated where the belief lies.
+        method: "unscented", "extended" or "particle".
+        f_jacobian, h_jacobian: For the extended filter, which otherwise takes differences.
+        state_angles, angles: Which states, and which readings, are angles in radians.
+        alpha, beta, kappa: Those of the scaled unscented transform.
+        particles, seed: For the particle filter.
+        vectorized: f and h take all points at once, as the columns of x, and return a column for each.
+        sensors: `Sensor` objects by name, in place of `h`, `R`, `h_jacobian` and `angles`.
+    """
+
+    f: Any
+    h: Any = None
+    Q: Any = None
+    R: Any = None
+    x0: Any = 0.0
+    P0: Any = None
+    method: Literal["unscented", "extended", "particle"] = "unscented"
+    _: dataclasses.KW_ONLY
+    f_jacobian: Callable[..., Any] | None = None
+    h_jacobian: Callable[..., Any] | None = None
+    state_angles: Any = ()
+    angles: Any = ()
+    alpha: float = 1.0
+    beta: float = 2.0
+    kappa: float = 0.0
+    particles: int = 1000
+    seed: int = 0
+    vectorized: bool = False
+
+    #: By role: those that the method calls.
+    _functions: dict[str, UserFunction] = dataclasses.field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fields, n = vars(self), self._check_prior()
+        fields["state_angles"] = check_angles(self.state_angles, "state_angles", n)
+        fields["Q"] = self.Q if callable(self.Q) else check_noise(self.Q, "Q", n)
+        own = Sensor(
+            np.eye(n) if self.h is None else self.h, self.R, angles=self.angles, jacobian=self.h_jacobian
+        )
+        if self.sensors is not None and (
+            np.size(self.angles) or any(fields[name] is not None for name in ("h", "R", "h_jacobian"))
+        ):
+            raise InputError(
+                "named sensors have their own functions, noise and angles, so leave out h, R and angles"
+            )
+        self.attach_sensors(own, "R", self._checked_sensor)
+        check_size(n + self.observation_size, 1)
+        self._check_method(n)
+        fields["_functions"] = {
+            role: user_function(function, role, n, shape, self.vectorized and len(shape) == 1)
+            for role, (function, shape) in self._roles().items()
+            if self.method == "extended" or "jacobian" not in role.split(" ")[0]
+        }
+
+    def fit(self, y: Any, *, method: Literal["map", "ml"] = "map", **inputs: Any) -> Fit:
+        if self.method == "particle" and any(
+            map(is_learned, (self.Q, *(slot.sensor.R for slot in self.slots.values())))
+        ):
+            raise ModelError(
+                "a particle filter's evidence is too rough to climb: fit with method='unscented', and then "
+                "use fit.model.replace(method='particle')"
+            )
+        try:
+            return super().fit(y, method=method, **inputs)
+        finally:
+            self._raise_interruption()
+
+    def simulate(self, steps: int, *, seed: Seed = None, states: bool = False, **inputs: Any) -> Any:
+        """Draw `steps` observations; with `states`, the pair (observations, states)."""
+        rng, m = np.random.default_rng(seed), self.observation_size
+        lone = self.replace(method="particle", particles=1, seed=int(rng.integers(2**53)))
+        trace = lone.filter(blank_observations(self, steps), **inputs)
+        if self.noise_df is None:
+            noise = apply(factorise(trace.sensor_cov).root, rng.standard_normal((steps, m)))
+        else:
+            noise = apply(np.sqrt(trace.sensor_cov), rng.standard_t(self.noise_df, (steps, m)))
+        y = wrapped(trace.signal_mean.reshape(steps, m) + noise, self.angle_mask[self._size :])
+        y = y[:, 0] if m == 1 else y
+        return (y, trace.mean) if states else y
+
+    def load(self, path: FilePath) -> Any:
+        """Open a saved `NonlinearKalman` or its live state, with this model's functions."""
+        return load_with(path, {role: function for role, (function, _) in self._roles().items()})
+
+    @cached_property
+    def angle_mask(self) -> Bools:
+        """Which of the states, and then of the readings, are angles."""
+        mask = np.zeros(self._size + self.observation_size, bool)
+        mask[list(self.state_angles)] = True
+        for slot in self.slots.values():
+            mask[self._size :][slot.columns][list(slot.sensor.angles)] = True
+        return mask
+
+    # The protocol.
+
+    @property
+    def label(self) -> str:
+        return f"NonlinearKalman ({self.method})"
+
+    def state_size(self, widths: Widths) -> int:
+        return self._size + self.observation_size
+
+    def state_shape(self, widths: Widths) -> Shape:
+        return tuple(np.shape(self.x0))
+
+    def gain_shape(self, widths: Widths) -> Shape:
+        return () if not np.ndim(self.x0) and self.observation_size == 1 else super().gain_shape(widths)
+
+    def complete_inputs(self, given: dict[str, Any], seen: int, count: int) -> dict[str, Any]:
+        takers = [role for role, function in self._functions.items() if "u" in function.arguments]
+        if bool(takers) != ("u" in given):
+            raise InputError(
+                f"{takers[0]} needs the controls, u=" if takers else "u= needs a function f(x, u)"
+            )
+        return super().complete_inputs(given, seen, count)
+
+    def system(self, widths: Widths) -> System:
+        n, m, functions = self._size, self.observation_size, self._functions
+        if is_learned(self.Q):
+            raise unknown_parameter(self, "Q")
+        matrices = np.zeros((m, n))
+        entries = [
+            functions[role].entry if role in functions else [0, 0, 0] for role in ("Q", "f", "f_jacobian")
+        ]
+        for name, slot in self.slots.items():
+            matrices[slot.columns] = 0.0 if callable(slot.sensor.H) else slot.sensor.H
+            entries += [
+                functions[role].entry if role in functions else [0, 0, slot.size] for role in _roles_of(name)
+            ]
+        extended = self.method == "extended"
+        head = [
+            *(n, widths["u"], widths["R"], "dt" in functions["f"].arguments),
+            *("Q" in functions and "x" in functions["Q"].arguments, len(self.slots), extended),
+            _DIFFERENCE_STEP if extended else self.alpha * math.sqrt(n + self.kappa),
+            *(self.kappa / (n + self.kappa), self.beta, self.seed, self.particles),
+        ]
+        noise = as_full(0.0 if callable(self.Q) else self.Q, n)
+        numbers: tuple[Any, ...] = (head, noise, self.sensor_cov(widths), self.angle_mask, matrices, entries)
+        prior = np.append(self.x0, np.zeros(m)), np.pad(self.P0, (0, m))
+        return System(
+            sigma.step, np.concatenate([np.ravel(part) for part in numbers]), *prior, sigma.scratch_size(n, m)
+        )
+
+    def recursion_for(self, widths: Widths, field: str | None) -> Recursion:
+        if self.method == "particle" and field in ("particles", "weights"):
+            return self.laid_out(widths, CLOUD)
+        if field in ("_signals", "_earlier_weights"):
+            return self.laid_out(widths, PREDICTED_CLOUD)
+        return super().recursion_for(widths, "mean" if field == "effective_size" else field)
+
+    def smoother(self, data: Data, noise: Floats | None = None, start: Floats | None = None) -> Smoother:
+        if self.method == "particle":
+            raise UndefinedError("the particle filter has no smoother; the unscented and extended filters do")
+        return _Smoother(self, data, noise, start)
+
+    def priors(self, data: Data) -> Mapping[str, "Prior | list[Prior]"]:
+        angles, columns = self.angle_mask[self._size :], [column[~np.isnan(column)] for column in data["y"].T]
+        typical = [
+            step_variance(np.unwrap(y) if angle else y) for y, angle in zip(columns, angles, strict=True)
+        ]
+        priors = self.sensor_priors(data, np.array(typical))
+        if not is_learned(self.Q):
+            return priors
+        scales = np.where(self.P0.diagonal() > 0, self.P0.diagonal(), self.P0.max() or 1.0) / data.usual_gap
+        return {"Q": variance_priors(self.Q, scales, False, 0.01), **priors}
+
+    def prediction(self, field: Fields) -> Distribution:
+        """For the particle filter, a mixture of what each particle predicts."""
+        if self.method != "particle":
+            return super().prediction(field)
+        weights, signals, noise = field("_earlier_weights"), field("_signals"), field("sensor_cov")
+        centre = field("predicted_mean").reshape(*weights.shape[:-1], 1, self.observation_size)
+        signals = centre + wrapped(signals - centre, self.angle_mask[self._size :])
+        if self.noise_df is None:
+            if self.observation_size == 1:
+                return Mixture.unchecked(weights, Normal.unchecked(signals[..., 0], var=noise[..., 0]))
+            return Mixture.unchecked(weights, self._gaussian(signals, noise[..., None, :, :]))
+        shape = (*field("predicted_mean").shape, -1)
+        scales = np.sqrt(np.diagonal(noise, axis1=-2, axis2=-1)).reshape(shape)
+        weights = weights if self.observation_size == 1 else weights[..., None, :]
+        return Mixture.unchecked(
+            weights, StudentT.unchecked(self.noise_df, signals.mT.reshape(shape), scale=scales)
+        )
+
+    def state_belief(self, mean: Floats, cov: Floats) -> Distribution:
+        return (
+            super().state_belief(mean, cov)
+            if np.ndim(self.x0)
+            else Normal.unchecked(mean[..., 0], var=cov[..., 0, 0])
+        )
+
+    def belief(self, state: Mapping[str, Floats]) -> Distribution:
+        """A Gaussian; for the particle filter, a mixture with a point at each particle."""
+        n = self._size
+        if self.method != "particle":
+            return self.state_belief(state["mean"][:n], state["factor"][:n, :n].T @ state["factor"][:n, :n])
+        points = unwrapped(state["particles"], state["weights"], self.angle_mask[:n])
+        return Mixture.unchecked(state["weights"], self.state_belief(points, np.zeros((n, n))))
+
+    def mean_of(self, state: Mapping[str, Floats]) -> Any:
+        if self.method == "particle":
+            return self.belief(state).mean
+        return state["mean"][: self._size].reshape(np.shape(self.x0))[()]
+
+    def failure(self, index: int, row: Floats, state: Mapping[str, Floats]) -> PriorlyError:
+        self._raise_interruption()
+        fault = float(state["fault" if self.method == "particle" else sigma.FAULT_NAME])
+        for role, function in self._functions.items():
+            if fault in function.faults:
+                return function.faults.pop(fault).error(role, f"at step {index}")
+        causes = {
+            system.NOT_A_STEP: f"step {index} has a gap of {row[self.observation_size]:g}, but f takes no dt "
+            "and so covers only a gap of 1; define it as f(x, dt)",
+            system.NOT_A_COVARIANCE: f"Q failed at step {index}: what it returned is not a covariance",
+            system.NOISELESS: f"step {index} has a reading without noise, which no particle can match",
+        }
+        if fault == system.NO_PARTICLE_FITS:
+            return NumericalError(f"the reading at step {index} is too far from every particle")
+        if fault in causes or fault < 0:
+            return self.lacking_noise(row) or ModelError(
+                causes.get(fault, f"a function failed at step {index}")
+            )
+        return super().failure(index, row, state)
+
+    def to_record(self) -> dict[str, Any]:
+        record = {name: without_code(value, name) for name, value in super().to_record().items()}
+        for name, sensor in (self.sensors or {}).items():
+            H, jacobian = map(without_code, (sensor.H, sensor.jacobian), _roles_of(name))
+            record["sensors"] = record["sensors"] | {
+                name: dataclasses.replace(sensor, H=H, jacobian=jacobian)
+            }
+        return record
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A plain copy would take along addresses that mean nothing in another process.
+        return partial(type(self), **super().to_record()), ()
+
+    # Inside.
+
+    @property
+    def _size(self) -> int:
+        return int(np.size(self.x0))
+
+    def _lay_out(self, widths: Widths, report: int, stride: int | None) -> Recursion:
+        n, m = self._size, self.observation_size
+        if self.method != "particle":
+            return super()._lay_out(widths, report, stride or padded(n + m))
+        params = np.concatenate([[n, m, n, report, self.noise_df or 0.0], self.system(widths).params])
+        shocks = np.random.default_rng(self.seed).standard_normal((self.particles, n))
+        particles = wrapped(self.x0 + shocks @ prior_rows(self.P0)[0], self.angle_mask[:n])
+        return particle_recursion(params, particles, m, self.state_shape(widths), report)
+
+    def _fields(self, widths: Widths, report: int) -> dict[str, Shape]:
+        fields, m = super()._fields(widths, report), self.observation_size
+        if report != core.PREDICTION:
+            return fields | {"cov": (self._size, self._size)} if fields else {}
+        # The core also writes what concerns the readings as states, which is of no use outside.
+        shown = {"_sensors" if name == "sensors" else name: shape for name, shape in fields.items()}
+        return {"error": fields["predicted_mean"], **shown, "_signal_gain": (m, m)}
+
+    def _roles(self) -> dict[str, tuple[Any, Shape]]:
+        """Each of the user's functions, with the shape of its result."""
+        n = self._size
+        roles: dict[str, tuple[Any, Shape]] = {"f": (self.f, (n,)), "f_jacobian": (self.f_jacobian, (n, n))}
+        if callable(self.Q):
+            roles["Q"] = self.Q, (n, n)
+        for name, slot in self.slots.items():
+            role, derivative = _roles_of(name)
+            if callable(slot.sensor.H):
+                roles |= {
+                    role: (slot.sensor.H, (slot.size,)),
+                    derivative: (slot.sensor.jacobian, (slot.size, n)),
+                }
+        return {role: pair for role, pair in roles.items() if pair[0] is not None or role == "f"}
+
+    def _raise_interruption(self) -> None:
+        for function in self._functions.values():
+            function.raise_interruption()
+
+    def _check_prior(self) -> int:
+        """Returns the number of states."""
+        mean = as_finite(self.x0, "x0")
+        if self.P0 is None:
+            raise InputError("NonlinearKalman needs P0: a function cannot be approximated over a flat prior")
+        n = mean.size if mean.ndim else max(_length(self.P0), _length(self.Q)) or 1
+        check_size(n, 1)
+        vars(self)["x0"] = as_vector(mean, "x0", n) if mean.ndim or n > 1 else float(mean)
+        vars(self)["P0"] = as_covariance(as_finite(self.P0, "P0"), "P0", n, prior=True)
+        return n
+
+    def _check_method(self, n: int) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"method is {self.method!r}, but must be one of {', '.join(map(repr, METHODS))}")
+        for name in ("alpha", "beta", "kappa"):
+            vars(self)[name] = check_parameter(as_finite(getattr(self, name), name), name)
+        if not (self.alpha > 0 and n + self.kappa > 0 and self.alpha**2 * self.kappa + n * self.beta >= 0):
+            raise InputError(
+                "these sigma points could give negative variances: alpha and n + kappa must be positive, and "
+                f"alpha² kappa + n beta must not be negative, with n = {n}"
+            )
+        most = MAX_PARTICLE_NUMBERS // (n + self.observation_size)
+        for name, lowest, highest in (("particles", 1, most), ("seed", 0, 2**53)):
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or not lowest <= int(value) <= highest:
+                raise InputError(
+                    f"{name} is {value!r}, but must be a whole number from {lowest} to {highest:,}"
+                )
+
+    def _checked_sensor(self, sensor: Sensor, whose: str) -> tuple[Sensor, int]:
+        if callable(sensor.H):
+            size = _length(sensor.R) or result_size(
+                sensor.H, f"h{whose}", np.atleast_1d(self.x0), self.vectorized
+            )
+        else:
+            sensor = dataclasses.replace(sensor, H=constant_matrix(sensor.H, f"h{whose}", None, self._size))
+            size = len(sensor.H)
+        return dataclasses.replace(sensor, angles=check_angles(sensor.angles, f"angles{whose}", size)), size
+
+
+class _Smoother(Smoother):
+    """Shows z without the readings that follow it in the core's state, and wraps the angles."""
+
+    model: NonlinearKalman
+
+    def moments(self, full: bool) -> dict[str, Floats]:
+        moments, n, angles = super().moments(full), self.n - self.m, self.model.angle_mask
+        spread = {"cov": moments["cov"][:, :n, :n].copy()} if full else {"var": moments["var"][:, :n].copy()}
+        return (
+            moments
+            | spread
+            | {
+                "mean": wrapped(moments["mean"][:, :n].copy(), angles[:n]),
+                "signal_mean": wrapped(moments["signal_mean"], angles[n:]),
+            }
+        )
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        return wrapped(super().sample(count, rng), self.model.angle_mask)[..., : self.n - self.m]
+
+
+def _roles_of(sensor: str) -> tuple[str, str]:
+    whose = f" of {sensor}" if sensor else ""
+    return f"h{whose}", f"h_jacobian{whose}"
+
+
+def _length(noise: Any) -> int:
+    """The size that a covariance states, or 0."""
+    return len(noise) if isinstance(noise, list | tuple | np.ndarray) and np.iterable(noise) else 0

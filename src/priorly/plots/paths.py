@@ -1,0 +1,81 @@
+"""Paths in the plane, with ellipses of uncertainty."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Ellipse
+
+from priorly._arrays import Floats
+from priorly.plots.canvas import BLUE, GREEN, INK, ORANGE, RED, literal, panels
+
+
+class Path(NamedTuple):
+    """Points are (time, 2). The last `ahead` of `mean` and `cov` are a forecast."""
+
+    mean: Floats
+    cov: Floats
+    observed: Floats | None = None
+    truth: Floats | None = None
+    anomalies: Floats | None = None
+    ahead: int = 0
+
+
+def draw_paths(paths: Mapping[str, Path], labels: Sequence[str], level: float, ellipses: int = 30) -> Figure:
+    """One panel for each path, under its name."""
+    columns = min(len(paths), 2)
+    figure, axes = panels(
+        -(-len(paths) // columns), columns, width=4.0 + 4.0 * columns, height=8.0 - 1.5 * columns
+    )
+    for panel, (name, path) in zip(axes, paths.items(), strict=False):
+        _draw_path(panel, path, level, ellipses)
+        panel.set(xlabel=literal(labels[0]), ylabel=literal(labels[1]))
+        panel.set_title(literal(name), loc="left")
+    for unused in axes[len(paths) :]:
+        unused.set_visible(False)
+    legend = {
+        label: handle
+        for panel in axes
+        for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(legend.values(), legend.keys(), frameon=False, ncols=4, loc="outside lower center")
+    return figure
+
+
+def _draw_path(panel: Axes, path: Path, level: float, ellipses: int) -> None:
+    known = np.isfinite(np.abs(path.cov).sum(axis=(1, 2)))
+    mean, end = np.where(known[:, None], path.mean, np.nan), len(path.mean) - path.ahead
+    if path.observed is not None:
+        panel.plot(*path.observed.T, ".", color=INK, markersize=3, alpha=0.5, label="observed")
+    if path.truth is not None:
+        panel.plot(*path.truth.T, color=GREEN, linewidth=1, label="truth")
+    panel.plot(*mean[:end].T, color=BLUE, linewidth=1.3, label="estimate")
+    panel.plot(*mean[known][:1].T, "o", color=BLUE, markerfacecolor="white", label="start")
+    if path.ahead:
+        panel.plot(*mean[end - 1 :].T, "--", color=ORANGE, linewidth=1.3, label="forecast")
+    if path.anomalies is not None and len(path.anomalies):
+        panel.plot(*path.anomalies.T, "x", color=RED, label="anomaly")
+    rows = np.flatnonzero(known)
+    shown = rows[np.linspace(len(rows) - 1, 0, min(max(ellipses, 0), len(rows))).round().astype(int)]
+    radius = math.sqrt(-2 * math.log1p(-level))  # the chi-squared quantile in two dimensions
+    for row in shown:
+        variances, directions = np.linalg.eigh(path.cov[row])
+        width, height = 2 * radius * np.sqrt(np.maximum(variances, 0.0))
+        angle, colour = math.degrees(math.atan2(*directions[::-1, 0])), ORANGE if row >= end else BLUE
+        label = f"{100 * level:g}% region" if row == shown[-1] else None
+        outline = Ellipse(
+            mean[row],
+            width,
+            height,
+            angle=angle,
+            facecolor=(colour, 0.12),
+            edgecolor=(colour, 0.5),
+            linewidth=0.6,
+            label=label,
+        )
+        panel.add_patch(outline)
+    panel.set_aspect("equal", adjustable="datalim")
+    panel.autoscale_view()
