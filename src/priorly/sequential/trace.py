@@ -55,8 +55,8 @@ class Outputs:
         elif name == "var" and "cov" in self.fields:
             variances = np.diagonal(self.fields["cov"], axis1=1, axis2=2)
             self.fields[name] = variances.reshape(self.field("mean").shape)
-        elif name == "cov" and "var" in self.fields and self.fields["var"].ndim == 1:
-            self.fields[name] = self.fields["var"][:, None, None]
+        elif name == "cov" and self.model.recursion_for(self.data.widths, "var").fields.get("var") == ():
+            self.fields[name] = self.field("var")[:, None, None]
         else:
             raise UndefinedError(f"{type(self.model).__name__} does not define {name}")
 
