@@ -70,15 +70,23 @@ def changes():
     rng, noise = np.random.default_rng(0), pr.Gamma(0.5, rate=0.5)
     model = pr.ChangePoints(pr.Normal(pr.Normal(0, precision=noise), precision=noise), hazard=1 / 250)
     y = np.repeat(rng.normal(0, 3, 40_000), 250) + rng.standard_normal(10_000_000)
-    ours = race({"priorly": lambda: model.filter(y[:20_000]).change_probability})
     peer, start = changepoint.Bocpd(changepoint.NormalGamma(), 250), time.perf_counter()
     for value in y[:20_000].tolist():
         peer.step(value)
-    report("ChangePoints, 20,000 steps", ours | {"changepoint": time.perf_counter() - start}, 100)
+    theirs = {"changepoint": time.perf_counter() - start}
+    # The peer reports run lengths only. Priorly's means take a second pass.
+    ours = race(
+        {
+            field: lambda field=field: getattr(model.filter(y[:20_000]), field)
+            for field in ("run_length", "mean")
+        }
+    )
+    report("ChangePoints, 20,000 steps", {"priorly": ours["run_length"]} | theirs, 100)
+    report("ChangePoints, 20,000 steps, with the means too", {"priorly": ours["mean"]} | theirs)
     for steps in (10**5, 10**7):
-        start = time.perf_counter()
+        start = time.process_time()
         model.filter(y[:steps])
-        each, work = (time.perf_counter() - start) / steps, f"ChangePoints, per step of {steps:,}"
+        each, work = (time.process_time() - start) / steps, f"ChangePoints, CPU time per step of {steps:,}"
         print(f"{work:<52} {duration(each):>9}")
 
 

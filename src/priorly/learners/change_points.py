@@ -17,8 +17,8 @@ from priorly.errors import ModelError, UndefinedError
 from priorly.learners.base import check_count
 from priorly.learners.pairs import (
     COPIES,
+    DETAIL,
     HEAD,
-    KEEPS_STATES,
     KNOWN,
     PARAMETERS,
     RATES,
@@ -33,10 +33,11 @@ from priorly.sequential.data import Data
 from priorly.sequential.drivers import copy_into
 from priorly.sequential.forecasting import blank_observations
 from priorly.sequential.model import Fields, Parameter
-from priorly.sequential.recursion import FAILED, Recursion, Widths
+from priorly.sequential.recursion import FAILED, Recursion, Shape, Widths
 from priorly.sequential.unknowns import Prior, step_variance
 
 _NEGLIGIBLE = 1e-18  # the weight below which a run is dropped even when there is room for it
+_RUNS, _MOMENTS, _STATES = range(3)  # how much a pass reports; each includes those before it
 _RUN_FIELDS = ("change_probability", "run_length", "mean_run_length")
 
 
@@ -55,12 +56,12 @@ def _open_run(weights: Floats, lengths: Floats, runs: int, hazard: float) -> int
 @inlined
 def _make_room(shares: Floats, runs: int, spared: int) -> float:
     """Take its share from the lightest run but `spared`, so that a slot comes free. Returns that share."""
-    lightest = 1 if spared == 0 else 0
+    lightest, share = 0, math.inf
     for run in range(runs):
-        if shares[run] < shares[lightest] and run != spared:
-            lightest = run
-    share, shares[lightest] = shares[lightest], 0.0
-    return float(share)
+        if shares[run] < share and run != spared:
+            lightest, share = run, shares[run]
+    shares[lightest] = 0.0
+    return share
 
 
 @inlined
@@ -122,14 +123,15 @@ def _step_for(steps: Steps) -> Callable[..., float]:
         known = shares[slots : slots + int(params[KNOWN])]
         origins = shares[slots + len(known) :]
         moments = origins[width + count :]
-        work, believed = moments[2 * (width + count) + rates :], out[2 * width + rates :]
+        work, predicted = moments[2 * (width + count) + rates :], out[len(_RUN_FIELDS) :]
+        believed = predicted[2 * width + rates :]
         observed, complete = read_row(params, row, known)
         learns, is_first = observed and complete, runs == 0 or (runs == 1 and lengths[0] == 0.0)
         fresh = _open_run(weights, lengths, runs, params[SETTING])
         copy_into(beliefs[fresh * size :], prior, size)
         runs = max(runs, fresh + 1)
-        if params[KEEPS_STATES]:
-            kept = believed[2 * count + len(_RUN_FIELDS) :]
+        if params[DETAIL] == _STATES:
+            kept = believed[2 * count :]
             copy_into(kept, known, len(known))
             copy_into(kept[len(known) :], weights, slots)
             for run in range(slots):
@@ -157,29 +159,32 @@ def _step_for(steps: Steps) -> Callable[..., float]:
         if runs == slots:
             total -= _make_room(shares, runs, -1 if learns else fresh)
 
-        likeliest, mean_length = 0, 0.0
-        for index in range(rates):
-            out[2 * width + index] = 0.0
+        if params[DETAIL]:
+            for index in range(rates):
+                predicted[2 * width + index] = 0.0
+            for run in range(runs):
+                predict(beliefs[run * size : (run + 1) * size], known, work, moments)
+                _pool(predicted, origins, moments, width, weights[run], run == 0)
+                for index in range(rates if learns else 0):
+                    predicted[2 * width + index] += shares[run] * (1.0 / total) * moments[2 * width + index]
+            _finish(predicted, origins, width)
+        likeliest, heaviest, mean_length = 0, 0.0, 0.0
         for run in range(runs):
-            belief = beliefs[run * size : (run + 1) * size]
-            predict(belief, known, work, moments)
-            _pool(out, origins, moments, width, weights[run], run == 0)
             weights[run] = shares[run] * (1.0 / total)
             if learns:
-                for index in range(rates):
-                    out[2 * width + index] += weights[run] * moments[2 * width + index]
-                observe(belief, y, known, work)
+                observe(beliefs[run * size : (run + 1) * size], y, known, work)
             if learns or lengths[run]:
                 lengths[run] += 1.0
-            describe(belief, work, moments)
-            _pool(believed, origins[width:], moments, count, weights[run], run == 0)
             mean_length += weights[run] * lengths[run]
-            if weights[run] > weights[likeliest]:
-                likeliest = run
-        _finish(out, origins, width)
-        _finish(believed, origins[width:], count)
-        believed[2 * count] = 0.0 if is_first else weights[fresh] if learns else params[SETTING]
-        believed[2 * count + 1], believed[2 * count + 2] = lengths[likeliest], mean_length
+            if weights[run] > heaviest:
+                likeliest, heaviest = run, weights[run]
+        if params[DETAIL]:
+            for run in range(runs):
+                describe(beliefs[run * size : (run + 1) * size], work, moments)
+                _pool(believed, origins, moments, count, weights[run], run == 0)
+            _finish(believed, origins, count)
+        out[0] = 0.0 if is_first else weights[fresh] if learns else params[SETTING]
+        out[1], out[2] = lengths[likeliest], mean_length
         state[0] = _prune(weights, lengths, beliefs, runs, size)
         return density
 
@@ -223,23 +228,30 @@ class ChangePoints(PairLearner):
             starts += [end] * bool(length)
         return np.array(starts[-2::-1], dtype=np.int64)
 
-    def recursion(self, widths: Widths, keeps_states: bool = False) -> Recursion:
+    def recursion(self, widths: Widths, detail: int = _RUNS) -> Recursion:
         pair, slots = self.pair, self.max_runs + 1
-        params = self.pair_params(widths, self.known("hazard"), keeps_states, slots)
+        params = self.pair_params(widths, self.known("hazard"), detail, slots)
         state = {
             "runs": 0.0,
             "weights": np.zeros(slots),
             "lengths": np.zeros(slots),
             "beliefs": np.tile(pair.prior, (slots, 1)),
         }
-        fields, known = self.pair_fields() | dict.fromkeys(_RUN_FIELDS, ()), int(params[KNOWN])
-        if keeps_states:
+        fields: dict[str, Shape] = dict.fromkeys(_RUN_FIELDS, ())
+        known = int(params[KNOWN])
+        if detail >= _MOMENTS:
+            fields |= self.pair_fields()
+        if detail == _STATES:
             fields |= {"_known": (known,), "_weights": (slots,), "_before": (slots, pair.size)}
         scratch = slots + known + int(3 * (pair.width + params[PARAMETERS]) + params[RATES]) + pair.work_size
         return Recursion(_step_for(pair.steps), params, state, fields, scratch=scratch)
 
     def recursion_for(self, widths: Widths, field: str | None) -> Recursion:
-        return self.recursion(widths, True) if field in STATE_FIELDS else self.cached_recursion(widths)
+        if field in STATE_FIELDS:
+            return self.recursion(widths, _STATES)
+        return (
+            self.recursion(widths, _MOMENTS) if field in self.pair_fields() else self.cached_recursion(widths)
+        )
 
     def priors(self, data: Data) -> Mapping[str, Prior]:
         return {"hazard": Beta(1, 19)}

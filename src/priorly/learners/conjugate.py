@@ -20,8 +20,8 @@ from priorly.learners.densities import is_index
 from priorly.learners.pairs import (
     BY_ROW,
     COPIES,
+    DETAIL,
     HEAD,
-    KEEPS_STATES,
     KNOWN,
     PARAMETERS,
     RATES,
@@ -62,7 +62,7 @@ def _step_for(steps: Steps) -> Callable[..., float]:
         means = 2 * width + copies * rates
         values = means + 2 * copies * count
         states, density = out[values + copies * width + len(known) :], math.nan if observed else 0.0
-        if params[KEEPS_STATES]:
+        if params[DETAIL]:
             copy_into(out[values + copies * width :], known, len(known))
         if math.isnan(choice):
             for index in range(len(out)):
@@ -78,13 +78,13 @@ def _step_for(steps: Steps) -> Callable[..., float]:
                 out[2 * width + copy * rates + index] = moments[2 * width + index] if learns else 0.0
             if copy == choice:
                 copy_into(out, moments, 2 * width)
-                copy_into(states, own, size * int(params[KEEPS_STATES]))
+                copy_into(states, own, size * int(params[DETAIL]))
                 if learns:
                     density = log_predictive(own, row[:width], known, work)
                     if density == -math.inf:
                         return FAILED
                     observe(own, row[:width], known, work)
-                copy_into(states[size:], own, size * int(params[KEEPS_STATES]))
+                copy_into(states[size:], own, size * int(params[DETAIL]))
             describe(own, work, moments)
             copy_into(out[means + copy * count :], moments, count)
             copy_into(out[means + (copies + copy) * count :], moments[count:], count)

@@ -21,7 +21,7 @@ from priorly.sequential.model import Fields, unknown_parameter
 from priorly.sequential.recursion import Shape, Widths
 
 # The parameters start with these sizes, and go on with the known values and the prior states.
-SETTING, KEEPS_STATES, SIZE, WIDTH, KNOWN, BY_ROW, RATES, PARAMETERS, COPIES, HEAD = range(10)
+SETTING, DETAIL, SIZE, WIDTH, KNOWN, BY_ROW, RATES, PARAMETERS, COPIES, HEAD = range(10)
 #: Outputs that only `prediction` and `signal` need. They are large, so a pass makes them on demand.
 STATE_FIELDS = ("_known", "_before", "_after", "_weights")
 
@@ -79,7 +79,7 @@ class PairLearner(Learner):
             raise InputError(f"the model holds {name} for {len(values)} rows; give the others as {name}=")
         return {**given, name: values[seen : seen + count]}
 
-    def pair_params(self, widths: Widths, setting: float, keeps_states: bool, copies: int) -> list[float]:
+    def pair_params(self, widths: Widths, setting: float, detail: int, copies: int) -> list[float]:
         pair, by_row = self.pair, sum(widths[name] for name in PairLearner.inputs)
         known = [
             np.ravel(value[0] if self._spare_axes(name) else value) for name, value in pair.known.items()
@@ -94,7 +94,7 @@ class PairLearner(Learner):
             by_row,
             *map(math.prod, (pair.rate_shape, pair.parameter_shape)),
         ]
-        return [setting, keeps_states, *sizes, copies, *flat, *pair.prior.flat]
+        return [setting, detail, *sizes, copies, *flat, *pair.prior.flat]
 
     def pair_fields(self, plate: Shape = ()) -> dict[str, Shape]:
         pair = self.pair
