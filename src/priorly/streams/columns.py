@@ -1,5 +1,6 @@
 """Which columns of a stream hold the time, the values and the key. Only its first row can be consulted."""
 
+import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
@@ -17,6 +18,7 @@ _LABELS = frozenset({"id", "index", "idx", "row", "record", "unnamed", "uuid"})
 _REMARKS = frozenset(
     {"note", "notes", "comment", "comments", "remark", "remarks", "message", "error", "flag"}
 )
+_NEARLY_A_NUMBER = re.compile(r"(?i)[+-]?(inf(inity)?|\d+[.,]\d+[^\d.]{1,8})")
 _DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
 
 
@@ -124,10 +126,17 @@ def _value_columns(names: list[str], first: Sequence[str], free: list[int], time
     numeric = [
         place
         for place in free
-        if is_number(first[place]) or (is_missing(first[place]) and not _is_spare(names[place], len(free)))
+        if _is_numeric(names[place], first[place])
+        or (is_missing(first[place]) and not _is_spare(names[place], len(free)))
     ]
     plain = [place for place in numeric if not _is_label(names[place], timed)]
-    return plain or numeric or [place for place in free if parse_answer(first[place]) is not None]
+    answers = [place for place in free if parse_answer(first[place]) is not None]
+    return plain or numeric or answers or (free if len(free) == 1 else [])
+
+
+def _is_numeric(name: str, cell: str) -> bool:
+    """Or meant to be, as `12.5x` and `inf` are."""
+    return is_number(cell) or folded(name) == "value" or bool(_NEARLY_A_NUMBER.fullmatch(cell))
 
 
 def _is_spare(name: str, columns: int) -> bool:

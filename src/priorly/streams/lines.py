@@ -19,16 +19,22 @@ class Lines:
     def split(self, piece: bytes) -> list[str]:
         """The lines that `piece` completes. An empty piece ends the input."""
         text = self._decoder.decode(piece, final=not piece).replace("\ufeff", "")
-        *lines, rest = text.split("\n")
-        if not piece and (rest or (self._length and not lines)):
-            lines, rest = [*lines, rest], ""
-        if lines and self._length:
-            too_long = self._length + len(lines[0]) > MAX_LINE_LENGTH
-            lines[0] = TOO_LONG if too_long else "".join([*self._unfinished, lines[0]])
-            self._unfinished, self._length = [], 0
-        self._length += len(rest)
-        if rest and self._length <= MAX_LINE_LENGTH:
-            self._unfinished.append(rest)
-        if len(text) > MAX_LINE_LENGTH:
-            return [TOO_LONG if len(line) > MAX_LINE_LENGTH else line for line in lines]
-        return lines
+        if not piece and (text or self._length) and not text.endswith("\n"):
+            text += "\n"
+        first, *lines = text.split("\n")
+        found = self._extend(first)
+        if lines:
+            if self._length <= MAX_LINE_LENGTH:
+                found.append("".join(self._unfinished))
+            self._unfinished, self._length, rest = [], 0, lines.pop()
+            if len(text) > MAX_LINE_LENGTH:
+                lines = [TOO_LONG if len(line) > MAX_LINE_LENGTH else line for line in lines]
+            found += lines + self._extend(rest)
+        return found
+
+    def _extend(self, part: str) -> list[str]:
+        """Add to the unfinished line. One past the limit is given up at once, since it may never end."""
+        before, self._length = self._length, self._length + len(part)
+        if self._length <= MAX_LINE_LENGTH:
+            self._unfinished.append(part)
+        return [TOO_LONG] * (before <= MAX_LINE_LENGTH < self._length)

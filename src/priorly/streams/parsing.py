@@ -30,36 +30,40 @@ class Parser:
         self.format: Literal["csv", "jsonl"] | None = None
         self.rows: RowReader | None = None
         self._records = RecordReader(setup, source)
-        self._above: list[str] = []
+        self._above: dict[
+            int, str
+        ] = {}  # by number; once data begin, only the rows that were too bad to tell
         self._header: list[str] = []
         self._separator, self._count = ",", 0
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
 
     def parse(self, lines: list[str]) -> Batch | None:
-        start = 0
-        while self.format is None and start < len(lines) and not self._begins_data(lines[start]):
-            start += 1
-        numbers = range(self._count + start + 1, self._count + len(lines) + 1)
+        numbers: Sequence[int] = range(self._count + 1, self._count + len(lines) + 1)
         self._count += len(lines)
-        if not numbers:
-            return None
-        return (self._objects if self.format == "jsonl" else self._cells)(lines[start:], numbers)
+        if self.format is None:
+            start = next(
+                (row for row, line in enumerate(lines) if self._begins_data(line, numbers[row])), None
+            )
+            if start is None:
+                return None
+            lines, numbers = [*self._above.values(), *lines[start:]], [*self._above, *numbers[start:]]
+        return (self._objects if self.format == "jsonl" else self._cells)(lines, numbers) if lines else None
 
     def finish(self) -> None:
         """A header alone is an empty stream. Anything longer was meant to hold data."""
         if self.format is None and len(self._above) > 2:
             raise self._no_data()
 
-    def _begins_data(self, line: str) -> bool:
+    def _begins_data(self, line: str, number: int) -> bool:
         if line == TOO_LONG:
             raise InputError(f"{self._source}: {_LONG}")
         if "\0" in line:
             raise InputError(f"{self._source} holds NUL bytes: it is not text, or needs --encoding")
         text = line.strip()
-        if text.startswith("{") and not self._above:
+        if text.startswith("{") and _decoded(text):
             self.format = "jsonl"
-        elif text.strip(",;") and not is_comment([text]) and not self._starts_table(line):
-            self._above.append(line)
+        elif text.strip(",;") and not is_comment([text]) and ('":' in text or not self._starts_table(line)):
+            self._above[number] = line
             if len(self._above) > _MOST_LINES_ABOVE:
                 raise self._no_data()
         return self.format is not None
@@ -72,15 +76,17 @@ class Parser:
     def _starts_table(self, line: str) -> bool:
         """If `line` is the first row of data, settle the separator, the header and the columns."""
         setup = self.setup
-        separator = self._separator_of(line)
+        separator = self._separator_of(line, list(self._above.values()))
         first = [cell.strip() for cell in _split(line, separator) or ()]
-        above = [[cell.strip() for cell in _split(other, separator) or ()] for other in self._above]
+        above = [[cell.strip() for cell in _split(other, separator) or ()] for other in self._above.values()]
         asked = {folded(name) for names in (setup.time, setup.value, setup.by) for name in names or ()}
         data = sum(map(is_data, first))
         if not data and not (above and all(map(is_missing, first)) and len(first) == len(above[-1]) == 1):
             return False
         if not is_data(first[0]) and (first[0].endswith(":") or any(folded(cell) in asked for cell in first)):
             return False
+        while len(above) > 1 and len(above[-1]) > len(first) == len(above[-2]):  # a bad row, not the header
+            above.pop()
         header = find_header([*above, *[first] * (len(above) + 2)], asked) if above else None
         written = header.names if header and header.row < len(above) else []
         known = setup.header or []
@@ -95,28 +101,24 @@ class Parser:
             names, (first + [""] * len(names))[: len(names)], setup, self._source, separator
         )
         setup.header = names if setup.header is None else setup.header
+        self._above = dict(list(self._above.items())[header.body :]) if header and written else {}
         self.format, self._separator, self._header = "csv", separator, written
         return True
 
-    def _separator_of(self, line: str) -> str:
-        unquoted = re.sub(r'"[^"]*"', "", line)
-        marks = [mark for mark in "\t;|," if mark in unquoted]
-        if marks == [","] and re.fullmatch(r"-?[\d.]+,\d+\s*", line):
-            one_name = bool(self._above) and "," not in self._above[-1] and len(self._above) == 1
-            if one_name or self.setup.decimal == ",":
-                return _ALONE
-        headed = [mark for mark in marks if any(mark in other for other in self._above[-3:])]
-        if marks:
-            return (headed or marks)[0]
-        above = [mark for mark in "\t;|," if self._above and mark in re.sub(r'"[^"]*"', "", self._above[-1])]
-        if above and len(self._above) == 1:
-            return above[0]
+    def _separator_of(self, line: str, above: list[str]) -> str:
+        marks = _marks(line)
+        lone_name = len(above) == 1 and "," not in above[0]
+        if re.fullmatch(r"-?[\d.]+,\d+\s*", line) and (lone_name or self.setup.decimal == ","):
+            return _ALONE
+        headed = [mark for mark in marks if any(mark in other for other in above[-3:])]
+        if found := headed or marks or (len(above) == 1 and _marks(above[0])):
+            return found[0]
         return _SPACES if not is_data(line.strip(' "')) and any(map(is_data, line.split())) else _ALONE
 
     def _cells(self, lines: list[str], numbers: Sequence[int]) -> Batch | None:
         assert self.rows
         separator, width, text = self._separator, len(self.rows.names), "\n".join(lines)
-        if not (separator == _SPACES or any(mark in text for mark in ('"', "#", "\0"))):
+        if not (separator == _SPACES or any(mark in text for mark in ('"', "#", "`", "\0"))):
             rows = [line.split(separator) for line in lines]
             usual = (
                 set(map(len, rows)) == {width}
@@ -127,7 +129,7 @@ class Parser:
         rows, kept, broken = [], [], {}
         for number, line in zip(numbers, lines, strict=True):
             cells = _split(line, separator)
-            if line.startswith("# ") or (width > 1 and not line.strip(f" {separator}")):
+            if line.startswith(("# ", "```")) or (width > 1 and not line.strip(f" {separator}")):
                 continue
             if cells and cells[0].strip() in self._header[:1] and list(map(str.strip, cells)) == self._header:
                 continue
@@ -150,14 +152,18 @@ class Parser:
             if type(record) is not dict:
                 if not line.strip():
                     continue
-                if self.rows is None and not records:
-                    raise InputError(f"{self._source}, line {number} is not a whole JSON object")
                 broken[len(records)], record = _LONG if line == TOO_LONG else "it is not a JSON object", {}
             records.append(record)
             kept.append(number)
         batch = self._records.read(records, kept, broken) if records else None
         self.rows = self._records.rows
         return batch
+
+
+def _marks(line: str) -> list[str]:
+    """The separators outside quotes. A comma comes last, as it may be a decimal mark."""
+    unquoted = re.sub(r'"[^"]*"', "", line)
+    return [mark for mark in "\t;|," if mark in unquoted]
 
 
 def _split(line: str, separator: str) -> list[str] | None:

@@ -10,7 +10,7 @@ from priorly._jit import lean
 from priorly._lanes import Pointer
 
 KEPT = 10  # peaks
-MEMORY = 4096  # rows after which a peak is forgotten
+MEMORY = 8192  # rows after which a peak is forgotten
 
 _APART = 16  # rows below the lowest peak that end an excursion
 _LONGEST = 128  # a longer excursion leaves several peaks, and so becomes usual
@@ -27,7 +27,7 @@ RECORD_SIZE = _PEAKS + 2 * KEPT
 def rarity(record: Pointer, size: float, row: float, least: float) -> float:
     """Minus the log of the share of peaks that would reach `size`, or 0. `size` joins the record.
 
-    Peaks are taken to reach `least`, even if the series has been constant.
+    While there are too few peaks, as in a constant series, they are taken to reach `least`.
     """
     longest = _LONGEST if record[_FLOOR] else _SHORT
     if record[_OPEN] and (row - record[_LATEST] > _APART or row - record[_BEGAN] >= longest):
@@ -38,7 +38,7 @@ def rarity(record: Pointer, size: float, row: float, least: float) -> float:
     if not record[_OPEN]:
         record[_BEGAN] = row
     record[_OPEN], record[_LATEST] = max(record[_OPEN], size), row
-    floor = max(record[_FLOOR], least)
+    floor = record[_FLOOR] or least
     return math.log(size / floor) / max(record[_TAIL], _LIGHTEST_TAIL) if 0.0 < floor < size else 0.0
 
 
@@ -48,8 +48,9 @@ def highest(record: Pointer) -> float:
 
 
 @lean
-def middle(record: Pointer) -> float:
-    return float(record[_PEAKS + KEPT // 2 - 1])
+def is_gaussian(record: Pointer, row: float) -> bool:
+    """Whether, a few incidents apart, the peaks are hardly above those of as many standard normal draws."""
+    return bool(record[_FLOOR - 2] ** 2 < 2.0 * math.log(min(row, MEMORY) / (KEPT - 2)))
 
 
 @lean

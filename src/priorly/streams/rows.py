@@ -100,9 +100,9 @@ class RecordReader:
     def read(
         self, records: Sequence[Mapping[Any, Any]], numbers: Sequence[int], broken: dict[int, str]
     ) -> Batch:
-        """The first record ever given must not be broken."""
+        """A broken record is empty. The first call must have one that is not."""
         if self.rows is None:
-            self._start(records[0])
+            self._start(next(filter(None, records), {}))
         assert self.rows
         rows = [list(map(record.get, self._names)) for record in records]
         return self.rows.read(rows, numbers, broken, text=False)

@@ -11,17 +11,16 @@ import math
 from priorly._jit import lean
 from priorly._lanes import Pointer, at
 from priorly.streams.novelty import DIMENSIONS, NOVELTY_SIZE, novelty
-from priorly.streams.peaks import MEMORY, RECORD_SIZE, forget, highest, middle, rarity
+from priorly.streams.peaks import RECORD_SIZE, forget, highest, is_gaussian, rarity
 
 _SPANS = 4  # of 1, 4, 16 and 64 rows
 _BASELINE = 2000.0  # rows
 _SETTLING = 8  # rows after a start, whose errors say nothing
 _WILDEST = 10.0  # times the highest peak; a larger glitch would linger in the averages
 
-_RARE = 2.5  # enough rarity, once the memory is full
+_RARE = 2.55  # enough rarity
 _UNLIKELY = 4.5  # standard deviations that the model's errors must reach, within _RECENT rows
 _CERTAIN = 5.5  # standard deviations that suffice where past peaks were all but Gaussian
-_GAUSSIAN_PEAK = 3.6
 _KNOWN = 500  # rows, to tell that
 _RECENT = 32.0
 
@@ -60,7 +59,7 @@ def evidence(memory: Pointer, value: float, adjusted: float, score: float, sd: f
             if signal == _ERROR:
                 size *= math.sqrt(min(2.0 * span - 1.0, row))
                 sigmas = max(sigmas, size)
-                plain = max(plain, size if middle(record) < _GAUSSIAN_PEAK else 0.0)
+                plain = size if size > plain and is_gaussian(record, row) else plain
             rarest = max(rarest, rarity(record, size, row, 2.0 if signal == _ERROR else 0.0))
             span *= 4.0
         if signal == _ERROR:
@@ -71,30 +70,23 @@ def evidence(memory: Pointer, value: float, adjusted: float, score: float, sd: f
     record = at(records, _SCATTER * RECORD_SIZE)
     short, long = _scatter(memory, abs(score) * sd, row)
     sigmas = max(sigmas, short, long)
-    plain = max(plain, short if middle(record) < _GAUSSIAN_PEAK else 0.0)
+    plain = short if short > plain and is_gaussian(record, row) else plain
     rarest = max(rarest, rarity(record, short, row, 2.0))
     record = at(records, _NOVELTY * RECORD_SIZE)
-    rarest = max(rarest, _lifted(rarity(record, _novelty(memory, row), row, 0.0)))
+    novel = rarity(record, _novelty(memory, row), row, 0.0)
+    rarest = max(rarest, novel + min(novel, 1.0))  # its early peaks, from few examples, set the bar too high
     if int(row) % 16 < _STATISTICS:
         forget(at(records, int(row) % 16 * RECORD_SIZE), row)
 
     memory[_DOUBT] = _RECENT if sigmas >= _UNLIKELY else max(memory[_DOUBT] - 1.0, 0.0)
-    if rarest and row < MEMORY:  # a short past is easier to outdo
-        rarest += 0.5 * math.log(row / MEMORY)
     found = rarest / _RARE if memory[_DOUBT] else min(rarest / _RARE, sigmas / _UNLIKELY)
-    gaussian = row > _KNOWN and middle(at(records, _ERROR * _SPANS * RECORD_SIZE)) < _GAUSSIAN_PEAK
+    gaussian = row > _KNOWN and is_gaussian(at(records, _ERROR * _SPANS * RECORD_SIZE), row)
     return max(found, plain / _CERTAIN if gaussian else 0.0)
 
 
 @lean
 def _averaged(average: float, reading: float, span: float) -> float:
     return reading if span == 1.0 else average + (reading - average) / span
-
-
-@lean
-def _lifted(rare: float) -> float:
-    """For the statistics that stand alone. Each signal has four chances to be rare."""
-    return rare + min(rare, 1.0)
 
 
 @lean

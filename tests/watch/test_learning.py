@@ -1,0 +1,137 @@
+"""Predictions and alarms on series whose truth is known."""
+
+import numpy as np
+import pytest
+from watch.helpers import column, noise, same, stamps
+
+import priorly as pr
+from priorly.tracker import bands
+from priorly.tracker.causal import Follower
+from priorly.tracker.learning import Readings, Settings, learn
+
+T = np.arange(2000)
+DAY = 8 * np.sin(2 * np.pi * T / 48)
+
+
+def follow(y):
+    return list(pr.watch(list(zip(stamps(len(y), 1800), y, strict=True))))
+
+
+def alarms(y):
+    rows = follow(y)
+    assert [row.anomaly_score >= 0.5 for row in rows] == column(rows, "is_anomaly")
+    return np.flatnonzero(column(rows, "is_anomaly")).tolist()
+
+
+def errors(rows):
+    return np.subtract(column(rows, "observed"), column(rows, "predicted"))
+
+
+@pytest.mark.parametrize(
+    "make", [lambda e: 5 + e, np.exp, lambda e: np.floor(np.exp(0.6 * e)), lambda e: 1.0 * (e > 0)]
+)
+def test_it_is_the_tracker(make):
+    y = make(noise(120))
+    model = learn(Readings(y[:64], T[:64] * 1.0, np.empty((64, 0))), Settings())
+    trace = Follower.of(model).replace(memory=min(model.memory, 300.0)).filter(y, t=T[:120] * 1.0)
+    reach, rows = bands.reach(0.95, 64), list(pr.watch(y))[64:]
+    signal = bands.signal_band(model.scale, model.numbers, trace.mean[64:], trace.var[64:], reach)
+    np.testing.assert_allclose([row[3:6] for row in rows], np.transpose(signal), rtol=1e-9, atol=1e-12)
+    ahead = bands.reading_band(model.scale, model.numbers, trace.predicted_mean, trace.predicted_var, reach)
+    compared = 1 if model.numbers.kind == "measurement" else 3  # the widths of measurements are recalibrated
+    np.testing.assert_allclose([row[6 : 6 + compared] for row in rows], np.transpose(ahead)[64:, :compared])
+
+
+def test_it_never_looks_ahead():
+    y = 20 + DAY[:600] + noise(600)
+    assert same(follow(y)[:511], follow(np.append(y[:511], 100 + y[511:]))[:511])
+
+
+@pytest.mark.parametrize("e", [noise(2000), np.random.default_rng(0).standard_t(3, 2000)])
+def test_seasons_are_learned_and_intervals_hold(e):
+    rows = follow(20 + DAY + e)[500:]
+    assert np.std(errors(rows)) < 1.08 * np.std(e[500:])
+    inside = np.mean([row.predicted_lower <= row.observed <= row.predicted_upper for row in rows])
+    assert inside == pytest.approx(0.95, abs=0.015)
+
+
+def test_a_season_that_appears_late_is_learned():
+    t = np.arange(8000)
+    rows = list(pr.watch(noise(8000) + 6 * np.sin(2 * np.pi * t / 10) * (t > 5000)))
+    assert np.std(errors(rows[-1000:])) < 1.3
+
+
+def test_a_series_may_leave_the_range_it_had():
+    rows = follow(np.concatenate([np.exp(noise(300)), noise(200, 1) - 20]))
+    assert abs(np.mean(errors(rows[-100:]))) < 0.5
+
+
+@pytest.mark.parametrize("signal", [0 * T, DAY, 0.05 * T, 0.3 * noise(2000, 9).cumsum()])
+def test_a_healthy_series_is_quiet(signal):
+    assert alarms(50 + signal + noise(2000)) == []
+
+
+def test_healthy_counts_are_quiet():
+    assert len(alarms(np.random.default_rng(0).poisson(3, 2000) * 1.0)) <= 1
+
+
+@pytest.mark.parametrize(
+    ("change", "delay"),
+    [
+        (lambda e: e + 9 * (T == 1500), 0),
+        (lambda e: e + 4 * (T >= 1500), 5),
+        (lambda e: e - 30 * ((T >= 1500) & (T < 1540)), 0),
+        (lambda e: e * np.where(T >= 1500, 4, 1), 20),
+        (lambda e: e * np.where(T >= 1500, 0.1, 1), 60),
+        (lambda e: e - DAY * ((T >= 1488) & (T < 1536)), 10),
+    ],
+    ids=["spike", "shift", "outage", "noisier", "calmer", "flat day"],
+)
+def test_one_incident_raises_one_alarm(change, delay):
+    [row] = alarms(50 + DAY + change(noise(2000)))
+    assert 1488 <= row <= 1500 + delay
+
+
+def test_an_incident_does_not_hide_the_next():
+    y = noise(2000)
+    y[[700, 1100, 1500, 1800]] = 30, 9, -8, 9
+    assert alarms(y) == [700, 1100, 1500, 1800]
+
+
+def test_habitual_spikes_become_usual_but_a_larger_one_does_not():
+    y = noise(2000)
+    y[np.random.default_rng(1).integers(15, 55, 50).cumsum()] += 12
+    y[1900] += 60
+    assert [row for row in alarms(y) if row > 800] == [1900]
+
+
+def test_a_constant_series_is_quiet_until_it_moves():
+    assert alarms(np.where(T[:400] == 300, 5.5, 5.0)) == [300]
+
+
+def test_a_shift_is_a_change():
+    rows = follow(noise(400) + 8 * (T[:400] >= 300))
+    [row] = np.flatnonzero(column(rows, "is_change"))
+    assert 300 <= row <= 303
+    assert rows[row].change_probability > 0.5 > rows[299].change_probability
+    assert rows[row + 5].predicted == pytest.approx(8, abs=1.5)
+
+
+def test_a_garbled_reading_is_soon_forgotten():
+    y = 20 + noise(1200)
+    y[200], y[1100] = 1e30, 30
+    assert alarms(y) == [200, 1100]
+    assert np.std(errors(follow(y)[300:1000])) < 1.1
+
+
+def test_scores_do_not_depend_on_units():
+    y = noise(500) + 9 * (T[:500] == 400)
+    scores = [
+        column(follow(y * unit - offset), "anomaly_score") for unit, offset in ((1, 0), (1e-6, 3), (1e9, 0))
+    ]
+    np.testing.assert_allclose(scores[1:], [scores[0]] * 2, atol=0.01)
+
+
+def test_a_higher_threshold_asks_for_more():
+    y = noise(900) + 7 * (T[:900] == 600) + 40 * (T[:900] == 800)
+    assert np.flatnonzero(column(pr.watch(y, threshold=0.99), "is_anomaly")).tolist() == [800]
