@@ -7,48 +7,99 @@ from typing import Any
 import numpy as np
 
 from priorly._arrays import Floats
+from priorly.conjugate import tallies
+from priorly.conjugate.means import NormalMean
 from priorly.conjugate.pair import Pair, Rows
+from priorly.conjugate.rates import NormalPrecision, WaitGamma
 from priorly.errors import InputError
 
 _BLOCK = 1 << 15  # numbers that are worked on together, so that temporaries stay in the cache
+_LONG = 50_000  # rows from which a compiled pass pays
 
 
 def learn(pair: Pair, states: Floats, y: Any, weights: Any = None, name: str = "y") -> tuple[Floats, float]:
     """The summary of `y`, and its log evidence given `states`. The shape of `y` ends with the model's."""
-    before = states.reshape(-1, pair.size)
+    before, (rows, by_row) = states.reshape(-1, pair.size), _as_rows(pair, y, weights)
     with np.errstate(all="ignore"):
-        parts = [(rows, pair.summarise(rows)) for rows in _checked_blocks(pair, y, weights, name)]
-        summary = np.zeros_like(before)
-        for _, part in parts:
+        try:
+            parts = _from_long(pair, rows, by_row) or list(_summarised(pair, rows, by_row))
+        except InputError:
+            pair.check(y.astype(float), name)  # names the row in the whole array
+            raise
+        summary = parts[0][1] if parts else np.zeros_like(before)
+        for _, part in parts[1:]:
             summary = pair.combine(summary, part)
         after = pair.combine(before, summary)
-        evidence = math.fsum(pair.log_rows(rows, part, after) for rows, part in parts)
-        evidence += np.sum(pair.log_normaliser(after, after) - pair.log_normaliser(before, after))
+        evidence = math.fsum(pair.log_rows(own, part, after) for own, part in parts)
+        normalisers = pair.log_normaliser(np.stack([after, before]), after)
     if not np.isfinite(after).all():
         raise InputError(f"{name} holds numbers so large that their sums overflow; use smaller units")
-    return summary.reshape(states.shape), float(evidence)
+    return summary.reshape(states.shape), evidence + float(np.sum(normalisers[0] - normalisers[1]))
 
 
-def _checked_blocks(pair: Pair, y: Any, weights: Any, name: str) -> Iterator[Rows]:
+def _as_rows(pair: Pair, y: Any, weights: Any) -> tuple[Rows, list[bool]]:
+    """All rows along one axis, and which of the known parameters have that axis."""
     event, count = pair.model.event_shape, math.prod(pair.plate)
     shape = y.shape[: y.ndim - len(event)]
 
     def flat(values: Any, ndim: int = 0) -> Any:
         own = values.shape[values.ndim - ndim :]
-        return np.broadcast_to(values, shape + own).reshape(-1, *own)
+        return np.broadcast_to(values, shape + own).reshape(math.prod(shape), *own)
 
     ndims = [pair.known_ndims.get(key, 0) for key in pair.known]
     by_row = [np.ndim(value) > ndim for value, ndim in zip(pair.known.values(), ndims, strict=True)]
     known = [flat(v, n) if own else v for v, n, own in zip(pair.known.values(), ndims, by_row, strict=True)]
-    values, step = y.reshape(-1, *event), max(_BLOCK // pair.width, 4 * count * pair.size)
     weights, copies = None if weights is None else flat(weights), None if count == 1 else flat(pair.copies)
-    everything = Rows(values, tuple(known), weights, copies, count)
-    for start in range(0, len(values), step):
+    return Rows(y.reshape(-1, *event), tuple(known), weights, copies, count), by_row
+
+
+def _summarised(pair: Pair, everything: Rows, by_row: list[bool]) -> Iterator[tuple[Rows, Floats]]:
+    step = max(_BLOCK // max(pair.width, math.isqrt(pair.size) // 2), 4 * everything.count * pair.size)
+    for start in range(0, len(everything.y), step):
         rows = everything.take(slice(start, start + step), by_row)
-        try:
-            pair.check(rows.y, name, rows.known)
-        except InputError:
-            pair.check(y.astype(float), name)  # names the row in the whole array
-            raise
+        pair.check(rows.y, known=rows.known)
         missing = np.isnan(rows.y)
-        yield rows.take(~missing.reshape(len(missing), -1).all(axis=1), by_row) if missing.any() else rows
+        if missing.any():
+            rows = rows.take(~missing.reshape(len(missing), -1).all(axis=1), by_row)
+        if len(rows.y):
+            yield rows, pair.summarise(rows)
+
+
+def _from_long(pair: Pair, rows: Rows, by_row: list[bool]) -> list[tuple[Rows, Floats]] | None:
+    """The parts from one compiled pass, where a histogram or two moments say all."""
+    y = rows.y
+    if (
+        len(y) < _LONG
+        or y.ndim > 1
+        or rows.weights is not None
+        or not y.dtype.isnative
+        or y.dtype.char in "eg"
+    ):
+        return None
+    if pair.model.discrete:
+        return _from_histogram(pair, rows, by_row)
+    is_wait = isinstance(pair, WaitGamma)
+    if any(by_row) or not (rows.known[1] == 1 if is_wait else isinstance(pair, NormalMean | NormalPrecision)):
+        return None
+    seen, mean, scatter, negative = tallies.moments(
+        y.view(np.uint8) if y.dtype == bool else y, rows.copies, rows.count
+    )
+    if (is_wait and negative) or not np.isfinite(mean + scatter).all():
+        return None
+    means = Rows(mean, rows.known, seen, None if rows.copies is None else np.arange(rows.count), rows.count)
+    return [(means, pair.from_totals(seen, seen * mean, scatter=scatter))]
+
+
+def _from_histogram(pair: Pair, rows: Rows, by_row: list[bool]) -> list[tuple[Rows, Floats]] | None:
+    """Rows are tallied by their copy, or else by their number of trials."""
+    by_trials = list(pair.known) == ["trials"] and by_row[0] and rows.copies is None
+    if any(by_row) and not by_trials:
+        return None
+    keys: Any = rows.known[0] if by_trials else rows.copies
+    count = int(1.3 * keys[:: len(keys) // 512].max()) + 2 if by_trials else rows.count
+    if not (found := tallies.histogram(rows.y, keys, count)):
+        return None
+    values, key, counts, others = found
+    known, copies = ((key.astype(float),), None) if by_trials else (rows.known, None if keys is None else key)
+    tallied = Rows(values, known, counts, copies, rows.count)
+    return [*_summarised(pair, tallied, by_row), *_summarised(pair, rows.take(others, by_row), by_row)]

@@ -110,6 +110,10 @@ class VectorPrecision(Pair):
     known_ndims = {"mean": 1}  # noqa: RUF012
 
     @property
+    def width(self) -> int:
+        return int(self.variables[-1].event_shape[0])
+
+    @property
     def parameter_shape(self) -> Shape:
         return self.width, self.width
 

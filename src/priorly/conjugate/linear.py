@@ -147,8 +147,11 @@ class RegressionGamma(Regression):
             df, mean, scale=cov * (states[..., -2] ** 2 / df)[..., None, None]
         )
 
+    def noise_belief(self, states: Floats) -> Distribution:
+        return rate_belief(self.variables[1], states[..., -1], states[..., -2] ** 2 / 2)
+
     def posterior(self, states: Floats) -> tuple[Distribution, ...]:
-        noise = rate_belief(self.variables[1], states[-1], states[-2] ** 2 / 2)
+        noise = self.noise_belief(states)
         mean, cov = roots.moments(states)
         if isinstance(noise, InverseGamma):
             return MultivariateNormal(mean, cov=noise * cov), noise

@@ -97,6 +97,11 @@ class Pair:
     known_ndims: ClassVar[Mapping[str, int]] = {}  # trailing axes of those that are not numbers
     takes_partial_rows: ClassVar[bool] = False  # a vector may lack some of its entries
 
+    kinds: ClassVar[dict[str, type["Pair"]]] = {}  # by class name, which saved posteriors hold
+
+    def __init_subclass__(cls) -> None:
+        cls.kinds[cls.__name__] = cls
+
     @property
     def plate(self) -> Shape:
         return self.prior.shape[:-1]
@@ -125,6 +130,10 @@ class Pair:
     def belief(self, states: Floats) -> Distribution:
         """The marginal belief about the first of `variables`."""
         raise NotImplementedError
+
+    def noise_belief(self, states: Floats) -> Distribution:
+        """The belief about the second of `variables`."""
+        return self.posterior(states)[1]
 
     def posterior(self, states: Floats) -> tuple[Distribution, ...]:
         """`variables` after learning, as a model in which the first may depend on the second."""

@@ -1,4 +1,6 @@
 from .base import Distribution as Distribution
+from .chains import MarkovChain as MarkovChain
+from .chains import RandomWalk as RandomWalk
 from .compounds import BetaBinomial as BetaBinomial
 from .compounds import BetaNegativeBinomial as BetaNegativeBinomial
 from .compounds import BetaPrime as BetaPrime
@@ -11,6 +13,7 @@ from .counts import Poisson as Poisson
 from .family import ExponentialFamily as ExponentialFamily
 from .family import kl_divergence as kl_divergence
 from .family import product as product
+from .joint import Joint as Joint
 from .matrices import InverseWishart as InverseWishart
 from .matrices import Wishart as Wishart
 from .mixture import Mixture as Mixture
@@ -36,3 +39,4 @@ from .real import Uniform as Uniform
 from .terms import lookup as lookup
 from .vectors import MultivariateNormal as MultivariateNormal
 from .vectors import MultivariateStudentT as MultivariateStudentT
+from .weighted import Weighted as Weighted

@@ -17,6 +17,8 @@ from priorly.distributions.terms import Term, ancestry
 def marginal_of(model: Distribution) -> Distribution | None:
     if not model.is_model:
         return model
+    if model.chained:
+        return None
     if isinstance(model, d.Mixture):
         belief = _mixture(model)
     elif isinstance(model, d.Normal | d.MultivariateNormal):

@@ -50,6 +50,12 @@ class Mixture(Distribution):
     def components(self) -> Any:
         return self.parameters["components"]
 
+    @cached_property
+    def label(self) -> Categorical:
+        """The variable that says which component each value came from: `posterior[x.label]`."""
+        name = self.name and f"{self.name}.label"
+        return Categorical(self.weights, size=self.batch_shape or None, name=name)
+
     @classmethod
     def unchecked(cls, weights: Any, components: Any) -> Self:
         return super().unchecked(weights, components=components)
@@ -96,6 +102,8 @@ class Mixture(Distribution):
         return self.unchecked(weights, parts[0] if self._stacked else parts)
 
     def __repr__(self) -> str:
+        if self._count > 12 and not self.is_model:
+            return f"Mixture({self._count} components, mean={describe(self.mean)}, sd={describe(self.sd)})"
         return (
             f"Mixture({describe(self.weights)}, {self.components if self._stacked else list(self._parts)!r})"
         )

@@ -41,7 +41,7 @@ def deviance(x: Any, mean: Any) -> Any:
 def log_factorial(k: Any) -> Any:
     """log k! for whole k >= 0. Many small counts are looked up."""
     if np.size(k) > 256 and (largest := k.max()) < k.size / 2:
-        return special.gammaln(np.arange(1.0, largest + 2)).take(k.astype(np.intp))
+        return special.gammaln(np.arange(1.0, largest + 2)).take(k.astype(np.intp), mode="clip")
     return special.gammaln(k + 1.0)
 
 

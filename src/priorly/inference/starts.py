@@ -1,0 +1,176 @@
+"""First beliefs. Labels start in several ways at once, as worlds, and the best start is kept."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from priorly._arrays import Floats, require
+from priorly.conjugate.recognition import find_pair
+from priorly.distributions.terms import describe
+from priorly.inference.blocks import Block
+from priorly.inference.indexing import FLOOR
+from priorly.inference.labels import Discrete, is_impossible
+from priorly.inference.layout import lay_out
+from priorly.inference.network import Network, build
+from priorly.inference.observations import Observed, data_name
+from priorly.inference.parameters import Parameter
+from priorly.inference.residuals import NormalFactor, VectorFactor
+from priorly.inference.scheduler import ascend
+
+_SAMPLE = 1500  # rows on which the starts of a large mixture are tried
+_BUDGET = 3e6  # numbers per pass, over all starts
+_SEEDINGS = 3
+
+
+def start(network: Network, rng: np.random.Generator, most_sweeps: int = 25) -> list[float]:
+    """Give every node a belief, in one world. Returns the bounds that it took to get there."""
+    _from_priors(network)
+    _check_data(network)
+    labels = [node for node in network.following if isinstance(node, Discrete)]
+    if (
+        not labels
+        or network.is_enumerated
+        or (network.is_exact and not network.leading)
+        or _from_sample(network, rng)
+    ):
+        return []
+    blocks = [node for node in network.members if isinstance(node, Block)]
+    fresh = [block.state for block in blocks]
+    for block in blocks:
+        block.update([factor for factor in block.factors if not factor.clause.observed])
+    expected = [node.potentials() for node in labels]
+    for block, state in zip(blocks, fresh, strict=True):
+        block.state = state
+    most = max(1, int(_BUDGET / network.cost))
+    for node, potentials in zip(labels, expected, strict=True):
+        node.solve(_first_potentials(node, potentials, rng, most))
+    # The sweep takes the continuous nodes first, so they learn from these labels.
+    bounds, _ = ascend(network, 0.3, min(most_sweeps, 25) if most > 1 else 1)
+    best = int(np.argmax(np.nan_to_num(bounds[-1], nan=-np.inf)))
+    network.keep([best])
+    return [float(bound[best % len(bound)]) for bound in bounds]
+
+
+def _from_priors(network: Network) -> None:
+    for node in network.members:
+        if isinstance(node, Discrete):
+            node.solve({(k,): np.zeros((1, v.categories, node.count)) for k, v in enumerate(node.variables)})
+    for variable, node in network.nodes.items():
+        if isinstance(node, Parameter) and node.factors:
+            node.update([factor for factor in node.factors if factor.clause.variable is variable])
+
+
+def _check_data(network: Network) -> None:
+    """Name the first observation that is impossible in every case, and under every part of a mixture."""
+    found: dict[Any, Any] = {}
+    for factor in network.factors:
+        if factor.clause.origin:
+            key = factor.clause.variable, id(factor.clause.origin.values), factor.clause.partial
+            always = isinstance(factor, NormalFactor | VectorFactor)
+            bad = np.zeros(1, bool) if always else ~(~is_impossible(factor.log_terms()[0])).any(axis=0)
+            found[key] = factor.clause, bad & found[key][1] if key in found else bad
+    for clause, bad in found.values():
+        if bad.any():
+            variable, (values, kept) = clause.variable, clause.origin
+            valid = np.ones(values.shape, bool).reshape(-1, math.prod(variable.event_shape))
+            valid[slice(None) if kept is None else kept] = ~bad[:, None]
+            if pair := find_pair(variable):
+                pair.check(values, data_name(variable))
+            require(
+                valid.reshape(values.shape),
+                values,
+                data_name(variable),
+                f"a value that {describe(variable)} can take",
+            )
+
+
+def _from_sample(network: Network, rng: np.random.Generator) -> bool:
+    """Start a large model from the solution for some of its rows, if the model does not hold rows itself."""
+    layout = network.layout
+    batch = max(layout.batches, key=lambda batch: sum(seen.count for seen in batch.values()))
+    repeats = {seen.repeats for seen in batch.values()}
+    if len(repeats) != 1 or len(rows := repeats.pop()) != 1 or rows[0] < 2 * _SAMPLE or not network.leading:
+        return False
+    if any(seen.weights is not None for seen in batch.values()):
+        return False
+    if any(variable.chained for variable in layout.counts):  # stretches from all over the series
+        firsts = np.linspace(0, rows[0] - _SAMPLE // 30, 30).astype(int)
+        chosen = (firsts[:, None] + np.arange(_SAMPLE // 30)).ravel()
+    else:
+        chosen = np.sort(rng.choice(rows[0], _SAMPLE, replace=False))
+    sample = build(lay_out([{v: Observed(seen.values[chosen], (_SAMPLE,)) for v, seen in batch.items()}], {}))
+    twins = {node: sample.nodes.get(next(iter(node.shapes))) for node in network.leading}
+    if any(twin not in sample.leading or twin.shapes != node.shapes for node, twin in twins.items()):
+        return False
+    start(sample, rng)
+    ascend(sample, 0.01, 50)
+    for node, twin in twins.items():
+        node.state = twin.state  # type: ignore[union-attr]
+    for node in network.following:
+        node.update()
+    return True
+
+
+def _first_potentials(
+    node: Discrete, expected: dict[Any, Any], rng: np.random.Generator, most: int
+) -> dict[Any, Any]:
+    tables = {}
+    for member, variable in enumerate(node.variables):
+        size, features = variable.categories, _features(node, member)
+        starts = (
+            list(_groupings(features, size, rng)[..., None, :] == np.arange(size)[:, None])
+            if features.size
+            else []
+        )
+        starts = [np.where(chosen, 0.0, -12.0) for chosen in starts]
+        starts += list(rng.gumbel(size=(1 if starts else _SEEDINGS + 2, size, node.count)))
+        prior = np.broadcast_to(np.nan_to_num(expected.get((member,), 0.0)), (1, size, node.count))
+        starts.insert(1, prior[0])
+        tables[member,] = np.where(is_impossible(prior), FLOOR, np.stack(starts[:most]))
+    return tables
+
+
+def _features(node: Discrete, member: int) -> Floats:
+    """The measurements that depend on each copy of a label, standardised, as (feature, copy)."""
+    columns, seen = [np.zeros((0, node.count))], set()
+    for gate in node.gates:
+        clause = gate.factor.clause
+        usable = clause.observed and clause.family.categories in (None, 2)
+        if member not in gate.scope or not usable or gate.index is None or id(clause.origin.values) in seen:
+            continue
+        copies, values = gate.index.positions[0], clause.value[0].coefficients[0]
+        if len(values) != len(copies) or clause.partial:
+            continue
+        seen.add(id(clause.origin.values))
+        values, each = values.reshape(len(values), -1), len(values) // node.count
+        if each and np.array_equal(copies, np.repeat(np.arange(node.count), each)):
+            columns.append(values.reshape(node.count, -1).T)
+        else:
+            counts = np.bincount(copies, minlength=node.count)
+            means = [
+                np.bincount(copies, column - column.mean(), node.count) / np.maximum(counts, 1)
+                for column in values.T
+            ]
+            columns.append(np.array(means))
+    features = np.concatenate(columns)
+    sd = features.std(axis=1, keepdims=True) if features.size else 1.0
+    return (features - features.mean(axis=1, keepdims=True)) / np.where(sd > 0, sd, 1.0)  # type: ignore[no-any-return]
+
+
+def _groupings(features: Floats, size: int, rng: np.random.Generator) -> Any:
+    """Labels by greedy k-means++ seeding, several times, and then by distance from the centre."""
+    count, worlds, norms = features.shape[1], np.arange(_SEEDINGS), np.einsum("fn,fn->n", features, features)
+
+    def distances(chosen: Any) -> Any:
+        return np.maximum(norms - 2 * features.T[chosen] @ features + norms[chosen][..., None], 0.0)
+
+    nearest, labels = distances(rng.integers(count, size=_SEEDINGS)), np.zeros((_SEEDINGS + 1, count), int)
+    for label in range(1, size):
+        mass = np.cumsum(nearest, axis=1)
+        picks = [np.searchsorted(own, rng.random(3 + size // 4) * own[-1]) for own in mass]
+        tried = np.minimum(distances(np.array(picks)), nearest[:, None])
+        best = tried[worlds, tried.sum(axis=2).argmin(axis=1)]
+        labels[:-1][best < nearest], nearest = label, best
+    labels[-1, np.argsort(norms)] = np.arange(count) * size // count
+    return labels
