@@ -95,6 +95,13 @@ def test_a_change_is_located():
     assert model.changes([None, *y, None]).tolist() == [51]
 
 
+def test_a_wild_reading_leaves_the_variances_exact():
+    y = np.random.default_rng(0).standard_normal(40) + 1e9 * (np.arange(40) == 20)
+    trace = pr.ChangePoints().fit(y).model.filter(y)
+    assert (trace.var > 0).all()
+    np.testing.assert_allclose(trace.predicted_var, trace.prediction.var, rtol=1e-6)
+
+
 def test_a_long_stream_keeps_a_bounded_state_and_nearly_all_the_evidence():
     model = pr.ChangePoints(LEVEL, hazard=0.002)
     y = model.simulate(3000, seed=0)

@@ -77,24 +77,19 @@ def _prune(weights: Floats, lengths: Floats, beliefs: Floats, runs: int, size: i
 
 
 @inlined
-def _pool(sums: Floats, origin: Floats, moments: Floats, count: int, weight: float, first: bool) -> None:
-    """Add one run's means and variances to a mixture's, as sums about the first run's means."""
-    for index in range(count):
-        if first:
-            origin[index] = moments[index] if math.isfinite(moments[index]) else 0.0
-            sums[index], sums[count + index] = 0.0, 0.0
-        if weight:
-            offset = moments[index] - origin[index]
-            sums[index] += weight * offset
-            sums[count + index] += weight * (moments[count + index] + offset * offset)
-
-
-@inlined
-def _finish(sums: Floats, origin: Floats, count: int) -> None:
-    for index in range(count):
-        if sums[count + index] < math.inf:
-            sums[count + index] -= sums[index] ** 2
-        sums[index] += origin[index]
+def _pool(pooled: Floats, so_far: float, moments: Floats, count: int, weight: float) -> float:
+    """Mix one run's means and variances into those of the weight `so_far`. Returns the weight of both."""
+    if not so_far:
+        copy_into(pooled, moments, 2 * count)
+    elif weight:
+        inverse = 1.0 / (so_far + weight)
+        old, new = so_far * inverse, weight * inverse
+        for index in range(count):
+            offset = moments[index] - pooled[index]
+            pooled[index] = old * pooled[index] + new * moments[index]
+            between = old * offset * offset if math.isfinite(offset) else 0.0
+            pooled[count + index] = old * pooled[count + index] + new * (moments[count + index] + between)
+    return so_far + weight
 
 
 @cache
@@ -121,8 +116,7 @@ def _step_for(steps: Steps) -> Callable[..., float]:
         )
         shares = beliefs[slots * size :]
         known = shares[slots : slots + int(params[KNOWN])]
-        origins = shares[slots + len(known) :]
-        moments = origins[width + count :]
+        moments = shares[slots + len(known) :]
         work, predicted = moments[2 * (width + count) + rates :], out[len(_RUN_FIELDS) :]
         believed = predicted[2 * width + rates :]
         observed, complete = read_row(params, row, known)
@@ -160,14 +154,14 @@ def _step_for(steps: Steps) -> Callable[..., float]:
             total -= _make_room(shares, runs, -1 if learns else fresh)
 
         if params[DETAIL]:
+            so_far = 0.0
             for index in range(rates):
                 predicted[2 * width + index] = 0.0
             for run in range(runs):
                 predict(beliefs[run * size : (run + 1) * size], known, work, moments)
-                _pool(predicted, origins, moments, width, weights[run], run == 0)
+                so_far = _pool(predicted, so_far, moments, width, weights[run])
                 for index in range(rates if learns else 0):
                     predicted[2 * width + index] += shares[run] * (1.0 / total) * moments[2 * width + index]
-            _finish(predicted, origins, width)
         likeliest, heaviest, mean_length = 0, 0.0, 0.0
         for run in range(runs):
             weights[run] = shares[run] * (1.0 / total)
@@ -179,10 +173,10 @@ def _step_for(steps: Steps) -> Callable[..., float]:
             if weights[run] > heaviest:
                 likeliest, heaviest = run, weights[run]
         if params[DETAIL]:
+            so_far = 0.0
             for run in range(runs):
                 describe(beliefs[run * size : (run + 1) * size], work, moments)
-                _pool(believed, origins, moments, count, weights[run], run == 0)
-            _finish(believed, origins, count)
+                so_far = _pool(believed, so_far, moments, count, weights[run])
         out[0] = 0.0 if is_first else weights[fresh] if learns else params[SETTING]
         out[1], out[2] = lengths[likeliest], mean_length
         state[0] = _prune(weights, lengths, beliefs, runs, size)
@@ -243,7 +237,7 @@ class ChangePoints(PairLearner):
             fields |= self.pair_fields()
         if detail == _STATES:
             fields |= {"_known": (known,), "_weights": (slots,), "_before": (slots, pair.size)}
-        scratch = slots + known + int(3 * (pair.width + params[PARAMETERS]) + params[RATES]) + pair.work_size
+        scratch = slots + known + int(2 * (pair.width + params[PARAMETERS]) + params[RATES]) + pair.work_size
         return Recursion(_step_for(pair.steps), params, state, fields, scratch=scratch)
 
     def recursion_for(self, widths: Widths, field: str | None) -> Recursion:
