@@ -86,6 +86,14 @@ def test_noise_that_varies_and_outliers():
     assert rmse(model, x, x[:, 0]) < 0.06
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_targets_that_are_mostly_zero(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(1200, 4))
+    y = np.maximum(x[:, 0] + 0.5 * rng.normal(size=1200) - 0.5, 0)
+    assert coverage(BayesianRegressor(random_state=0).fit(x[:200], y[:200]), x[200:], y[200:]) > 0.9
+
+
 def test_without_hidden_layers_it_is_linear_regression():
     x, y = wave(60)
     model = regressor(hidden=()).fit(x, 3 * x[:, 1] + y)

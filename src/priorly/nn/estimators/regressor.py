@@ -134,7 +134,8 @@ class BayesianRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
         x, y = (part[: errors.shape[1]] for part in data)
         features = noise_features(x, y[:, 0] - self._shares @ torch.stack([d.residuals for d in diagnoses]))
         if first:
-            start = Noise.constant(float(held_out.errors.square().median()), features)
+            # From above: a noise far below the explained variance would have no gradient to climb.
+            start = Noise.constant(float(held_out.errors.square().mean()), features)
             self._noise = start.refit(features, held_out, steps=15)
         else:
             self._noise = self._noise.update(features, held_out)
