@@ -44,6 +44,20 @@ def test_output_does_not_depend_on_how_input_is_cut(seed, cuts):
     assert same(run(lines, cuts=cuts), whole)
 
 
+@pytest.mark.parametrize("columns", [1, 2])
+def test_rows_taken_together_equal_rows_taken_one_by_one(tmp_path, columns):
+    y = np.exp(noise((1500, columns)))
+    y[[300, 305, 700, 900, 1200]] = np.array([[80], [200], [np.nan], [-3], [-999]])
+    records = [{"t": t + 10**7 * (t > 1400), **dict(zip("ab", row, strict=False))} for t, row in enumerate(y)]
+    with pr.watch(state=tmp_path / "a.json") as watcher:
+        together = [
+            row for start in range(0, 1500, 100) for row in watcher.feed(records[start : start + 100])
+        ]
+    assert any(column(together, "is_anomaly"))
+    assert same(pr.watch(iter(records), state=tmp_path / "b.json"), together)
+    assert (tmp_path / "a.json").read_bytes() == (tmp_path / "b.json").read_bytes()
+
+
 @quick
 @given(
     st.integers(0, 10**6), st.lists(st.tuples(st.integers(1, 250), st.floats(0, 1)), min_size=1, max_size=3)

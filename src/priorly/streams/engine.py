@@ -16,6 +16,7 @@ from priorly.streams.series import Policy, Series
 from priorly.streams.setup import DEFAULT_LEVEL, DEFAULT_THRESHOLD, Setup
 
 MAX_SERIES = 1_000_000
+_FEW_ROWS = 16  # more rows of one key are quicker taken together
 
 
 class Key(NamedTuple):
@@ -53,10 +54,21 @@ class Engine:
         return key
 
     def run(self, batch: Batch) -> Results:
-        width, keys = len(batch.values), self.keys
-        out = s.blank_rows(len(batch.keys) * width)
-        out[:, s.OBSERVED] = np.array(batch.values).T.ravel()
+        values = np.array(batch.values)
+        out = s.blank_rows(values.size)
+        out[:, s.OBSERVED] = values.T.ravel()
         times = self._count_rows(batch) if batch.times is None else batch.times
+        name, count = batch.keys[0], len(times)
+        key = self.keys.get(name) if name is not None and count > _FEW_ROWS else None
+        if key and batch.keys.count(name) == count and key.mark.admit_all(plain_times := np.array(times)):
+            for column, series in enumerate(key.series):
+                series.take_all(plain_times, values[column], out, column, len(values))
+        else:
+            self._run_each(batch, times, out)
+        return Results(out, self._names(batch), batch, self.setup.threshold or DEFAULT_THRESHOLD)
+
+    def _run_each(self, batch: Batch, times: list[float], out: Floats) -> None:
+        width, keys = len(batch.values), self.keys
         slot = 0
         for name, time, values in zip(batch.keys, times, zip(*batch.values, strict=True), strict=True):
             key = keys.get(name) if time == time else None  # type: ignore[arg-type]
@@ -71,7 +83,6 @@ class Engine:
             else:
                 _take(key, time, values, out[slot : slot + width])
             slot += width
-        return Results(out, self._names(batch), batch, self.setup.threshold or DEFAULT_THRESHOLD)
 
     def _new_key(self, name: str | None, time: float, batch: Batch, row: int) -> Key | None:
         if name is None or math.isnan(time):

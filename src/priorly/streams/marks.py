@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from enum import IntEnum
 
+import numpy as np
+
 from priorly._arrays import Floats
 
 _LEAP = 1000.0  # mean gaps
@@ -55,6 +57,17 @@ class Mark:
         self.ticks += 1
         self._horizon = time + _LEAP * (time - self.first) / self.ticks
         return None
+
+    def admit_all(self, times: Floats) -> bool:
+        """Move on past these rows, if `admit` would plainly find each one new and at a time of its own."""
+        if self._horizon == -math.inf:
+            return False
+        gaps, ticks = np.diff(times, prepend=self.last), self.ticks + len(times)
+        if not (gaps.min() > 0 and gaps.max() < 0.5 * _LEAP * (self.last - self.first) / ticks):
+            return False
+        self.ticks = ticks - 1
+        self._move_to(float(times[-1]))
+        return True
 
     def release(self) -> Sequence[float]:
         """Accept the held row, and return it."""

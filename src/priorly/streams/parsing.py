@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, Literal
 
 import orjson
@@ -119,13 +120,11 @@ class Parser:
         assert self.rows
         separator, width, text = self._separator, len(self.rows.names), "\n".join(lines)
         if not (separator == _SPACES or any(mark in text for mark in ('"', "#", "`", "\0"))):
-            rows = [line.split(separator) for line in lines]
-            usual = (
-                set(map(len, rows)) == {width}
-                and separator * (width - 1) not in lines[: len(lines) * (width > 1)]
-            )
-            if usual and not (self._header and self._header[0] in text):
-                return self.rows.read(rows, numbers, {}, text=True)
+            usual = set(map(str.count, lines, repeat(separator))) == {width - 1}
+            blank = width > 1 and f"\n{separator * (width - 1)}\n" in f"\n{text}\n"
+            if usual and not blank and not (self._header and self._header[0] in text):
+                flat = text.replace("\n", separator).split(separator)
+                return self.rows.read([flat[place::width] for place in range(width)], numbers, {}, text=True)
         rows, kept, broken = [], [], {}
         for number, line in zip(numbers, lines, strict=True):
             cells = _split(line, separator)
@@ -142,7 +141,7 @@ class Parser:
                 broken[len(rows)], cells = _LONG if line == TOO_LONG else found, [""] * width
             rows.append(cells)
             kept.append(number)
-        return self.rows.read(rows, kept, broken, text=True) if rows else None
+        return self.rows.read(list(zip(*rows, strict=True)), kept, broken, text=True) if rows else None
 
     def _objects(self, lines: list[str], numbers: Sequence[int]) -> Batch | None:
         records: list[dict[str, Any]] = []

@@ -50,15 +50,16 @@ class RowReader:
         ][:1]
 
     def read(
-        self, rows: Sequence[Sequence[Any]], numbers: Sequence[int], broken: dict[int, str], *, text: bool
+        self, columns: Sequence[Sequence[Any]], numbers: Sequence[int], broken: dict[int, str], *, text: bool
     ) -> Batch:
-        """Each row has a cell for each name, and all are strings if `text`. `broken` rows are just blanks."""
-        columns, places = list(zip(*rows, strict=True)), self.places
+        """There is a column for each name, all of strings if `text`. `broken` rows are just blanks."""
+        places = self.places
 
         def texts(place: int) -> Sequence[str]:
-            return columns[place] if text else list(map(as_text, columns[place]))
+            cells = columns[place]
+            return cells if text or set(map(type, cells)) == {str} else list(map(as_text, cells))
 
-        batch = Batch(numbers, [""] * len(rows), None, [], [], list(broken.items()))
+        batch = Batch(numbers, [""] * len(numbers), None, [], [], list(broken.items()))
         if places.by:
             parts = [[cell.strip() or BLANK_KEY for cell in texts(place)] for place in places.by]
             keys = parts[0] if len(parts) == 1 else list(map("/".join, zip(*parts, strict=True)))
@@ -104,8 +105,8 @@ class RecordReader:
         if self.rows is None:
             self._start(next(filter(None, records), {}))
         assert self.rows
-        rows = [list(map(record.get, self._names)) for record in records]
-        return self.rows.read(rows, numbers, broken, text=False)
+        columns = [[record.get(name) for record in records] for name in self._names]
+        return self.rows.read(columns, numbers, broken, text=False)
 
     def times_of(self, records: Sequence[Mapping[Any, Any]], batch: Batch) -> Sequence[Any]:
         """Each row's time as it was given; or its number, or the text of a time in several parts."""

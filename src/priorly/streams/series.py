@@ -23,6 +23,7 @@ _FIRST_LOOK, _REVIEW = 4, 256  # readings
 _LONGEST_WAIT, _CALM = 2**18, 2**14
 _MISFIT = 0.35  # the change in the mean log density at which a model is out of date
 _ESCALATION, _APART = 1.3, 16  # evidence this much stronger, this many rows later, is a new incident
+_ABOVE_CODES = -998.0
 _NINES = re.compile(r"-999+\.(0|9+)")
 
 
@@ -56,7 +57,7 @@ class Series:
     def take(self, time: float, y: float, out: Floats, slot: int) -> None:
         """Learn from a reading, and fill a row of `out`. NaN is missing, and infinity is invalid."""
         block = self.block
-        if block is None or y <= -999.0 or not self.low <= y <= self.high:
+        if block is None or y < _ABOVE_CODES or not self.low <= y <= self.high:
             if not self._is_reading(y):
                 return self.peek(time, y, out, slot)
             block = self._woken()
@@ -69,12 +70,33 @@ class Series:
         if block is None:
             out[slot, s.ESTIMATE], out[slot, s.STATUS] = y, s.WARMING_UP
         elif (evidence := advance(block, time, y, out, slot)) >= self.policy.enough:
-            self._flag(evidence, out, slot)
-            self.incident_peak = evidence if out[slot, s.IS_ANOMALY] else max(self.incident_peak, evidence)
-            self.incident_row = self.readings
+            self._note_incident(evidence, self.readings, out[slot])
         if self.readings >= self._next_review:
             self._review()
         return None
+
+    def take_all(self, times: Floats, values: Floats, out: Floats, slot: int, spacing: int) -> None:
+        """Exactly as `take` on each, with rows of `out` that are `spacing` apart."""
+        start = 0
+        while start < len(values):
+            stop = start + max(int(self._next_review - self.readings), 1)
+            when, some, first = times[start:stop], values[start:stop], slot + start * spacing
+            start = stop
+            if self.block is None or not (
+                max(self.low, _ABOVE_CODES) <= some.min() <= some.max() <= self.high
+            ):
+                for index, (time, y) in enumerate(zip(when.tolist(), some.tolist(), strict=True)):
+                    self.take(time, y, out, first + index * spacing)
+                continue
+            s.advance_many(self.block, when, some, out, first, spacing)
+            rows = out[first::spacing][: len(some)]
+            for index in np.flatnonzero(rows[:, s.EVIDENCE] >= self.policy.enough).tolist():
+                self._note_incident(rows[index, s.EVIDENCE], self.readings + index + 1, rows[index])
+            self.times.frombytes(when.tobytes())
+            self.values.frombytes(some.tobytes())
+            self.readings += len(some)
+            if self.readings >= self._next_review:
+                self._review()
 
     def peek(self, time: float, y: float, out: Floats, slot: int) -> None:
         """Fill a row of `out` as `take` would, and learn nothing."""
@@ -85,7 +107,7 @@ class Series:
         if block is None:
             out[slot, s.ESTIMATE], out[slot, s.STATUS] = y, s.WARMING_UP
         elif (evidence := advance(block.copy(), time, y, out, slot)) >= self.policy.enough:
-            self._flag(evidence, out, slot, ahead=1)
+            self._flag(evidence, self.readings + 1, out[slot])
         if math.isnan(y):
             out[slot, s.OBSERVED], out[slot, s.STATUS] = y, s.MISSING
 
@@ -109,14 +131,19 @@ class Series:
 
     def _is_reading(self, y: float) -> bool:
         """-999 and its like mean "no reading", unless the series is down there itself."""
-        if y <= -999.0 and self.policy.finds_codes and _NINES.fullmatch(repr(y)):
+        if y < _ABOVE_CODES and self.policy.finds_codes and _NINES.fullmatch(repr(y)):
             return bool(self.values) and self.values[-1] < y / 2
         return math.isfinite(y)
 
-    def _flag(self, evidence: float, out: Floats, slot: int, ahead: int = 0) -> None:
-        quiet = self.readings + ahead - self.incident_row
+    def _flag(self, evidence: float, reading: float, row: Floats) -> None:
+        quiet = reading - self.incident_row
         new = quiet > s.QUIET or (quiet > _APART and evidence > _ESCALATION * self.incident_peak)
-        out[slot, s.IS_ANOMALY], out[slot, s.IS_REPEAT] = new, not new
+        row[s.IS_ANOMALY], row[s.IS_REPEAT] = new, not new
+
+    def _note_incident(self, evidence: float, reading: float, row: Floats) -> None:
+        self._flag(evidence, reading, row)
+        self.incident_peak = evidence if row[s.IS_ANOMALY] else max(self.incident_peak, evidence)
+        self.incident_row = reading
 
     def _review(self) -> None:
         if len(self.values) > HISTORY + _REVIEW:
@@ -146,8 +173,9 @@ class Series:
 
     def _rehearse(self, block: Floats) -> None:
         """Run a fresh block over the kept readings, and use it from now on."""
-        for time, y in zip(self.times[-HISTORY:], self.values[-HISTORY:], strict=True):
-            advance(block, time, y, _UNREAD, 0)
+        s.advance_many(
+            block, np.array(self.times[-HISTORY:]), np.array(self.values[-HISTORY:]), _UNREAD, 0, 0
+        )
         self.block = block
 
     def _woken(self) -> Floats | None:

@@ -5,7 +5,7 @@ then what the rows change, which starts as zeros.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,7 @@ _PREDICTED_MEAN, _PREDICTED_VAR, _MEAN, _VAR, _SCORE, _JUMP, _ADJUSTED, _CHANGE 
 )
 _CALIBRATION_RATE = 0.02
 _FIT_ROWS = 512.0
+_NO_ROWS = np.empty((2, 0))
 
 
 class Pace(NamedTuple):
@@ -103,9 +104,31 @@ def blank_rows(count: int) -> Floats:
     return out
 
 
-@quick_kernel
 def advance(block: Floats, time: float, y: float, out: Floats, slot: int) -> float:
     """Take in a reading, which may be NaN, and fill a row of `out`. Returns the evidence for an alarm."""
+    return _advance_rows(block, time, y, _NO_ROWS, out, slot, 0)
+
+
+def advance_many(block: Floats, times: Any, values: Any, out: Floats, slot: int, spacing: int) -> None:
+    """The rows of `out` are `spacing` apart."""
+    _advance_rows(block, 0.0, 0.0, np.array([times, values]), out, slot, spacing)
+
+
+@quick_kernel
+def _advance_rows(
+    block: Floats, time: float, y: float, rows: Floats, out: Floats, slot: int, spacing: int
+) -> float:
+    """One kernel serves both, since two might fuse different operations and differ in the last bit."""
+    found = 0.0
+    for index in range(max(rows.shape[1], 1)):
+        if rows.shape[1]:
+            time, y = rows[0, index], rows[1, index]
+        found = _advance(block, time, y, out, slot + index * spacing)
+    return found
+
+
+@lean
+def _advance(block: Floats, time: float, y: float, out: Floats, slot: int) -> float:
     model, row = pointer(block, SCALAR), at(pointer(out, SCALAR), slot * COLUMNS)
     start, memory = int(model[_OWN]), int(model[_MEMORY])
     own = at(model, start)
