@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly._arrays import Floats, Seed
-from priorly._lanes import SCALAR, VECTOR, padded
+from priorly._lanes import SCALAR, VECTOR
 from priorly.distributions import MultivariateNormal, Normal
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, ModelError, NumericalError, PriorlyError
@@ -146,7 +146,7 @@ class StateSpaceModel(SequenceModel):
             self._systems[key] = (system, *prior_rows(system.cov))
         system, factor, flat = self._systems[key]
         fixed = n if stride is None and n <= _LARGEST_FIXED else 0
-        stride = fixed or stride or padded(n)
+        stride = fixed or stride or core.row_length(n)
         rows = np.zeros((2 * n + 1, stride))
         rows[0, :n], rows[1 : n + 1, :n], rows[n + 1 :, :n] = system.mean, factor, np.diag(flat)
         status = dict.fromkeys(core.SAVED_STATUS, 0.0) | {"is_diffuse": float(flat.any()), "time": np.nan}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from priorly._arrays import Floats
 from priorly._jit import inlined
-from priorly._lanes import Pointer, at, pointer
+from priorly._lanes import WIDTH, Pointer, at, padded, pointer
 
 # The start of `params`. A model's own numbers follow.
 STATES, SENSORS, STRIDE, REPORT, NOISE_DF, HEADER = range(6)
@@ -52,6 +52,12 @@ class Core(NamedTuple):
     sensor_factor: Pointer  # m by m
     readings: Pointer  # 5 m
     extra: Pointer  # the model's own scratch
+
+
+def row_length(columns: int) -> int:
+    """Padded to whole vectors. A multiple of 64 would put a column's entries in the same few cache sets."""
+    length = padded(columns)
+    return length + WIDTH * (length % 64 == 0)
 
 
 def work_size(n: int, m: int, stride: int) -> int:

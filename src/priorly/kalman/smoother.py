@@ -16,7 +16,7 @@ from priorly._arrays import Floats
 from priorly._jit import lean_kernel
 from priorly._lanes import VECTOR, add_scaled, at, clear, combine, copy, padded, pointer, store, width
 from priorly.errors import ModelError
-from priorly.kalman.core import NOISE_GIVEN, NOTHING, SAVED_STATUS, SETTLED, core_of
+from priorly.kalman.core import NOISE_GIVEN, NOTHING, SAVED_STATUS, SETTLED, core_of, row_length
 from priorly.kalman.cycle import NOISE
 from priorly.kalman.diffuse import exact_dot
 from priorly.kalman.factors import merge
@@ -121,7 +121,7 @@ class Smoother:
 
     def _record(self, chunk: Chunk) -> tuple[Floats, dict[str, Floats]]:
         """Per step: the mean, the sources, the sources left behind, and H. Also the state at the end."""
-        n, m, stride = self.n, self.m, padded(self.n + chunk.sources)
+        n, m, stride = self.n, self.m, row_length(self.n + chunk.sources)
         recursion = self.model.laid_out(self.data.widths, NOTHING, stride)
         work = drivers.aligned_zeros(len(recursion.flat_state) + recursion.scratch)
         state = recursion.name_state(work[: len(recursion.flat_state)])

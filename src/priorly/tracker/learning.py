@@ -32,6 +32,7 @@ STRUCTURES = {
 MOST_REGRESSORS = 200
 _FIT_BUDGET = 1_000_000  # rows, times the cost of one, on which parameters are learned
 _LEAST_VARIANCE = 1e-8
+_WEEK_OF_MINUTES = 10_080
 _NEGLIGIBLE = 3e-3  # of a usual step: less is no event, even in a series without noise
 
 
@@ -169,7 +170,8 @@ class _View:
         for one in proposals:
             if one.unrounded and one.period in periods:
                 others = [one.unrounded if period == one.period else period for period in periods]
-                if self._gains(model, trial := self.fitted(others, parts), one._replace(doubt=10.0)):
+                doubt = 2.0 if _WEEK_OF_MINUTES % one.period else 10.0  # clocks make these periods common
+                if self._gains(model, trial := self.fitted(others, parts), one._replace(doubt=doubt)):
                     model, periods = trial, others
         return model
 

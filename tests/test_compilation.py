@@ -1,0 +1,57 @@
+"""The disk cache, in fresh processes."""
+
+import os
+import subprocess
+import sys
+
+HELPER = """
+from priorly._jit import lean
+
+@lean
+def gain():
+    return {}
+"""
+PROGRAM = """
+import numpy as np
+from helper import gain
+from priorly._jit import lean
+from priorly.sequential import Recursion, drivers
+
+@lean
+def step(params, state, row, out):
+    state[0] += gain() * row[0]
+    return 0.0
+
+run = drivers.run(Recursion(step, [], {"sum": 0.0}, {}), np.ones((3, 1)), np.array([[0, 3]]))
+print(run.states[0, 0], sum(drivers._driver(step, ()).stats.cache_hits.values()))
+"""
+
+
+def python(*arguments, **variables):
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"} | variables
+    return subprocess.run(
+        [sys.executable, *arguments], env=env, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_kernels_are_reused_until_any_of_their_sources_changes(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    outputs = []
+    for gain in (1.0, 1.0, 2.0):
+        (tmp_path / "helper.py").write_text(HELPER.format(gain))
+        outputs.append(python(tmp_path / "program.py", NUMBA_CACHE_DIR=str(tmp_path / "cache")).strip())
+    assert outputs == ["3.0 0", "3.0 1", "6.0 0"]
+
+
+def test_the_same_sources_run_without_numba():
+    program = """
+import numpy as np, priorly as pr
+print(round(pr.Kalman(Q=1, R=1, P0=1).smooth([1, 2, 3]).log_evidence, 6))
+print(np.flatnonzero(pr.track([1.1, 0.9] * 8 + [9.2, 8.9] * 8, season="none")["is_change"]))
+"""
+    assert python("-c", program, NUMBA_DISABLE_JIT="1").split() == ["-5.207648", "[16]"]
+
+
+def test_importing_the_package_or_asking_for_help_loads_nothing_heavy():
+    program = "import sys, priorly, priorly.cli.app; print(*sys.modules)"
+    assert not {"numba", "scipy", "matplotlib", "duckdb", "torch"} & set(python("-c", program).split())
