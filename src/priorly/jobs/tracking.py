@@ -27,6 +27,8 @@ def track(
     forecast: int = 0,
     season: Any = None,
     model: str = "auto",
+    lat: Any = None,
+    lon: Any = None,
     regressors: Any = None,
     sensitivity: float = 1.0,
     holdout: int = 0,
@@ -51,6 +53,8 @@ def track(
         season: Periods, each in usual steps or as "hour", "day", "week" or "year"; or "none".
             Left out, they are found.
         model: "auto"; "level" or "trend" for a fixed structure, which is quicker; or an adaptive learner.
+            "motion" tracks the value columns together, as one path.
+        lat, lon: The columns of latitude and longitude in degrees, for "motion", which they imply.
         regressors: Columns that help to explain the value (`--with`). To forecast with them, add
             rows that have the regressors and no value.
         sensitivity: Above 1, weaker anomalies and changes are flagged; below 1, only stronger ones.
@@ -74,8 +78,13 @@ def track(
             "a forecast --with regressors needs their future values: "
             "leave out --forecast, and add rows that have the regressors and a blank value"
         )
+    moving = model.lower() == "motion" or lat is not None or lon is not None
+    if moving:
+        from priorly.jobs import path_results, paths
+
+        value = paths.checked_columns(model, lat, lon, value, listed(season) + listed(regressors))
     work = TrackWork(
-        checked_model(model, listed(season) + listed(regressors)),
+        "motion" if moving else checked_model(model, listed(season) + listed(regressors)),
         None if season is None else tuple(listed(season)),
         tuple(listed(regressors)),
         int(forecast),
@@ -93,16 +102,20 @@ def track(
             value=value,
             by=by,
             extra=regressors,
+            together=moving,
             cluster=cluster,
             **reading,
         ) as view,
     ):
         if view.size <= MOST_PICTURES:  # the summary of a few series tells of each
             work = replace(work, pictures=True)
+        if moving:
+            work = paths.path_work(work, view.layout.values, on_globe=lat is not None)
         whole = run_series(view, work, out=out, keep_rows=keep_rows, progress=progress)
         save(view)
         source = example or view.dataset.name
-        return Tracking.of(whole, work, source, view.time_name, view.notes, view.dataset.paths)
+        kind = path_results.PathTracking if moving else Tracking
+        return kind.of(whole, work, source, view.time_name, view.notes, view.dataset.paths)
 
 
 def _saving(path: "FilePath | None", work: TrackWork) -> AbstractContextManager[Any]:

@@ -16,7 +16,7 @@ from priorly._lanes import SCALAR, Pointer, at, clear, combine, copy, padded, po
 from priorly.kalman.factors import cholesky, merge
 
 # The start of a table. The density follows, then the Legendre weights, then each term's rows.
-_CONTROLS, _NOISES, _TERMS, _DEGREES, _RATE, _DENSITY = range(6)
+_CONTROLS, _NOISES, _TERMS, _DEGREES, _RATE, _CHAIN, _DENSITY = range(7)
 
 _SHORT = 0.5  # rate times step, at which 16 terms and 8 degrees beyond the leading ones reach rounding
 _LONGEST_CHAIN = 32  # of states, each driving the next, for which small entries keep all their digits
@@ -39,7 +39,14 @@ class Series:
         self.n, self.controls, self.noises = n, len(B.T), len(L.T)
 
     def table(self, density: Floats) -> Floats:
-        head = [self.controls, self.noises, len(self.terms), self.degrees, self.rate]
+        head = [
+            self.controls,
+            self.noises,
+            len(self.terms),
+            self.degrees,
+            self.rate,
+            min(self.n, _LONGEST_CHAIN),
+        ]
         weights = _legendre_weights(self.degrees, len(self.terms))
         return np.concatenate([head, density.ravel(), weights.ravel(), self.terms.ravel()])
 
@@ -129,12 +136,20 @@ def discretise(
     while step * table[_RATE] > _SHORT and doublings < 2100:
         step, doublings = 0.5 * step, doublings + 1
     x, spacing = step * table[_RATE] if table[_RATE] else step, (n + controls + noises) * n
+    used = count
+    if table[_RATE]:  # a shorter step needs fewer terms
+        beyond, size = 0, 1.0
+        while size > 1e-17:
+            beyond += 1
+            size *= x / beyond
+        used = min(count, int(table[_CHAIN]) + beyond - 1)
+        degrees = min(degrees, int(table[_CHAIN]) + beyond // 2)
     for row in range(n + controls):
         target = at(transition, row * stride) if row < n else at(work, (row - n) * stride)
-        _sum_series(target, 1.0 if row < n else step, at(terms, row * n), spacing, count, x, n)
+        _sum_series(target, 1.0 if row < n else step, at(terms, row * n), spacing, used, x, n)
     clear(rows, degrees * noises * stride)
     power = math.sqrt(step)
-    for term in range(count):
+    for term in range(used):
         for degree in range(min(term + 1, degrees)):
             weight = power * weights[degree * count + term]
             for source in range(noises):

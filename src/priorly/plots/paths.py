@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
-from priorly._arrays import Floats
+from priorly._arrays import Bools, Floats
 from priorly.plots.canvas import BLUE, GREEN, INK, ORANGE, RED, literal, panels
 
 
@@ -22,6 +22,7 @@ class Path(NamedTuple):
     truth: Floats | None = None
     anomalies: Floats | None = None
     ahead: int = 0
+    jumps: Bools | None = None  # the rows at which the line is broken
 
 
 def draw_paths(paths: Mapping[str, Path], labels: Sequence[str], level: float, ellipses: int = 30) -> Figure:
@@ -42,6 +43,7 @@ def draw_paths(paths: Mapping[str, Path], labels: Sequence[str], level: float, e
         for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)
     }
     figure.legend(legend.values(), legend.keys(), frameon=False, ncols=4, loc="outside lower center")
+    figure.set_layout_engine("constrained", w_pad=0.2)  # equal scales widen the ticks after the layout
     return figure
 
 
@@ -52,7 +54,8 @@ def _draw_path(panel: Axes, path: Path, level: float, ellipses: int) -> None:
         panel.plot(*path.observed.T, ".", color=INK, markersize=3, alpha=0.5, label="observed")
     if path.truth is not None:
         panel.plot(*path.truth.T, color=GREEN, linewidth=1, label="truth")
-    panel.plot(*mean[:end].T, color=BLUE, linewidth=1.3, label="estimate")
+    breaks = np.flatnonzero([] if path.jumps is None else path.jumps)
+    panel.plot(*np.insert(mean[:end], breaks, np.nan, axis=0).T, color=BLUE, linewidth=1.3, label="estimate")
     panel.plot(*mean[known][:1].T, "o", color=BLUE, markerfacecolor="white", label="start")
     if path.ahead:
         panel.plot(*mean[end - 1 :].T, "--", color=ORANGE, linewidth=1.3, label="forecast")

@@ -8,7 +8,7 @@ from priorly.cli import options
 from priorly.cli.console import checked_source, finish, progress_bar
 from priorly.tables.options import Reading
 
-_MODELS = "auto; level or trend; or a learner such as nassar, hgf, rescorla-wagner or change-points."
+_MODELS = "auto; level or trend; motion, for a path; or a learner such as nassar, hgf or change-points."
 _SEASON = "A period in usual steps, or hour, day, week or year; none for no season. May be repeated."
 
 
@@ -23,6 +23,8 @@ def track(
     forecast: Annotated[int, Option(metavar="N", help="Forecast this many usual steps.")] = 0,
     season: Annotated[list[str] | None, Option(metavar="PERIOD", help=_SEASON)] = None,
     model: Annotated[str, Option(metavar="NAME", help=_MODELS)] = "auto",
+    lat: Annotated[str | None, Option(metavar="COLUMN", help="The latitude of a path, in degrees.")] = None,
+    lon: Annotated[str | None, Option(metavar="COLUMN", help="Its longitude.")] = None,
     regressors: Annotated[
         list[str] | None, Option("--with", metavar="COLUMN", help="A regressor. May be repeated.")
     ] = None,
@@ -54,6 +56,8 @@ def track(
             forecast=forecast,
             season=season,
             model=model,
+            lat=lat,
+            lon=lon,
             regressors=regressors,
             sensitivity=sensitivity,
             holdout=holdout,

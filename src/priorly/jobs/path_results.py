@@ -1,0 +1,135 @@
+"""What `track --model motion` returns: the summary and the map of each path."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from priorly.jobs.paths import Coordinate, PathWork, Route, duration
+from priorly.jobs.track_results import Tracking
+from priorly.jobs.track_summary import _backtest, counted, rounded, with_interval
+from priorly.motion.following import JUMP, SPIKE
+from priorly.storage import FilePath
+from priorly.tables.writing import check_outputs
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TOLD_IN_FULL = 4  # paths
+_LISTED = 10  # events of one kind
+_COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
+
+
+class PathTracking(Tracking):
+    work: PathWork
+
+    def summary(self) -> str:
+        routes = self._routes()
+        if len(routes) > _TOLD_IN_FULL or len(routes) * len(self.work.columns) < self.overview.height:
+            return super().summary()
+        lines = ["\n  ".join(self._tell(route)) for route in routes]
+        if self.work.holdout:
+            lines.append(_backtest(self, slice(None)))
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+
+    def plot(self, series: str | None = None) -> "Figure":
+        """The map of a path, or of the four that most need attention. A column's name plots it over time."""
+        from priorly.plots.paths import Path, draw_paths
+
+        self._pictured()
+        routes = [route for route in self._routes() if series in (None, route.name)]
+        if not routes or len(self.work.columns) == 1:
+            return super().plot(series)
+        paths = {}
+        for name, _, points, course, _ in routes[:_TOLD_IN_FULL]:
+            cov = course.sd[:, :2, None] ** 2 * np.eye(2)
+            ordinary, wild = points[~course.events[SPIKE], :2], points[course.events[SPIKE], :2]
+            paths[name] = Path(
+                course.mean[:, :2], cov, ordinary, None, wild, self.work.forecast, course.events[JUMP]
+            )
+        labels = ("metres east", "metres north") if self.work.on_globe else self.work.columns
+        return draw_paths(paths, labels, self.work.level)
+
+    def report(self, path: FilePath) -> None:
+        from priorly.jobs.track_report import page
+
+        check_outputs([str(path)], self.inputs)
+        report = page(self, self._pictured())
+        if len(self.work.columns) > 1:
+            for route in self._routes():
+                report.heading(f"The path of {route.name}")
+                report.bullets(line for line in self._tell(route) if not line.startswith(" "))
+                report.figure(self.plot(route.name), "The readings, and the path with its uncertainty.")
+        report.save(path)
+
+    def _routes(self) -> list[Route]:
+        outcomes = [detail.outcome for detail in self.details]
+        return list(
+            {
+                one.route.name: one.route for one in outcomes if isinstance(one, Coordinate) and one.route
+            }.values()
+        )
+
+    def _tell(self, route: Route) -> list[str]:
+        work, axis, course, last = self.work, route.axis, route.course, len(route.axis.t) - 1
+        named = list(zip(work.columns, route.outcomes, strict=True))
+        readings = int((~np.isnan(route.points).all(axis=1)).sum())
+        lines = [f"{route.name}: {counted(readings, 'readings')}, {axis.label(0)} to {axis.label(last)}."]
+        for words in dict.fromkeys(outcome.words for outcome in route.outcomes):
+            lines.append(f"Model of {', '.join(name for name, one in named if one.words == words)}: {words}.")
+
+        def place(row: int, fields: tuple[str, str, str]) -> str:
+            return ", ".join(
+                f"{name} {with_interval(*(one.columns[field][row] for field in fields))}"
+                for name, one in named
+            )
+
+        lines.append(
+            f"Now, with {100 * work.level:g}% intervals: {place(last, ('estimate', 'lower', 'upper'))}."
+        )
+        lines.append(self._travel(route))
+        if work.forecast:
+            ahead = place(-1, ("predicted", "predicted_lower", "predicted_upper"))
+            when = f"{axis.label(last + work.forecast)}, {duration(work.forecast, axis)} on"
+            lines.append(f"Forecast for {when}: {ahead}.")
+        for kind, plural, what in (
+            (JUMP, "changes", "a jump of {}"),
+            (SPIKE, "anomalies", "{} off the path"),
+        ):
+            rows = np.flatnonzero(course.events[kind])
+            lengths = np.linalg.norm(np.nan_to_num(course.sizes[kind, rows]), axis=1)
+            shown = np.sort(np.argsort(-lengths)[:_LISTED])
+            ending = (
+                "."
+                if not len(rows)
+                else ":"
+                if len(rows) <= _LISTED
+                else f", of which the {_LISTED} largest:"
+            )
+            lines.append(counted(len(rows), plural).capitalize() + ending)
+            lines += [
+                f"  {axis.label(rows[one])}  {what.format(self._length(lengths[one]))}" for one in shown
+            ]
+        return lines
+
+    def _travel(self, route: Route) -> str:
+        axis, count, used = route.axis, len(route.axis.t), slice(2 if self.work.on_globe else None)
+        legs = np.linalg.norm(np.diff(route.course.mean[:count, used], axis=0), axis=1)
+        length = self._length(float(np.nansum(legs[~route.course.events[JUMP, 1:count]])))
+        velocity = route.course.velocity[count - 1, used]
+        speed = float(np.linalg.norm(velocity))
+        if self.work.on_globe and axis.seconds:
+            heading = _COMPASS[round(math.atan2(*velocity) / (math.pi / 4)) % 8]
+            pace = f"{speed / axis.seconds:.3g} m/s{f', heading {heading}' if speed else ''}"
+        else:
+            pace = f"{speed:.3g}{' m' * self.work.on_globe} per {axis.word}"
+        return f"The path is {length} long; the last speed is {pace}."
+
+    def _length(self, length: float) -> str:
+        if not self.work.on_globe:
+            return rounded(length, length / 5)
+        return (
+            f"{rounded(length, length / 5)} m"
+            if length < 1000
+            else f"{rounded(length / 1000, length / 5000)} km"
+        )

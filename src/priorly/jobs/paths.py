@@ -1,0 +1,242 @@
+"""`track --model motion`: columns that move together, tracked as one path."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from priorly._arrays import Floats
+from priorly.errors import InputError
+from priorly.jobs.running import Piece
+from priorly.jobs.track_work import TrackWork, _attention
+from priorly.motion.following import JUMP, SPIKE, Course, follow
+from priorly.motion.plane import LocalPlane
+from priorly.tables.axis import TimeAxis
+from priorly.tables.batches import Series
+from priorly.tables.options import listed
+from priorly.tracker.backtest import Backtest
+from priorly.tracker.outcome import Event, Outcome, blank_columns, fill
+from priorly.tracker.words import steps
+
+MOST_COORDINATES = 16
+_FEWEST_READINGS = 3
+
+
+class Route(NamedTuple):
+    """One path. `points` and `course` are in metres east and north, if it is on the globe."""
+
+    name: str
+    axis: TimeAxis
+    points: Floats
+    course: Course
+    outcomes: "list[Coordinate]"
+
+
+@dataclass
+class Coordinate(Outcome):
+    """The outcome of one column, which knows the path that it is part of."""
+
+    route: Route | None = None
+
+
+@dataclass
+class _Tracked(Series):
+    """One column of a path, with its results."""
+
+    outcome: Any = None
+    overview: Any = None
+
+
+@dataclass(frozen=True)
+class PathWork(TrackWork):
+    """`columns` are the value columns. `on_globe` says that the first two are latitude and longitude."""
+
+    columns: tuple[str, ...] = ()
+    on_globe: bool = False
+
+    def __call__(self, series: Sequence[Series]) -> Piece:
+        return super().__call__([column for one in series for column in self._split(one)])
+
+    def _track(self, series: Any) -> tuple[Outcome, dict[str, Any]]:
+        return series.outcome, series.overview
+
+    def _split(self, series: Series) -> list[_Tracked]:
+        axis, values = series.axis, series.values
+        # A grid forgives a clock's jitter, but something fast moves a long way in it.
+        t = (axis.stored - axis.stored[0]) / axis.step if axis.unit == "stored" else axis.t
+        if self.on_globe:
+            _check_places(values, self.columns, axis)
+        route = self._follow(series, values, np.append(t, t[-1] + np.arange(1, self.forecast + 1)))
+        tests = self._backtests(series, t) if self.holdout else None
+        tracked, last = [], len(t) - 1
+        for index, (column, outcome) in enumerate(zip(self.columns, route.outcomes, strict=True)):
+            keyed = series.name != series.column
+            name = column if not keyed else series.key if len(self.columns) == 1 else f"{series.key}/{column}"
+            overview = {
+                "series": name,
+                "readings": np.count_nonzero(~np.isnan(values[:, index])),
+                **{field: outcome.columns[field][last] for field in ("estimate", "lower", "upper")},
+                "anomalies": sum(event.kind == "spike" for event in outcome.events),
+                "changes": int(route.course.events[JUMP].sum()),
+                "attention": _attention(outcome, last),
+                "model": outcome.words,
+            } | (tests[index]._asdict() if tests else {})
+            tracked.append(
+                _Tracked(name, series.key, column, values[:, index], axis, {}, None, outcome, overview)
+            )
+        return sorted(tracked, key=lambda one: one.column)
+
+    def _follow(self, series: Series, values: Floats, t: Floats) -> Route:
+        """The rows of `t` beyond those of `values` are forecast."""
+        count, size = values.shape
+        points = np.vstack([values, np.full((len(t) - count, size), np.nan)])
+        if self.on_globe:
+            points[np.isnan(points[:, :2]).any(axis=1), :2] = np.nan  # half a place is no place
+        readings = np.count_nonzero(~np.isnan(points), axis=0)
+        if readings.min() < _FEWEST_READINGS:
+            raise InputError(
+                f"a path needs {_FEWEST_READINGS} readings of each column, but "
+                f"{self.columns[readings.argmin()]!r} has {readings.min()}"
+            )
+        apart = [[axis] for axis in range(size)]
+        groupings = [[[0, 1], *apart[2:]]] if self.on_globe else [apart, [list(range(size))]]
+        if self.on_globe:
+            plane = LocalPlane(points[~np.isnan(points[:, 0]), :2])
+            points[:, :2] = plane.to_metres(points[:, :2])
+        course = follow(points, t, groupings, self.sensitivity)
+        beliefs = {"estimate": (course.mean, course.sd), "predicted": (course.predicted, course.predicted_sd)}
+        sizes = course.sizes
+        if self.on_globe:
+            beliefs = {name: _in_degrees(plane, *belief) for name, belief in beliefs.items()}
+            sizes = sizes.copy()
+            for kind, rows in enumerate(course.events):
+                moved = plane.to_degrees(course.mean[rows, :2] + np.nan_to_num(sizes[kind, rows, :2]))
+                sizes[kind, rows, :2] = (moved - beliefs["estimate"][0][rows, :2] + 180) % 360 - 180
+        route = Route(series.key or ", ".join(self.columns), series.axis, points, course, [])
+        for axis in range(size):
+            columns = blank_columns(values[:, axis], len(t) - count)
+            # Student's t allows for the noise having been learned from these few readings.
+            reach = special.stdtrit(max(readings[axis] - 2, 1), 0.5 + self.level / 2)
+            for name, (mean, sd) in beliefs.items():
+                band = mean[:, axis] + np.outer([0, -reach, reach], sd[:, axis])
+                fill(
+                    columns,
+                    name,
+                    slice(None),
+                    tuple(band.clip(-90, 90) if self.on_globe and not axis else band),
+                )
+            route.outcomes.append(
+                self._outcome(route, axis, columns, sizes[:, :count, axis], beliefs["predicted"][1])
+            )
+        return route
+
+    def _outcome(
+        self, route: Route, axis: int, columns: dict[str, Any], sizes: Floats, predicted_sd: Floats
+    ) -> Coordinate:
+        count = sizes.shape[1]
+        chances, flags = route.course.chances[:, :count].copy(), route.course.events[:, :count].copy()
+        blank = np.isnan(route.points[:count, axis])
+        chances[SPIKE, blank], flags[SPIKE, blank] = 0.0, False
+        events = []
+        for kind, score, flag in (
+            (SPIKE, "anomaly_score", "is_anomaly"),
+            (JUMP, "change_probability", "is_change"),
+        ):
+            columns[score][:count], columns[flag][:count] = chances[kind], flags[kind]
+            events += [
+                Event(
+                    row,
+                    "spike" if kind == SPIKE else "step",
+                    float(np.nan_to_num(sizes[kind, row])),
+                    chances[kind, row],
+                )
+                for row in np.flatnonzero(flags[kind]).tolist()
+            ]
+        spread = np.where(predicted_sd[:, axis] > 0, predicted_sd[:, axis], np.nan)
+        scores = ((columns["observed"] - columns["predicted"]) / spread)[:count]
+        return Coordinate(columns, sorted(events), self.describe(route, axis), scores=scores, route=route)
+
+    def describe(self, route: Route, axis: int) -> str:
+        wandering, times = route.course.wanderings[axis], route.axis
+        if wandering.exact:
+            return "a constant position, without noise"
+        if wandering.memory > times.t[-1]:
+            moving = "a velocity that changes slowly"
+        elif wandering.memory < 0.5:
+            moving = "a position that wanders at random"
+        else:
+            moving = f"a velocity that lasts about {duration(wandering.memory, times)}"
+        return (
+            f"{moving}, and noise of sd {wandering.noise_var**0.5:.3g}{' m' * (self.on_globe and axis < 2)}"
+        )
+
+    def _backtests(self, series: Series, t: Floats) -> list[Backtest]:
+        """Forecast the last rows that have readings from those before. The naive forecast stands still."""
+        values = series.values
+        rows = np.flatnonzero(~np.isnan(values).all(axis=1))
+        if len(rows) < self.holdout + _FEWEST_READINGS:
+            needed = self.holdout + _FEWEST_READINGS
+            raise InputError(
+                f"--holdout {self.holdout} needs at least {needed} readings, but there are {len(rows)}"
+            )
+        cut, tests = rows[-self.holdout], []
+        for column, outcome in zip(values.T, self._follow(series, values[:cut], t).outcomes, strict=True):
+            held = cut + np.flatnonzero(~np.isnan(column[cut:]))
+            mean, lower, upper = (
+                outcome.columns[f"predicted{end}"][held] for end in ("", "_lower", "_upper")
+            )
+            truth, naive = column[held], column[:cut][~np.isnan(column[:cut])][-1]
+            scores = abs(mean - truth), (lower <= truth) & (truth <= upper), abs(naive - truth)
+            tests.append(Backtest(*(float(np.mean(one)) if len(held) else np.nan for one in scores)))
+        return tests
+
+
+def checked_columns(model: str, lat: Any, lon: Any, value: Any, structural_options: Sequence[str]) -> Any:
+    """The value columns to read, with latitude and longitude first."""
+    if model.lower() not in ("motion", "auto"):
+        raise InputError(f"--lat and --lon go with --model motion, not {model}")
+    if structural_options:
+        raise InputError("--model motion has neither seasons nor regressors")
+    if lat is None and lon is None:
+        return value
+    place = listed(lat) + listed(lon)
+    if lat is None or lon is None or len(set(place)) != 2:
+        raise InputError("--lat and --lon go together, and name two different columns")
+    return place + [name for name in listed(value) if name not in place]
+
+
+def path_work(work: TrackWork, columns: Sequence[str], on_globe: bool) -> PathWork:
+    if len(columns) > MOST_COORDINATES:
+        raise InputError(
+            f"a path has at most {MOST_COORDINATES} columns, not {len(columns)}; name them with --value"
+        )
+    settings = {field.name: getattr(work, field.name) for field in fields(work)}
+    return PathWork(**settings, columns=tuple(columns), on_globe=on_globe)
+
+
+def duration(count: float, axis: TimeAxis) -> str:
+    """Some usual steps, in words and to two digits."""
+    if axis.seconds is None or axis.unit != "stored":
+        return steps(float(f"{count:.2g}"), axis.word)
+    seconds = count * axis.seconds
+    size, word = next(
+        (unit for unit in ((86400, "day"), (3600, "hour"), (60, "minute")) if seconds >= 2 * unit[0]),
+        (1, "second"),
+    )
+    return steps(float(f"{seconds / size:.2g}"), word)
+
+
+def _in_degrees(plane: LocalPlane, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
+    spread = plane.sd_in_degrees(mean[:, :2], sd[:, :2])
+    return np.hstack([plane.to_degrees(mean[:, :2]), mean[:, 2:]]), np.hstack([spread, sd[:, 2:]])
+
+
+def _check_places(values: Floats, columns: Sequence[str], axis: TimeAxis) -> None:
+    for index, (what, low, high) in enumerate((("latitude", -90, 90), ("longitude", -180, 360))):
+        for row in np.flatnonzero((values[:, index] < low) | (values[:, index] > high))[:1]:
+            raise InputError(
+                f"{columns[index]!r} is {values[row, index]:.10g} at {axis.label(row)}, but a {what} "
+                f"in degrees lies between {low} and {high}"
+            )
