@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := $(patsubst benchmarks/%/requirements.txt,bench-%,$(wildcard benchmarks/*/requirements.txt))
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint wheel docs pictures bench
 .SECONDARY:
 
 demo: .venv/installed
@@ -16,6 +16,18 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Installs the built wheel, without extras, in a fresh environment outside the checkout, and runs the main job.
+wheel:
+	PYTHON=$(PYTHON) .ci/install-check
+
+docs: .venv/installed-dev
+	$(BIN)/pdoc --docformat google --no-show-source --output-directory site priorly priorly.nn
+
+pictures: .venv/installed-dev
+	cd docs/pictures && for script in ../../examples/tour/*.py; do ../../$(BIN)/python $$script || exit; done
+	$(BIN)/python examples/nn_digits.py docs/pictures/10_networks.png
+	$(BIN)/priorly track --example co2 --forecast 104 --plot docs/pictures/co2.png
 
 bench: $(BENCHMARKS)
 

@@ -5,6 +5,7 @@ and with it the name of its cache file, carries a digest of every source file th
 """
 
 import hashlib
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -14,6 +15,7 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.extending import is_jitted, register_jitable
 
 from priorly._linking import HELPER_PIPELINE
@@ -22,6 +24,21 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Fused multiply-add only: the other fast-math flags would break the NaN checks for missing data.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+
+
+class _Announcer(event.Listener):
+    """Logs each kernel that is not in the cache, so that a program can explain the wait."""
+
+    def on_start(self, event: Any) -> None:
+        function = event.data["dispatcher"].py_func
+        if str(function.__module__).startswith("priorly"):
+            logging.getLogger("priorly.compiling").info("compiling %s", function.__name__)
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())  # type: ignore[no-untyped-call]
 
 
 def jitable(function: F) -> F:

@@ -10,7 +10,7 @@ import typer
 
 from priorly import __version__
 from priorly.cli import commands
-from priorly.cli.console import BAD_INPUT, say
+from priorly.cli.console import BAD_INPUT, announce_compiling, say
 from priorly.errors import PriorlyError
 
 app = typer.Typer(
@@ -33,6 +33,7 @@ def _program(
     ] = False,
 ) -> None:
     """Learn from data as it arrives, and say how sure the result is."""
+    announce_compiling()
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """What every command does around its job: checking outputs, showing progress, and reporting back."""
 
+import logging
 import re
 import sys
 import threading
@@ -67,6 +68,21 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     finally:
         finished.set()
         thread.join()
+
+
+def announce_compiling() -> None:
+    """Say once, on standard error, why a first run is slow."""
+    logger = logging.getLogger("priorly.compiling")
+
+    def announce(record: logging.LogRecord) -> bool:
+        logger.setLevel(logging.WARNING)
+        say(
+            "priorly: compiling for this machine, which takes a few seconds and is done only once", error=True
+        )
+        return False
+
+    logger.setLevel(logging.INFO)
+    logger.filters = [announce]
 
 
 def finish(summary: str, out: str | None, failures: Sequence[tuple[str, str]] = ()) -> None:
