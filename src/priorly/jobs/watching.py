@@ -49,7 +49,7 @@ def watch(
         source: An iterable of numbers, of (time, value) pairs or of dictionaries; a data frame; or the
             path or open file of CSV or JSON Lines.
         state: A file to carry on from, if it exists, and to keep the state in.
-        time: The column of times. Left out, it is found; without one, rows are evenly spaced.
+        time: The column of times. Left out, it is found; without one, or with "none", rows are evenly spaced.
         value: The column or columns to watch. Left out, every numeric one.
         by: The column or columns that tell series apart.
         level: The probability that an interval holds: 0.95, or that of the saved state.
@@ -64,6 +64,7 @@ def watch(
         raise InputError("watch reads CSV and JSON Lines, which have no --sheet")
     if not (isinstance(checkpoint_every, Real) and checkpoint_every >= 0):
         raise InputError(f"--checkpoint-every is {checkpoint_every!r}, but must be a number of seconds")
+    time = [] if listed(time) == ["none"] else time
     asked = Setup(
         *(None if names is None else listed(names) for names in (time, value, by)),
         level=level,

@@ -107,11 +107,8 @@ def _time_columns(names: list[str], first: Sequence[str], free: list[int], alone
     if named:
         return [max(named, key=lambda place: bool(DATE_WORDS.intersection(words(names[place]))))]
     number = parse_number(first[0]) if free[:1] == [0] and words(names[0]) in ([], ["column"]) else None
-    dated = number is not None and number_format("", number, number, number.is_integer()) not in (
-        "number",
-        "year",
-    )
-    return [0] * dated
+    meaning = "number" if number is None else number_format("", number, number, number.is_integer())
+    return [] if meaning in ("number", "year") else [0]
 
 
 def _names_a_time(name: str) -> bool:

@@ -31,9 +31,8 @@ class Parser:
         self.format: Literal["csv", "jsonl"] | None = None
         self.rows: RowReader | None = None
         self._records = RecordReader(setup, source)
-        self._above: dict[
-            int, str
-        ] = {}  # by number; once data begin, only the rows that were too bad to tell
+        # Lines by their numbers. Once the data begin, just the rows that were too bad to be told as data.
+        self._above: dict[int, str] = {}
         self._header: list[str] = []
         self._separator, self._count = ",", 0
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
@@ -125,7 +124,8 @@ class Parser:
             if usual and not blank and not (self._header and self._header[0] in text):
                 flat = text.replace("\n", separator).split(separator)
                 return self.rows.read([flat[place::width] for place in range(width)], numbers, {}, text=True)
-        rows, kept, broken = [], [], {}
+        rows: list[list[str]] = []
+        kept, broken = [], {}
         for number, line in zip(numbers, lines, strict=True):
             cells = _split(line, separator)
             if line.startswith(("# ", "```")) or (width > 1 and not line.strip(f" {separator}")):

@@ -165,18 +165,18 @@ class Series:
             return
         values = np.array(self.values[-HISTORY:])
         block = learned_block(np.array(self.times[-HISTORY:]), values, recipe)
-        self._rehearse(block)
+        evidence = self._rehearse(block)
+        if self.due <= WARM_UP and evidence >= self.policy.enough:  # what was so from the start is no news
+            self.incident_row, self.incident_peak = self.readings, evidence
         self.fit = s.recent_fit(block)
         low, high = s.possible_values(block) if np.ptp(values) else (self.values[-1], self.values[-1])
         self.low, self.high = max(low, -LARGEST), min(high, LARGEST)
         self.due = self.readings + min(age if age < HISTORY and not self.epoch else 3 * age, _LONGEST_WAIT)
 
-    def _rehearse(self, block: Floats) -> None:
-        """Run a fresh block over the kept readings, and use it from now on."""
-        s.advance_many(
-            block, np.array(self.times[-HISTORY:]), np.array(self.values[-HISTORY:]), _UNREAD, 0, 0
-        )
+    def _rehearse(self, block: Floats) -> float:
+        """Run a fresh block over the kept readings, and use it from now on. Returns the last evidence."""
         self.block = block
+        return s.advance_many(block, self.times[-HISTORY:], self.values[-HISTORY:], _UNREAD, 0, 0)
 
     def _woken(self) -> Floats | None:
         if self.saved is not None:

@@ -109,9 +109,9 @@ def advance(block: Floats, time: float, y: float, out: Floats, slot: int) -> flo
     return _advance_rows(block, time, y, _NO_ROWS, out, slot, 0)
 
 
-def advance_many(block: Floats, times: Any, values: Any, out: Floats, slot: int, spacing: int) -> None:
+def advance_many(block: Floats, times: Any, values: Any, out: Floats, slot: int, spacing: int) -> float:
     """The rows of `out` are `spacing` apart."""
-    _advance_rows(block, 0.0, 0.0, np.array([times, values]), out, slot, spacing)
+    return _advance_rows(block, 0.0, 0.0, np.array([times, values]), out, slot, spacing)
 
 
 @quick_kernel
