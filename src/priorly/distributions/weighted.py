@@ -112,10 +112,11 @@ class Weighted(Distribution):
         picks = rng.choice(len(self.points), (5, *rows), p=self.weights)
         if self.tied:
             return self.points[picks[0]]
-        # Other points, summed, are nearly Gaussian noise with the right covariance between the entries.
+        # A random sum of other points is nearly Gaussian noise with the right covariance between the entries.
         free = to_free(self.points, *self.support)
         mean = np.tensordot(self.weights, free, 1)
-        noise = (free[picks[1]] - free[picks[2]] + free[picks[3]] - free[picks[4]]) / 2
+        factors = rng.standard_normal((4, *rows, *(1,) * len(self.batch_shape)))
+        noise = (factors * (free[picks[1:]] - mean)).sum(axis=0) / 2
         with np.errstate(all="ignore"):
             return from_free(
                 mean + np.sqrt(1 - _SMOOTHING**2) * (free[picks[0]] - mean) + _SMOOTHING * noise,
