@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from scipy import stats
 
 from priorly.cli.app import main
 
@@ -23,4 +24,6 @@ def test_the_coin_demo_homes_in_on_the_bias(monkeypatch, capsys):
         main()
     out = capsys.readouterr().out
     lower, upper = map(float, out.split("95% interval ")[-1].split(")")[0].split(" to "))
-    assert "400 flips" in out and 0.7 < lower < 0.8 < upper < 0.9
+    heads = int(out.split("400 flips, ")[-1].split()[0])
+    assert stats.binomtest(heads, 400, 0.8).pvalue > 1e-3
+    assert (lower, upper) == pytest.approx(stats.beta(1 + heads, 401 - heads).interval(0.95), abs=6e-4)
