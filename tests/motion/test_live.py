@@ -59,6 +59,26 @@ def test_live_is_the_batch():
     assert_same(fed(MODEL.online(), stream), MODEL.filter(**as_batch(stream)).online())
 
 
+def test_rates_give_the_times_live_as_in_a_batch(tmp_path):
+    rated = {"gps": pr.Sensor("position", 4.0, rate=1), "speed": pr.Sensor("velocity", 0.1, rate=10)}
+    model, rng = MODEL.replace(sensors=rated), np.random.default_rng(0)
+    gps, speed = rng.normal(size=(4, 2)), rng.normal(size=(31, 2))
+    fresh = model.online()
+    fresh.update({"gps": gps[0], "speed": speed[0]})
+    fresh.save(tmp_path / "state.json")
+    resumed = model.filter({"gps": gps[:1], "speed": speed[:8]}).online()
+    for live, first in ((fresh, 1), (pr.load(tmp_path / "state.json"), 1), (resumed, 8)):
+        for tick in range(first, 31):
+            if not tick % 10:
+                live.update(gps[tick // 10], sensor="gps")
+            live.update(speed[tick], sensor="speed")
+        assert_close(live.mean, model.filter({"gps": gps, "speed": speed}).mean[-1])
+    with pytest.raises(pr.InputError, match="gps and speed are not due at one time"):
+        fresh.update({"gps": gps[0], "speed": speed[0]})
+    with pytest.raises(pr.InputError, match="'speed' has no rate"):
+        MODEL.replace(sensors=SENSORS | {"gps": rated["gps"]}).online().update([0, 0], sensor="speed")
+
+
 def test_a_dictionary_holds_readings_of_one_instant():
     together = MODEL.online()
     together.update({"gps": [1, 2], "speed": [0, 1]}, t=3, R={"gps": 9})
@@ -87,7 +107,7 @@ def test_a_late_reading_may_be_the_earliest_and_has_its_own_surprise():
 
 def test_the_window_bounds_the_memory():
     live = fed(MODEL.online(window=0.5), readings(2000))
-    assert len(live.to_record()["recent"]["times"]) < 60
+    assert len(live.to_record()["moments"]) < 20
 
 
 @pytest.mark.parametrize(
@@ -131,6 +151,7 @@ def test_predict_goes_to_any_time_and_changes_nothing():
     assert_close(ahead.mean, F @ live.mean)
     assert_close(ahead.cov, F @ live.belief.cov @ F.T + Q)
     assert_same(live, fed(MODEL.online(), stream))
+    assert_close(live.last.mean[0], live.mean)
     assert_close(MODEL.online().predict(7).var, 10)
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _TOLD_IN_FULL = 4  # paths
 _LISTED = 10  # events of one kind
+_LONG_GAP = 20  # usual steps
 _COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
 
 
@@ -41,11 +42,15 @@ class PathTracking(Tracking):
         if not routes or len(self.work.columns) == 1:
             return super().plot(series)
         paths = {}
-        for name, _, points, course, _ in routes[:_TOLD_IN_FULL]:
-            cov = course.sd[:, :2, None] ** 2 * np.eye(2)
-            ordinary, wild = points[~course.events[SPIKE], :2], points[course.events[SPIKE], :2]
+        for name, axis, points, course, _ in routes[:_TOLD_IN_FULL]:
             paths[name] = Path(
-                course.mean[:, :2], cov, ordinary, None, wild, self.work.forecast, course.events[JUMP]
+                course.mean[:, :2],
+                course.sd[:, :2, None] ** 2 * np.eye(2),
+                observed=points[~course.events[SPIKE], :2],
+                anomalies=points[course.events[SPIKE], :2],
+                ahead=self.work.forecast,
+                jumps=course.events[JUMP],
+                gaps=np.diff(axis.t, prepend=axis.t[0]) > _LONG_GAP,
             )
         labels = ("metres east", "metres north") if self.work.on_globe else self.work.columns
         return draw_paths(paths, labels, self.work.level)
@@ -64,14 +69,11 @@ class PathTracking(Tracking):
 
     def _routes(self) -> list[Route]:
         outcomes = [detail.outcome for detail in self.details]
-        return list(
-            {
-                one.route.name: one.route for one in outcomes if isinstance(one, Coordinate) and one.route
-            }.values()
-        )
+        routes = [one.route for one in outcomes if isinstance(one, Coordinate) and one.route]
+        return list({route.name: route for route in routes}.values())
 
     def _tell(self, route: Route) -> list[str]:
-        work, axis, course, last = self.work, route.axis, route.course, len(route.axis.t) - 1
+        work, axis, last = self.work, route.axis, len(route.axis.t) - 1
         named = list(zip(work.columns, route.outcomes, strict=True))
         readings = int((~np.isnan(route.points).all(axis=1)).sum())
         lines = [f"{route.name}: {counted(readings, 'readings')}, {axis.label(0)} to {axis.label(last)}."]
@@ -92,25 +94,18 @@ class PathTracking(Tracking):
             ahead = place(-1, ("predicted", "predicted_lower", "predicted_upper"))
             when = f"{axis.label(last + work.forecast)}, {duration(work.forecast, axis)} on"
             lines.append(f"Forecast for {when}: {ahead}.")
-        for kind, plural, what in (
-            (JUMP, "changes", "a jump of {}"),
-            (SPIKE, "anomalies", "{} off the path"),
-        ):
-            rows = np.flatnonzero(course.events[kind])
-            lengths = np.linalg.norm(np.nan_to_num(course.sizes[kind, rows]), axis=1)
-            shown = np.sort(np.argsort(-lengths)[:_LISTED])
-            ending = (
-                "."
-                if not len(rows)
-                else ":"
-                if len(rows) <= _LISTED
-                else f", of which the {_LISTED} largest:"
-            )
-            lines.append(counted(len(rows), plural).capitalize() + ending)
-            lines += [
-                f"  {axis.label(rows[one])}  {what.format(self._length(lengths[one]))}" for one in shown
-            ]
-        return lines
+        changes = self._events(route, JUMP, "changes", "a jump of {}")
+        return [*lines, *changes, *self._events(route, SPIKE, "anomalies", "{} off the path")]
+
+    def _events(self, route: Route, kind: int, plural: str, what: str) -> list[str]:
+        rows = np.flatnonzero(route.course.events[kind])
+        lengths = np.linalg.norm(np.nan_to_num(route.course.sizes[kind, rows]), axis=1)
+        lines = [
+            f"  {route.axis.label(rows[one])}  {what.format(self._length(lengths[one]))}"
+            for one in np.sort(np.argsort(-lengths)[:_LISTED])
+        ]
+        ending = f", of which the {_LISTED} largest:" if len(rows) > _LISTED else ":" if lines else "."
+        return [counted(len(rows), plural).capitalize() + ending, *lines]
 
     def _travel(self, route: Route) -> str:
         axis, count, used = route.axis, len(route.axis.t), slice(2 if self.work.on_globe else None)

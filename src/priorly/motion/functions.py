@@ -5,7 +5,7 @@ import inspect
 import itertools
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -35,6 +35,12 @@ class Fault(NamedTuple):
         error = ModelError(f"{role} failed {when}, for x = {point}: it {self.what}")
         error.__cause__ = self.cause
         return error
+
+
+def sensor_roles(sensor: str) -> tuple[str, str]:
+    """What a sensor's function and its Jacobian are called, in errors and in saved files."""
+    whose = f" of {sensor}" if sensor else ""
+    return f"h{whose}", f"h_jacobian{whose}"
 
 
 def arguments_of(function: Any, role: str) -> tuple[str, ...]:
@@ -85,12 +91,11 @@ class UserFunction:
             raise interruption
 
     def _evaluate(self, points: int, count: int, inputs: int, controls: int, results: int) -> None:
-        out = _view(results, 1 + count * math.prod(self.shape))
         try:
             if self._interruption is None:
-                given = _view(points, count * self.states).reshape(count, -1)
-                fault = self._fill(given, inputs, controls, out[1:].reshape(count, *self.shape))
-                out[0] = DONE if fault is None else self._ticket(fault)
+                outcome, given, values = _views(points, count, self.states, results, self.shape)
+                fault = self._fill(given, inputs, controls, values)
+                outcome[0] = DONE if fault is None else self._ticket(fault)
         except BaseException as interruption:
             self._interruption = interruption
 
@@ -106,8 +111,9 @@ class UserFunction:
                     return Fault(_misshapen(value.shape, (*shape, len(points))), points[0].copy())
                 values[:] = value.T.reshape(values.shape)
                 return None
-            for index, point in enumerate(points.copy()):
-                value = function(point)
+            own = points.copy()
+            for index in range(len(own)):  # quicker than iterating over an array
+                value = function(own[index])
                 if type(value) is not np.ndarray or value.shape != shape or value.dtype.kind != "f":
                     value = as_floats(value, "its result")
                     if value.squeeze().shape != values[0].squeeze().shape:
@@ -126,18 +132,15 @@ class UserFunction:
         return lambda x: function(*map((x, gap, inputs[1:].copy()).__getitem__, picks))
 
     def _explain(self, points: int, count: int, inputs: int, controls: int, results: int) -> None:
-        out = _view(results, 1 + count * math.prod(self.shape))
-        if out[0] == UNFINISHED and self._loop is not None:
+        outcome, given, values = _views(points, count, self.states, results, self.shape)
+        if outcome[0] == UNFINISHED and self._loop is not None:
             self._evaluate(points, count, inputs, controls, results)  # Python says more than Numba can
-        elif out[0] == UNFINISHED and self._interruption is None:
+        elif outcome[0] == UNFINISHED and self._interruption is None:
             self._interruption = KeyboardInterrupt()  # it struck as the callback began
-        values = out[1:].reshape(count, -1)
-        if out[0] == DONE and not np.isfinite(values).all():
-            index = int(np.isfinite(values).all(axis=1).argmin())
-            point = _view(points, count * self.states).reshape(count, -1)[index].copy()
-            out[0] = self._ticket(
-                Fault(f"returned {'NaN' if np.isnan(values[index]).any() else 'infinity'}", point)
-            )
+        if outcome[0] == DONE and not np.isfinite(values).all():
+            index = int(np.isfinite(values).reshape(count, -1).all(axis=1).argmin())
+            what = "NaN" if np.isnan(values[index]).any() else "infinity"
+            outcome[0] = self._ticket(Fault(f"returned {what}", given[index].copy()))
 
     def _ticket(self, fault: Fault) -> float:
         ticket = -float(next(_TICKETS))
@@ -177,6 +180,15 @@ def _misshapen(found: Shape, wanted: Shape) -> str:
     return f"returned the shape {found}, but must return {wanted}"
 
 
+# A view owns no memory, and is used only while a step has handed over its address, so it can be kept.
+@lru_cache(maxsize=256)
+def _views(points: int, count: int, states: int, results: int, shape: Shape) -> tuple[Floats, Floats, Floats]:
+    """The outcome, the points and their values."""
+    out = _view(results, 1 + count * math.prod(shape))
+    return out[:1], _view(points, count * states).reshape(count, states), out[1:].reshape(count, *shape)
+
+
+@lru_cache(maxsize=256)
 def _view(address: int, size: int) -> Floats:
     memory: Any = (ctypes.c_double * size).from_address(address)
     return np.frombuffer(memory)

@@ -1,58 +1,47 @@
 """Readings one at a time: from any sensor, at any time, and late within a window."""
 
-import bisect
 import dataclasses
 import math
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from priorly._arrays import Floats, as_finite
+from priorly._arrays import Floats
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError
-from priorly.motion.sensors import slot_of
-from priorly.sequential.clock import Clock, as_time_unit
-from priorly.sequential.data import Data, prepare
+from priorly.motion.readings import checked_row, counts_until, due_time
+from priorly.motion.window import Moment, Window, as_duration, in_ticks
+from priorly.sequential.clock import Clock
+from priorly.sequential.data import Data
 from priorly.sequential.live import Live
 from priorly.sequential.recursion import Widths
-from priorly.sequential.trace import Outputs
 
 if TYPE_CHECKING:
     from priorly.motion.base import SensedModel
 
 _NUMBERS = (float, int, np.float64, np.int64)
-_SPARE_ROWS = 32  # rows leave the window in batches, of at least this many
-
-
-class _Anchor(NamedTuple):
-    """Where things stood before the rows of the window."""
-
-    state: Floats
-    time: float | None  # None for a prior that holds at the first reading, whichever that proves to be
-    seen: int
-    log_densities: float
-    controls: Floats
 
 
 class TimedLive(Live):
     """The live form of `Motion` and `NonlinearKalman`. After an error the belief is as it was.
 
-    The rows of the last `window` of time are kept. A late reading takes its place among them and they
-    are filtered again, so the belief is the one that the same readings give in order.
+    The rows of the last `window` of time are kept. A late reading takes its place among them and the
+    later ones are filtered again, so the belief is the one that the same readings give in order.
     """
 
     model: "SensedModel"
 
     def __init__(self, model: "SensedModel", window: Any = 0.0) -> None:
         super().__init__(model)
-        self._window = _as_duration(window, "window")
-        self._keeps_rows = bool(self._window)
+        self._window = Window(window)
         self._time: float | None = None  # as in `Clock.last`, which only the checked paths move
+        self._counts = counts_until(model.slots, None)
 
     @property
     def window(self) -> Any:
-        return self._window
+        """How late a reading may come, and how far back `smoothed` reaches."""
+        return self._window.length
 
     def update(  # type: ignore[override]
         self,
@@ -68,29 +57,29 @@ class TimedLive(Live):
 
         Args:
             y: A whole row, the reading of `sensor`, a dictionary of readings by name, or None.
-            t: Its time. By default it is one usual gap after the latest.
+            t: Its time. By default that follows from the sensor's rate, or is one usual gap on.
+            sensor: The name of the sensor that gave `y`.
             R: Its noise, in place of the sensor's.
             u: The control since the time before. Left out, the control stays as it was.
             t0: With the first reading, the time of the prior.
         """
         self._has_last = False
-        if self._widths is None or (self._time is None and not self.count):
+        if t is None and self._counts and (names := _sensors_of(y, sensor)):
+            t = due_time(self.model.slots, self._counts, names)
+            surprise = self.update(y, t=t, sensor=sensor, R=R, u=u, t0=t0)
+            self._counts = self._counts | {name: self._counts[name] + 1 for name in names}
+            return surprise
+        if self._time is None:
             return self._begin(y, t, sensor, R, u, t0)
-        if not self._write_plain(y, sensor, R, u):
-            self._row[:] = self._checked(y, sensor, R, u, {}).rows[0]
         if t0 is not None:
             raise InputError("t0 is the time of the prior, and can be given only at the start")
-        clock, now = self._clock, self._time or 0.0
-        if type(t) in _NUMBERS and clock.ticks == "number" and math.isfinite(t):
-            time = float(t)
-        else:
-            time, clock = self._when(t)
-        if time < now:
-            return self._fold_in(time, clock, t)
-        gap = (time - now) / clock.unit
-        if clock.usual_gap is None and gap and t is not None:
-            clock = dataclasses.replace(clock, usual_gap=gap)
-        return self._take(time, gap, clock)
+        self._write_row(y, sensor, R, u)
+        time, clock = self._when(t)
+        if time < self._time:
+            return self._fold_in(time, clock, u is None, f"t is {t}")
+        if clock.usual_gap is None and time > self._time and t is not None:
+            clock = dataclasses.replace(clock, usual_gap=(time - self._time) / clock.unit)
+        return self._take(time, clock, u is None)
 
     def predict(self, t: Any = None, *, u: Any = None) -> Distribution:
         """The belief about the state at time `t`, given all the readings so far. Nothing changes.
@@ -103,80 +92,82 @@ class TimedLive(Live):
             return trial.belief
         time, clock = self._when(t)
         if time < self._time:
-            return self._hindsight(time, f"t is {t}")
-        row = self._blank.copy() if u is None else self._checked(None, None, None, u, {}).rows[0]
-        start = self._anchor._replace(
-            state=self._state, time=self._time, seen=self.count, controls=self._held
-        )
-        states = self._replay(start, self._data(start, [time], [row], clock)).run.states
-        return self.model.belief(self._recursion.name_state(states[0]))
+            return self._hindsight(time, self._time, f"t is {t}")
+        undo = self._checkpoint()
+        try:
+            self._write_row(None, None, None, u)
+            self._window.moments = self._window.moments[-1:]
+            self._take(time, clock, u is None)
+            return self.belief
+        finally:
+            undo()
 
     def smoothed(self, lag: Any) -> Distribution:
         """Fixed-lag smoothing: the belief about the state `lag` before the latest reading."""
         if self._time is None:
             raise InputError("there is no reading to smooth yet")
-        ticks = self._in_ticks(_as_duration(lag, "lag"))
-        return self._hindsight(self._time - ticks, f"the lag is {lag}") if ticks else self.belief
+        ticks = in_ticks(as_duration(lag, "lag"), self._clock)
+        return self._hindsight(self._time - ticks, self._time, f"the lag is {lag}") if ticks else self.belief
 
     def resume(
         self, widths: Widths, state: Floats | None, clock: Clock, seen: int, log_evidence: float
     ) -> None:
-        self._take_up(widths, state, clock, seen, log_evidence)
-        self._held = np.full(widths["u"], np.nan)
-        densities = log_evidence - self._recursion.diffuse_evidence(self._state)
-        self._anchor = _Anchor(self._state.copy(), clock.last, seen, float(densities), self._held)
-        self._times: list[float] = []
-        self._rows: list[Floats] = []
-        self._capacity = _SPARE_ROWS
-
-    def to_record(self) -> dict[str, Any]:
-        record = super().to_record() | {"window": self._window}
-        if self._widths is None:
-            return record
-        record["controls"] = self._held
-        if self._keeps_rows:
-            record["anchor"] = self._anchor._asdict() | {
-                "state": self._recursion.name_state(self._anchor.state)
-            }
-            record["recent"] = {"times": np.array(self._times), "rows": np.array(self._rows)}
-        return record
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> Self:
-        live = super().from_record(record)
-        live._window = _as_duration(record["window"], "window")
-        live._keeps_rows = bool(live._window)
-        if "controls" in record:
-            live._held = np.array(record["controls"], float).reshape(live._held.shape)
-        if "anchor" in record:
-            state = live._state.copy()
-            for name, view in live._recursion.name_state(state).items():
-                view[...] = record["anchor"]["state"][name]
-            live._anchor = _Anchor(**record["anchor"] | {"state": state})
-            live._times = record["recent"]["times"].tolist()
-            live._rows = list(record["recent"]["rows"].reshape(len(live._times), len(live._row)))
-        return live
-
-    # Writing a row.
-
-    def _take_up(
-        self, widths: Widths, state: Floats | None, clock: Clock, seen: int, log_evidence: float
-    ) -> None:
-        """Rows always have room for an R, because any reading may bring one."""
         m = widths["y"]
-        super().resume({**widths, "R": m * m}, state, clock, seen, log_evidence)
+        super().resume({**widths, "R": m * m}, state, clock, seen, log_evidence)  # any reading may bring an R
         self._time, self._blank = clock.last, np.full(len(self._row), np.nan)
-        self._controls, self._gap = slice(m + 1, m + 1 + widths["u"]), m
+        self._gap, self._controls = m, slice(m + 1, m + 1 + widths["u"])
+        self._held = self._blank[self._controls]
         noise = self._row[-m * m :].reshape(m, m)
         self._noises: dict[str | None, tuple[Floats, Floats]] = {None: (noise, np.eye(m))}
         for name, slot in self.model.slots.items():
             if name:
                 self._columns[f"y of {name}"] = self._row[slot.columns]
                 self._noises[name] = noise[slot.columns, slot.columns], np.eye(slot.size)
+        if seen:
+            self._counts = counts_until(self.model.slots, clock.last)
+        densities = float(log_evidence - self._recursion.diffuse_evidence(self._state))
+        self._window.measure_by(clock)
+        self._window.moments = [Moment(clock.last, self._blank, False, self._state.copy(), seen, densities)]
+
+    def to_record(self) -> dict[str, Any]:
+        if self._time is None:
+            return {"model": self.model, "window": self.window}
+        moments = [
+            moment._asdict() | {"state": self._recursion.name_state(moment.state)}
+            for moment in (self._window.moments if self.window else ())
+        ]
+        own = {"window": self.window, "moments": moments, "controls": self._held, "counts": self._counts}
+        return super().to_record() | own
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        live = super().from_record(record)
+        start, live._window = live._window.moments, Window(record["window"])
+        if "moments" in record:
+            live._held = np.array(record["controls"], float).reshape(live._held.shape)
+            live._counts = {name: int(record["counts"][name]) for name in live._counts}
+            live._window.measure_by(live._clock)
+            live._window.moments = [live._moment_from(moment) for moment in record["moments"]] or start
+        return live
+
+    def _moment_from(self, record: dict[str, Any]) -> Moment:
+        state = self._state.copy()
+        for name, view in self._recursion.name_state(state).items():
+            view[...] = record["state"][name]
+        return Moment(**record)._replace(state=state, row=np.reshape(record["row"], self._row.shape))
+
+    def _current_clock(self) -> Clock:
+        return dataclasses.replace(self._clock, last=self._time)
+
+    # Writing a row.
+
+    def _write_row(self, y: Any, sensor: str | None, R: Any, u: Any) -> None:
+        if not self._write_plain(y, sensor, R, u):
+            self._row[:] = checked_row(self.model, y, sensor, R, u, self._widths).rows[0]
 
     def _write_plain(self, y: Any, sensor: str | None, R: Any, u: Any) -> bool:
         self._row[:] = self._blank
-        if y is not None and not self._write("y" if sensor is None else f"y of {sensor}", y):
+        if not (sensor is None if y is None else self._write("y" if sensor is None else f"y of {sensor}", y)):
             return False
         if R is not None:
             if type(R) not in _NUMBERS or not 0 <= R < math.inf or y is None:
@@ -185,178 +176,98 @@ class TimedLive(Live):
             np.multiply(identity, R, out=block)
         return u is None or (self._write("u", u) and not math.isnan(self._row[self._controls].sum()))
 
-    def _checked(self, y: Any, sensor: str | None, R: Any, u: Any, times: Mapping[str, Any]) -> Data:
-        """One row, by the checks that a batch gets."""
-        model, controls = self.model, 0 if self._widths is None else self._widths["u"]
-        if sensor is not None:
-            y = {sensor: y}
-        if isinstance(y, Mapping):
-            y = {name: _one_row(value, slot_of(model.slots, name).size) for name, value in y.items()}
-        else:
-            y = _one_row(y, model.observation_size)
-        noise = {name: [value] for name, value in R.items()} if isinstance(R, Mapping) else [R]
-        inputs = {
-            "t": [0.0],
-            "R": noise,
-            "u": [u] if u is not None else [np.zeros(controls)] if controls else None,
-        }
-        y, inputs = model.merged(y, inputs)
-        data = prepare(model, y, inputs | dict(times), widths=self._widths if self.count else None)
-        if u is None:
-            data["u"][:] = np.nan
-        return data
-
-    # Moving on.
-
-    def _begin(self, y: Any, t: Any, sensor: str | None, R: Any, u: Any, t0: Any) -> float:
-        self._widths = None
-        data = self._checked(y, sensor, R, u, {"t": t if t is None else [t], "t0": t0})
-        clock, gap = data.clocks[0], float(data["t"][0, 0])
-        time = clock.last or 0.0
-        self.resume(data.widths, None, Clock(), 0, 0.0)
-        if t is None or t0 is not None:
-            self._anchor = self._anchor._replace(time=0.0 if t is None else clock.position(t0))
-        self._in_ticks(self._window, clock)
-        self._row[:] = data.rows[0]
-        return self._take(time, gap, clock)
-
     def _when(self, t: Any) -> tuple[float, Clock]:
         clock = self._clock
+        if type(t) in _NUMBERS and clock.ticks == "number" and math.isfinite(t):
+            return float(t), clock
         if t is None:
             return (self._time or 0.0) + (clock.usual_gap or 1.0) * clock.unit, clock
         if clock.ticks == "row":
             clock = dataclasses.replace(clock, ticks="number")
-        return float(t) if type(t) is float and math.isfinite(
-            t
-        ) and clock.ticks == "number" else clock.position(t), clock
+        return clock.position(t), clock
 
-    def _take(self, time: float, gap: float, clock: Clock) -> float:
+    # Taking it.
+
+    def _begin(self, y: Any, t: Any, sensor: str | None, R: Any, u: Any, t0: Any) -> float:
+        data = checked_row(self.model, y, sensor, R, u, None, t=t if t is None else [t], t0=t0)
+        clock = data.clocks[0]
+        start = 0.0 if t is None else None if t0 is None else clock.position(t0)
+        try:
+            self.resume(data.widths, None, dataclasses.replace(clock, last=start), 0, 0.0)
+            self._row[:] = data.rows[0]
+            return self._take(clock.last or 0.0, clock, u is None)
+        except BaseException:
+            self._widths, self._time, self._clock = None, None, Clock()
+            raise
+
+    def _take(self, time: float, clock: Clock, keeps_controls: bool) -> float:
         """Step on the row that has been written."""
-        row, controlled = self._row, len(self._held)
-        if self._keeps_rows:
-            if len(self._rows) >= self._capacity:
-                self._retire()
-            kept = row.copy()
-        if controlled and math.isnan(row[self._controls.start]):
-            row[self._controls] = _known(self._held)
-        row[self._gap] = gap
+        row, controlled, window = self._row, len(self._held), self._window
+        if controlled and keeps_controls:
+            if math.isnan(self._held[0]):
+                raise InputError("there is no earlier control to keep, so this reading needs u=")
+            row[self._controls] = self._held
+        row[self._gap] = 0.0 if self._time is None else (time - self._time) / clock.unit
         surprise = self._step(clock)
         self._time = time
         if controlled:
             self._held = row[self._controls].copy()
-        if self._keeps_rows:
-            self._times.append(time)
-            self._rows.append(kept)
+        if window.length:
+            _, _, _, _, seen, densities = window.moments[-1]
+            densities -= 0.0 if math.isnan(surprise) else surprise
+            window.add(
+                Moment(time, row.copy(), keeps_controls, self._state.copy(), seen + 1, densities), time
+            )
         return surprise
 
-    def _current_clock(self) -> Clock:
-        return dataclasses.replace(self._clock, last=self._time)
-
-    # The window.
-
-    def _fold_in(self, time: float, clock: Clock, given: Any) -> float:
-        self._check_within_window(time, f"t is {given}")
-        if np.isinf(self._row).any():
-            raise self._failure()
-        place = bisect.bisect_right(self._times, time)
-        times = [*self._times[:place], time, *self._times[place:]]
-        rows = [*self._rows[:place], self._row.copy(), *self._rows[place:]]
-        anchor, data = self._anchor, self._data(self._anchor, times, rows, clock)
-        run = self._replay(anchor, data).run
-        self._jump(run.states[0], anchor.seen + len(rows), anchor.log_densities + float(run.log_evidence[0]))
-        self._times, self._rows, self._clock, self._held = times, rows, clock, data["u"][-1].copy()
-        return 0.0 - float(run.log_densities[place])
-
-    def _hindsight(self, time: float, subject: str) -> Distribution:
-        times, rows = list(self._times), list(self._rows)
-        slack = self._slack()
-        place = bisect.bisect_right(times, time + slack)
-        if place and times[place - 1] >= time - slack:
-            time, place = times[place - 1], place - 1
-            self._check_within_window(time, subject)
-        else:
-            self._check_within_window(time, subject)
-            if not place and self._anchor.time is None:
-                raise InputError(f"{subject}, which is before the first reading")
-            blank = self._blank.copy()  # with the control of the gap that it splits
-            blank[self._controls] = rows[min(place, len(rows) - 1)][self._controls]
-            times.insert(place, time)
-            rows.insert(place, blank)
-        data = self._data(self._anchor, times, rows, self._clock)
-        moments = self.model.smoother(data, start=self._anchor.state).moments(full=True)
-        return self.model.state_belief(moments["mean"][place], moments["cov"][place])
-
-    def _retire(self) -> None:
-        """Move the anchor up to the edge of the window."""
-        edge = self._times[-1] - self._in_ticks(self._window) - 2 * self._slack()
-        count, anchor = bisect.bisect_left(self._times, edge), self._anchor
-        if count:
-            data = self._data(anchor, self._times[:count], self._rows[:count], self._clock)
-            run = self._replay(anchor, data).run
-            densities = anchor.log_densities + float(np.nansum(run.log_densities))
-            time, controls = self._times[count - 1], data["u"][-1].copy()
-            self._anchor = _Anchor(run.states[0], time, anchor.seen + count, densities, controls)
-            del self._times[:count], self._rows[:count]
-        self._capacity = len(self._rows) + max(_SPARE_ROWS, len(self._rows) // 4)
-
-    def _data(self, start: _Anchor, times: list[float], rows: list[Floats], clock: Clock) -> Data:
-        """Rows with their gaps, and with the controls that they keep from the rows before."""
-        table = np.array(rows)
-        table[:, self._gap] = times
-        table[1:, self._gap] -= table[:-1, self._gap].copy()
-        table[0, self._gap] -= times[0] if start.time is None else start.time
-        table[:, self._gap] /= clock.unit
-        if len(start.controls):
-            controls = np.vstack([start.controls, table[:, self._controls]])
-            latest = np.maximum.accumulate(np.arange(len(controls)) * ~np.isnan(controls[:, 0]))
-            table[:, self._controls] = _known(controls[latest[1:]])
-        return Data(table, self._widths or {}, np.array([[0, len(table)]]), [clock])
-
-    def _replay(self, start: _Anchor, data: Data) -> Outputs:
-        return Outputs(self.model, data, start.state[None], start.seen, self._recursion)
-
-    def _check_within_window(self, time: float, subject: str) -> None:
-        behind, start = (self._time or 0.0) - time, self._anchor.time
-        if not self._keeps_rows or behind > self._in_ticks(self._window) + self._slack():
-            raise InputError(
-                f"{subject}, which is {behind / self._clock.unit:g} earlier than the latest time; the window "
-                f"is {self._window}, so start with a longer one: online(window=...)"
+    def _fold_in(self, time: float, clock: Clock, keeps_controls: bool, subject: str) -> float:
+        """Go back to the moment before a late row, take that row, and then the later ones again."""
+        place, moments = self._window.place_of(time, self._time or 0.0, subject), self._window.moments
+        start, undo = moments[place - 1], self._checkpoint()
+        try:
+            evidence = start.log_densities + self._recursion.diffuse_evidence(start.state)
+            self._jump(start.state, start.seen, evidence)
+            self._time, self._held, self._window.moments = (
+                start.time,
+                start.row[self._controls],
+                moments[:place],
             )
-        if start is not None and time < start:
-            raise InputError(f"{subject}, which is before this live state began")
+            surprise = self._take(time, clock, keeps_controls)
+            for later in moments[place:]:
+                self._row[:] = later.row
+                self._take(later.time or 0.0, clock, later.keeps_controls)
+        except BaseException:
+            undo()
+            raise
+        self._has_last = False
+        return surprise
 
-    def _slack(self) -> float:
-        """The rounding in a difference of times."""
-        return 4 * math.ulp(abs(self._time or 0.0) + self._in_ticks(self._window))
+    def _checkpoint(self) -> Callable[[], None]:
+        """A function that puts everything back as it is now."""
+        buffer, attributes, moments = self._buffer.copy(), vars(self).copy(), self._window.moments
 
-    def _in_ticks(self, duration: Any, clock: Clock | None = None) -> float:
-        clock = clock or self._clock
-        if isinstance(duration, float):
-            return duration * clock.unit
-        unit = clock.time_unit
-        if unit is None or duration.dtype != np.timedelta64(unit).dtype:
-            raise InputError(
-                f"{duration} does not fit these times; give a number, in the model's unit of time"
-            )
-        return float(duration.astype(np.int64))
+        def undo() -> None:
+            self._buffer[:], self._window.moments = buffer, moments
+            vars(self).update(attributes)
 
+        return undo
 
-def _as_duration(value: Any, name: str) -> Any:
-    if hasattr(value, "days") or isinstance(value, np.timedelta64):
-        return as_time_unit(value) if value else 0.0
-    number = as_finite(value, name)
-    if number.ndim or number < 0:
-        raise InputError(f"{name} is {value!r}, but must be a length of time: a number or a timedelta")
-    return float(number)
-
-
-def _one_row(value: Any, size: int) -> Any:
-    if value is None:
-        return np.full((1, size), np.nan)
-    return value.reshape(1, -1) if isinstance(value, np.ndarray) else [value]
+    def _hindsight(self, time: float, now: float, subject: str) -> Distribution:
+        """Smooth back to an empty row at `time`, which splits the gap that it falls in."""
+        time = self._window.snapped(time, now)
+        place, moments = self._window.place_of(time, now, subject), self._window.moments
+        start = moments[place - 1]
+        if start.time is None:
+            raise InputError(f"{subject}, which is before the first reading")
+        if place == len(moments):
+            return self.belief
+        rows = np.array([self._blank, *(moment.row for moment in moments[place:])])
+        rows[0, self._controls] = rows[1, self._controls]
+        rows[:2, self._gap] = np.diff([start.time, time, moments[place].time or 0.0]) / self._clock.unit
+        data = Data(rows, self._widths or {}, np.array([[0, len(rows)]]), [self._clock])
+        smoothed = self.model.smoother(data, start=start.state).moments(full=True)
+        return self.model.state_belief(smoothed["mean"][0], smoothed["cov"][0])
 
 
-def _known(controls: Floats) -> Floats:
-    if math.isnan(controls.sum()):
-        raise InputError("there is no earlier control to keep, so this reading needs u=")
-    return controls
+def _sensors_of(y: Any, sensor: str | None) -> list[str]:
+    return [sensor] if sensor is not None else list(y) if isinstance(y, Mapping) else []

@@ -1,7 +1,6 @@
 """Nonlinear dynamics and sensors: the extended, unscented and particle filters."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from numbers import Integral
@@ -11,22 +10,25 @@ import numpy as np
 
 from priorly._arrays import Bools, Floats, Seed, as_finite
 from priorly._lanes import padded
-from priorly.distributions import Mixture, Normal, StudentT
+from priorly.distributions import Normal
 from priorly.distributions.base import Distribution
 from priorly.distributions.vectors import apply, factorise
-from priorly.errors import InputError, ModelError, NumericalError, PriorlyError, UndefinedError
+from priorly.errors import InputError, ModelError, PriorlyError, UndefinedError
 from priorly.kalman import core
 from priorly.kalman.base import System, check_size, prior_rows
 from priorly.kalman.matrices import as_covariance, as_vector
 from priorly.kalman.smoother import Smoother
-from priorly.motion import sigma, system
-from priorly.motion.angles import check_angles, unwrapped, wrapped
+from priorly.motion import sigma
+from priorly.motion.angles import check_angles, wrapped
 from priorly.motion.base import SensedModel, constant_matrix, variance_priors
-from priorly.motion.functions import UserFunction, result_size, user_function
-from priorly.motion.noises import as_full, check_noise, is_learned
+from priorly.motion.cloud import cloud_belief, cloud_prediction
+from priorly.motion.functions import UserFunction, result_size, sensor_roles, user_function
+from priorly.motion.noises import check_noise, is_learned
+from priorly.motion.packing import fault_error, packed
 from priorly.motion.particles import CLOUD, PREDICTED_CLOUD, particle_recursion
 from priorly.motion.saving import load_with, without_code
 from priorly.motion.sensors import Sensor
+from priorly.motion.smoothing import NonlinearSmoother
 from priorly.sequential.data import Data
 from priorly.sequential.fitting import Fit
 from priorly.sequential.forecasting import blank_observations
@@ -37,7 +39,6 @@ from priorly.storage import FilePath
 
 METHODS = ("unscented", "extended", "particle")
 MAX_PARTICLE_NUMBERS = 50_000_000  # particles times the states and readings of each
-_DIFFERENCE_STEP = 1e-4  # in sds, for the extended filter without a Jacobian
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -49,8 +50,10 @@ class NonlinearKalman(SensedModel):
     leaving compiled code.
 
     Attributes:
+        f: The dynamics, which return the next state.
         h: A function or a matrix. By default each state is read.
         Q: The noise per unit of time, or a function of any of `x`, `dt` and `u` that gives it for a gap.
+        R: The readings' noise. It and `Q` are a number, a diagonal or a matrix, or are left to `fit`.
         x0, P0: The prior, which must be proper: a function is approximated where the belief lies.
         method: "unscented", "extended" or "particle".
         f_jacobian, h_jacobian: For the extended filter, which otherwise takes differences.
@@ -169,31 +172,11 @@ class NonlinearKalman(SensedModel):
         return super().complete_inputs(given, seen, count)
 
     def system(self, widths: Widths) -> System:
-        n, m, functions = self._size, self.observation_size, self._functions
         if is_learned(self.Q):
             raise unknown_parameter(self, "Q")
-        matrices = np.zeros((m, n))
-        entries = [
-            functions[role].entry if role in functions else [0, 0, 0] for role in ("Q", "f", "f_jacobian")
-        ]
-        for name, slot in self.slots.items():
-            matrices[slot.columns] = 0.0 if callable(slot.sensor.H) else slot.sensor.H
-            entries += [
-                functions[role].entry if role in functions else [0, 0, slot.size] for role in _roles_of(name)
-            ]
-        extended = self.method == "extended"
-        head = [
-            *(n, widths["u"], widths["R"], "dt" in functions["f"].arguments),
-            *("Q" in functions and "x" in functions["Q"].arguments, len(self.slots), extended),
-            _DIFFERENCE_STEP if extended else self.alpha * math.sqrt(n + self.kappa),
-            *(self.kappa / (n + self.kappa), self.beta, self.seed, self.particles),
-        ]
-        noise = as_full(0.0 if callable(self.Q) else self.Q, n)
-        numbers: tuple[Any, ...] = (head, noise, self.sensor_cov(widths), self.angle_mask, matrices, entries)
+        n, m = self._size, self.observation_size
         prior = np.append(self.x0, np.zeros(m)), np.pad(self.P0, (0, m))
-        return System(
-            sigma.step, np.concatenate([np.ravel(part) for part in numbers]), *prior, sigma.scratch_size(n, m)
-        )
+        return System(sigma.step, packed(self, self._functions, widths), *prior, sigma.scratch_size(n, m))
 
     def recursion_for(self, widths: Widths, field: str | None) -> Recursion:
         if self.method == "particle" and field in ("particles", "weights"):
@@ -205,7 +188,7 @@ class NonlinearKalman(SensedModel):
     def smoother(self, data: Data, noise: Floats | None = None, start: Floats | None = None) -> Smoother:
         if self.method == "particle":
             raise UndefinedError("the particle filter has no smoother; the unscented and extended filters do")
-        return _Smoother(self, data, noise, start)
+        return NonlinearSmoother(self, data, noise, start)
 
     def priors(self, data: Data) -> Mapping[str, "Prior | list[Prior]"]:
         angles, columns = self.angle_mask[self._size :], [column[~np.isnan(column)] for column in data["y"].T]
@@ -222,19 +205,7 @@ class NonlinearKalman(SensedModel):
         """For the particle filter, a mixture of what each particle predicts."""
         if self.method != "particle":
             return super().prediction(field)
-        weights, signals, noise = field("_earlier_weights"), field("_signals"), field("sensor_cov")
-        centre = field("predicted_mean").reshape(*weights.shape[:-1], 1, self.observation_size)
-        signals = centre + wrapped(signals - centre, self.angle_mask[self._size :])
-        if self.noise_df is None:
-            if self.observation_size == 1:
-                return Mixture.unchecked(weights, Normal.unchecked(signals[..., 0], var=noise[..., 0]))
-            return Mixture.unchecked(weights, self._gaussian(signals, noise[..., None, :, :]))
-        shape = (*field("predicted_mean").shape, -1)
-        scales = np.sqrt(np.diagonal(noise, axis1=-2, axis2=-1)).reshape(shape)
-        weights = weights if self.observation_size == 1 else weights[..., None, :]
-        return Mixture.unchecked(
-            weights, StudentT.unchecked(self.noise_df, signals.mT.reshape(shape), scale=scales)
-        )
+        return cloud_prediction(field, self.angle_mask[self._size :], self.noise_df)
 
     def state_belief(self, mean: Floats, cov: Floats) -> Distribution:
         return (
@@ -248,8 +219,7 @@ class NonlinearKalman(SensedModel):
         n = self._size
         if self.method != "particle":
             return self.state_belief(state["mean"][:n], state["factor"][:n, :n].T @ state["factor"][:n, :n])
-        points = unwrapped(state["particles"], state["weights"], self.angle_mask[:n])
-        return Mixture.unchecked(state["weights"], self.state_belief(points, np.zeros((n, n))))
+        return cloud_belief(state["particles"], state["weights"], self.angle_mask[:n], self.state_belief)
 
     def mean_of(self, state: Mapping[str, Floats]) -> Any:
         if self.method == "particle":
@@ -259,27 +229,13 @@ class NonlinearKalman(SensedModel):
     def failure(self, index: int, row: Floats, state: Mapping[str, Floats]) -> PriorlyError:
         self._raise_interruption()
         fault = float(state["fault" if self.method == "particle" else sigma.FAULT_NAME])
-        for role, function in self._functions.items():
-            if fault in function.faults:
-                return function.faults.pop(fault).error(role, f"at step {index}")
-        causes = {
-            system.NOT_A_STEP: f"step {index} has a gap of {row[self.observation_size]:g}, but f takes no dt "
-            "and so covers only a gap of 1; define it as f(x, dt)",
-            system.NOT_A_COVARIANCE: f"Q failed at step {index}: what it returned is not a covariance",
-            system.NOISELESS: f"step {index} has a reading without noise, which no particle can match",
-        }
-        if fault == system.NO_PARTICLE_FITS:
-            return NumericalError(f"the reading at step {index} is too far from every particle")
-        if fault in causes or fault < 0:
-            return self.lacking_noise(row) or ModelError(
-                causes.get(fault, f"a function failed at step {index}")
-            )
-        return super().failure(index, row, state)
+        error = fault_error(fault, self._functions, index, row[self.observation_size])
+        return self.lacking_noise(row) or error or super().failure(index, row, state)
 
     def to_record(self) -> dict[str, Any]:
         record = {name: without_code(value, name) for name, value in super().to_record().items()}
         for name, sensor in (self.sensors or {}).items():
-            H, jacobian = map(without_code, (sensor.H, sensor.jacobian), _roles_of(name))
+            H, jacobian = map(without_code, (sensor.H, sensor.jacobian), sensor_roles(name))
             record["sensors"] = record["sensors"] | {
                 name: dataclasses.replace(sensor, H=H, jacobian=jacobian)
             }
@@ -319,7 +275,7 @@ class NonlinearKalman(SensedModel):
         if callable(self.Q):
             roles["Q"] = self.Q, (n, n)
         for name, slot in self.slots.items():
-            role, derivative = _roles_of(name)
+            role, derivative = sensor_roles(name)
             if callable(slot.sensor.H):
                 roles |= {
                     role: (slot.sensor.H, (slot.size,)),
@@ -369,32 +325,6 @@ class NonlinearKalman(SensedModel):
             sensor = dataclasses.replace(sensor, H=constant_matrix(sensor.H, f"h{whose}", None, self._size))
             size = len(sensor.H)
         return dataclasses.replace(sensor, angles=check_angles(sensor.angles, f"angles{whose}", size)), size
-
-
-class _Smoother(Smoother):
-    """Shows z without the readings that follow it in the core's state, and wraps the angles."""
-
-    model: NonlinearKalman
-
-    def moments(self, full: bool) -> dict[str, Floats]:
-        moments, n, angles = super().moments(full), self.n - self.m, self.model.angle_mask
-        spread = {"cov": moments["cov"][:, :n, :n].copy()} if full else {"var": moments["var"][:, :n].copy()}
-        return (
-            moments
-            | spread
-            | {
-                "mean": wrapped(moments["mean"][:, :n].copy(), angles[:n]),
-                "signal_mean": wrapped(moments["signal_mean"], angles[n:]),
-            }
-        )
-
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        return wrapped(super().sample(count, rng), self.model.angle_mask)[..., : self.n - self.m]
-
-
-def _roles_of(sensor: str) -> tuple[str, str]:
-    whose = f" of {sensor}" if sensor else ""
-    return f"h{whose}", f"h_jacobian{whose}"
 
 
 def _length(noise: Any) -> int:

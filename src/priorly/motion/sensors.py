@@ -23,7 +23,7 @@ class Sensor(Storable):
         H: A matrix. For `Motion` also "position", "velocity" or "acceleration"; for `NonlinearKalman`
             also a function of the state.
         R: A number, a diagonal or a matrix. If it is left out or is a prior, `fit` learns it.
-        rate: Readings per unit of time, from time 0. It stands in for the times of a batch.
+        rate: Readings per unit of time, from time 0. It stands in for times that are left out.
         angles: Which entries of a reading are angles in radians, for `NonlinearKalman`.
         jacobian: The derivative of a function `H`, for the extended filter.
     """

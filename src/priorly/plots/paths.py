@@ -23,6 +23,7 @@ class Path(NamedTuple):
     anomalies: Floats | None = None
     ahead: int = 0
     jumps: Bools | None = None  # the rows at which the line is broken
+    gaps: Bools | None = None  # the rows that end a long time without readings
 
 
 def draw_paths(paths: Mapping[str, Path], labels: Sequence[str], level: float, ellipses: int = 30) -> Figure:
@@ -54,8 +55,12 @@ def _draw_path(panel: Axes, path: Path, level: float, ellipses: int) -> None:
         panel.plot(*path.observed.T, ".", color=INK, markersize=3, alpha=0.5, label="observed")
     if path.truth is not None:
         panel.plot(*path.truth.T, color=GREEN, linewidth=1, label="truth")
-    breaks = np.flatnonzero([] if path.jumps is None else path.jumps)
-    panel.plot(*np.insert(mean[:end], breaks, np.nan, axis=0).T, color=BLUE, linewidth=1.3, label="estimate")
+    jumps, gaps = (np.flatnonzero([] if rows is None else rows) for rows in (path.jumps, path.gaps))
+    line = np.insert(mean[:end], np.union1d(jumps, gaps), np.nan, axis=0)
+    panel.plot(*line.T, color=BLUE, linewidth=1.3, label="estimate")
+    if len(gaps):
+        legs = np.stack([mean[gaps - 1], mean[gaps], np.full((len(gaps), 2), np.nan)], axis=1)
+        panel.plot(*legs.reshape(-1, 2).T, ":", color=BLUE, linewidth=0.8, label="no readings")
     panel.plot(*mean[known][:1].T, "o", color=BLUE, markerfacecolor="white", label="start")
     if path.ahead:
         panel.plot(*mean[end - 1 :].T, "--", color=ORANGE, linewidth=1.3, label="forecast")
