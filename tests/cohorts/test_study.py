@@ -51,6 +51,13 @@ def test_a_participants_fit_is_the_same_alone(clean, trials):
     assert clean.table["omega_0_sd"][5] == pytest.approx(alone.posterior["omega[0]"].sd)
 
 
+def test_one_participants_summary_gives_probabilities(clean, trials):
+    alone = pr.study({name: column[:200] for name, column in trials.items()}, **NAMES, models="hgf,rw")
+    chance = 1 / (1 + np.exp(-abs(np.diff(clean.log_evidence[0])[0])))
+    assert "share" not in repr(alone)
+    assert f"probability {chance:.3f}" in repr(alone)
+
+
 def test_plans_can_be_sent_to_a_cluster(clean):
     assert pickle.loads(pickle.dumps(clean.plans["hgf"])).names == ["omega_0", "omega_1", "sharpness"]
 
@@ -84,6 +91,17 @@ def test_an_ambiguous_task_is_not_guessed(clean, trials):
     np.testing.assert_allclose(
         pr.study(trials, **NAMES, models="rw", bandit=False).log_evidence, clean.log_evidence[:, :1]
     )
+
+
+@pytest.mark.parametrize(("arms", "loss"), [((0, 1), 0), ((1, 2), 0), (("left", "right"), -1), ((-1, 1), -1)])
+def test_a_bandit_with_two_payoffs_is_told_from_a_binary_task(arms, loss):
+    player = pr.Observer(pr.RescorlaWagner(0.4, binary=True), pr.Softmax(4), bandit=True)
+    trials = dict(player.simulate(np.column_stack([INPUTS, 1 - INPUTS]), 3, seed=0).trials)
+    trials["response"] = np.array(arms)[trials["response"].astype(int)]
+    trials["input"] = np.where(trials["input"], 1, loss)
+    found, told = (pr.study(trials, **NAMES, models="rw", bandit=bandit) for bandit in (None, True))
+    assert "as its payoff, because" in repr(found)
+    np.testing.assert_array_equal(found.log_evidence, told.log_evidence)
 
 
 def test_regressors_are_the_fitted_learners_trace(trials):

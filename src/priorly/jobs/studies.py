@@ -101,14 +101,17 @@ def study(
         # The coding and the priors are settled for the whole group, before anyone is fitted.
         read = run_series(view, partial(_survey, columns, held))
         inputs, responses, series = zip(*read.kept, strict=True)
+        everyone = list(chain.from_iterable(series))
         try:
             coding = Coding.of(columns, Census.merged(inputs), Census.merged(responses), bandit, reports)
+            cohort, failures = _cohort(coding, everyone, needed)
+            if not cohort:
+                raise InputError([*read.failures, *failures][-1].cause)
+            trials = Trials.join(list(cohort.values()))
+            if bandit is None and (coding := coding.judged_by(trials)).kind == "bandit":
+                trials = Trials.join(list(_cohort(coding, everyone, needed)[0].values()))
         except InputError as error:
             raise InputError(f"{dataset.name}: {error}") from None
-        cohort, failures = _cohort(coding, list(chain.from_iterable(series)), needed)
-        if not cohort:
-            raise InputError(f"{dataset.name}: {[*read.failures, *failures][-1].cause}")
-        trials = Trials.join(list(cohort.values()))
         plans = _plans(named, coding, trials, rule, terms)
         if in_memory := dataset.cluster is None and len(held) == len(names):
             people, failures = list(cohort), [*read.failures, *failures]

@@ -1,6 +1,7 @@
 """A table of trials, one row each, as the numbers that observers read."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
@@ -25,6 +26,7 @@ Kind: TypeAlias = Literal["binary", "bandit", "report"]
 _PERSON = re.compile(r"(participant|subject|subj|sub)[\W_]*(id|no|nr|num|number|code)?", re.IGNORECASE)
 _MOST_OPTIONS = 100
 _RATING_STEPS = 10  # this few whole numbers could be ratings or arms
+_CLEAR = 2.5  # standard errors
 _STRAY_INPUT = "name a code for a missing value with --missing, or give --bandit for payoffs"
 _STRAY_RESPONSE = "name a code for a missed response with --missed, or give --bandit for more options"
 
@@ -58,7 +60,7 @@ class Columns:
         if self.missed:
             worded.append(self.response)
         counters = [one for one in dataset.fields if one.name.strip().casefold() == "trial" and not time]
-        counter = next((one.name for one in counters if all(map(is_number, dataset.sample[one]))), None)
+        counter = next((one.name for one in counters if all(map(is_number, set(dataset.sample[one])))), None)
         numeric = filter(None, (*pair, self.reset, counter, *self.x, *self.payoffs, *self.others))
         named = {name: dataset.column(name, "a further column") for name in numeric if name not in worded}
         numbers = without_codes(dataset, [read_numbers(dataset, one) for one in named.values()])
@@ -94,7 +96,7 @@ class Coding:
     columns: Columns
     kind: Kind
     options: Sequence[Any] = ()
-    input_labels: Sequence[Any] = ()  # empty if the inputs are numbers as they stand
+    input_labels: Sequence[Any] = ()  # empty if any number may be an input
     outcomes: Sequence[float] = (0.0, 1.0)  # the inputs that learners see; if there are many, only some
 
     @classmethod
@@ -130,15 +132,26 @@ class Coding:
         if len(shared) <= 2:
             labels = [0.0, 1.0] if set(shared) <= {0.0, 1.0} else shared
             return cls(columns, "binary", labels, labels)
-        if bandit is False and len(usual_inputs) == len(responses) == 2:
+        if len(usual_inputs) == len(responses) == 2:
             return cls(columns, "binary", responses, usual_inputs)
-        both = f"{columns.input!r} holds {_listed(inputs)} and {found}"
-        if len(responses) < 2 or bandit is False:
-            raise InputError(f"{both}, but a task with two outcomes needs two values in each")
         raise InputError(
-            f"{both}: give --bandit if the input is the payoff of the chosen option, "
-            "or --no-bandit if it says which option was right (the first of each goes with the first)"
+            f"{columns.input!r} holds {_listed(inputs)} and {found}, but a task with two outcomes needs two "
+            "values in each; give --bandit if the input is the payoff of the chosen option"
         )
+
+    def judged_by(self, trials: Trials) -> "Coding":
+        """Two inputs and two responses may be a binary task or a bandit: see what participants do."""
+        if self.kind != "binary":
+            return self
+        if _wins_are_repeated(trials) and all(isinstance(one, float) for one in self.input_labels):
+            return replace(self, kind="bandit", outcomes=self.input_labels)
+        if self.options != self.input_labels:
+            raise InputError(
+                f"{self.columns.input!r} holds {_listed(self.input_labels)} and {self.columns.response!r} "
+                f"holds {_listed(self.options)}: give --bandit if the input is the payoff of the chosen "
+                "option, or --no-bandit if it says which option was right (the first goes with the first)"
+            )
+        return self
 
     @property
     def description(self) -> str:
@@ -147,7 +160,9 @@ class Coding:
             return f"{response!r} is read as a prediction of {source!r}, made before it was seen."
         options = _listed(self.options, _MOST_OPTIONS)
         if self.kind == "bandit":
-            return f"{response!r} is read as a choice among the arms {options}, and {source!r} as its payoff."
+            why = ", because choices are repeated after the higher one" if self.input_labels else ""
+            arms = f"a choice among the arms {options}"
+            return f"{response!r} is read as {arms}, and {source!r} as its payoff{why}."
         return (
             f"{response!r} ({options}) is read as a prediction of {source!r} ({_listed(self.input_labels)}). "
             "If that is the payoff of the chosen option, give --bandit."
@@ -158,7 +173,10 @@ class Coding:
         order = self.order(series)
         extra = {name: values[order] for name, values in series.extra.items()}
         columns = {name: extra[name] for name in names.others}
-        columns[INPUT] = _numbered(names.inputs(series)[order], self.input_labels, names.input, _STRAY_INPUT)
+        inputs = names.inputs(series)[order]
+        columns[INPUT] = _numbered(inputs, self.input_labels, names.input, _STRAY_INPUT)
+        if self.kind == "bandit":
+            columns[INPUT] = inputs.astype(float)
         for key, group in ((CUES, names.x), (PAYOFFS, names.payoffs)):
             if group:
                 columns[key] = np.column_stack([extra[name] for name in group])
@@ -181,10 +199,22 @@ class Coding:
         return slice(None)
 
 
+def _wins_are_repeated(trials: Trials) -> bool:
+    """An input of 1 draws a predictor to option 1, but draws a bandit's player to the option just chosen."""
+    before, leanings = np.roll(trials.columns[INPUT], 1), []
+    for option in (0, 1):
+        rows = (trials.previous == option) & ~np.isnan(before + trials.responses)
+        if not rows.any():
+            return False
+        inputs, responses = (values[rows] - values[rows].mean() for values in (before, trials.responses))
+        leanings.append(inputs @ responses / (np.sqrt(inputs @ inputs) * responses.std() or 1.0))
+    return bool(leanings[0] < -_CLEAR and leanings[1] > 0)
+
+
 def _is_worded(cells: Sequence[str]) -> bool:
-    filled = [cell for cell in cells if not is_missing(cell)]
-    answers = sum(parse_answer(cell) is not None for cell in filled)
-    return 2 * sum(map(is_number, filled)) <= len(filled) and answers < len(filled)
+    filled = Counter(cell for cell in cells if not is_missing(cell))
+    numbers = sum(count for cell, count in filled.items() if is_number(cell))
+    return 2 * numbers <= filled.total() and any(parse_answer(cell) is None for cell in filled)
 
 
 def _cleaned(column: Column, codes: Collection[str]) -> Column:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import special
 
 from priorly.cohorts.recovery import Recovery
 from priorly.cohorts.trials import INPUT
@@ -79,16 +80,18 @@ def _extent(study: "Study") -> str:
 
 def _ranking(study: "Study") -> dict[str, Any]:
     selection = study.selection
-    table, order = selection.to_table(), np.argsort(-selection.frequency.mean, kind="stable")
-    winners = study.log_evidence[np.ix_(*study.compared)].argmax(axis=1)
-    return {
-        "model": table["model"],
-        "learner": [study.plans[name].observer.learner.label for name in table["model"]],
-        "share": table["frequency"].round(3),
-        "protected exceedance": table["protected_exceedance"].round(3),
-        "best for": np.bincount(winners, minlength=len(order))[order],
-        "log evidence": table["log_evidence"].round(1),
-    }
+    evidence, names = study.log_evidence[np.ix_(*study.compared)], selection.names
+    scores: dict[str, Any] = {"probability": special.softmax(evidence[0]).round(3)}
+    if len(evidence) > 1:
+        scores = {
+            "share": selection.frequency.mean.round(3),
+            "protected exceedance": selection.protected_exceedance.round(3),
+            "best for": np.bincount(evidence.argmax(axis=1), minlength=len(names)),
+        }
+    labels = [study.plans[name].observer.learner.label for name in names]
+    columns = {"model": names, "learner": labels, **scores, "log evidence": selection.log_evidence.round(1)}
+    order = np.lexsort([-selection.log_evidence, -selection.frequency.mean])
+    return {name: [values[index] for index in order] for name, values in columns.items()}
 
 
 def _verdict(study: "Study") -> list[str]:
@@ -99,8 +102,8 @@ def _verdict(study: "Study") -> list[str]:
     best = int(selection.frequency.mean.argmax())
     name, chance = selection.names[best], selection.protected_exceedance[best]
     if models.sum() > 1 and who.sum() == 1:
-        evidence = np.exp(selection.log_evidence - selection.log_evidence.max())
-        lines.append(f"{name} explains this participant best, with the probability {1 / evidence.sum():.3f}.")
+        chance = special.softmax(selection.log_evidence)[best]
+        lines.append(f"{name} explains this participant best, with the probability {chance:.3f}.")
     elif models.sum() > 1:
         lead = (
             f"{name} is the most common model" if chance >= _CONVINCING else f"No clear winner: {name} leads"
