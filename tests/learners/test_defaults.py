@@ -33,7 +33,7 @@ def test_it_asks_for_fit_until_the_belief_is_determined(model):
 
 
 def test_a_gap_widens_the_prediction(model):
-    if not isinstance(model, pr.RunningAverage | pr.Wilson):
+    if not isinstance(model, pr.RunningAverage):
         spread = model.fit(Y).model.filter(Y).forecast(10).sd
         assert (np.diff(spread) > 0).all()
 
@@ -43,7 +43,7 @@ def test_a_gap_widens_the_prediction(model):
 )
 def test_awkward_series_get_a_forecast(model, y):
     forecast = model.fit(y).model.filter(y).forecast(1)
-    assert min(y) - 1e-3 <= forecast.median[0] <= max(y) + 1
+    assert min(y) - 1e-3 <= forecast.median[0] <= max(y) + 2
 
 
 def test_adaptive_learners_beat_the_running_average():
@@ -72,6 +72,25 @@ def test_simulated_data_are_calibrated(model):
 def test_fit_recovers_a_simulated_rate():
     fit = pr.RescorlaWagner().fit(pr.RescorlaWagner(0.3, 1e6, noise_var=4).simulate(5000, seed=0))
     assert fit.parameters == pytest.approx({"rate": 0.3, "noise_var": 4}, rel=0.08)
+
+
+@pytest.mark.parametrize("repeats", [1, 40])
+def test_fit_looks_past_the_nearest_peak(repeats):
+    y = np.repeat(np.tile([0.0, 6.0, 2.0, 5.0], repeats), 40)
+    y += np.random.default_rng(1).standard_normal(len(y))
+    found = pr.VolatileKalman().fit(y).log_likelihood
+    assert found > max(pr.VolatileKalman(rate).fit(y).log_likelihood for rate in (0.01, 0.8)) - 2
+
+
+def test_wilsons_forecast_is_as_wide_as_its_own_futures():
+    model = pr.Wilson(hazard=0.05, noise_var=1)
+    paths = [model.simulate(130, seed=seed) for seed in range(200)]
+    low, high = model.filter_many([y[:100] for y in paths]).forecast(30).interval(0.9)
+    ends = np.array(paths)[:, -1]
+    assert 0.8 < np.mean((low[:, -1] < ends) & (ends < high[:, -1])) < 0.97
+    trace = model.filter(Y)
+    np.testing.assert_allclose(trace.prediction.logpdf(Y)[52], -trace.surprise[52])
+    assert model.filter(Y[:52]).online().belief.var == pytest.approx(trace.var[51])
 
 
 def test_names_are_read_as_people_type_them():

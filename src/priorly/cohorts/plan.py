@@ -14,7 +14,7 @@ from priorly.cohorts.trials import CUES, INPUT, Trials
 from priorly.errors import InputError, ModelError
 from priorly.learners.base import Learner
 from priorly.sequential.data import Data, prepare
-from priorly.sequential.fitting import Search, is_unknown
+from priorly.sequential.fitting import Search, is_unknown, search_by_name
 from priorly.sequential.model import SequenceModel
 from priorly.sequential.packing import Packer, direct_packer
 from priorly.sequential.recursion import Recursion
@@ -150,7 +150,10 @@ class Plan:
 
     @cached_property
     def _search(self) -> Search:
-        return self.observer.learner.search(self._sample_data)
+        learner = self.observer.learner
+        if isinstance(learner, Learner):  # it would scout for the values that best predict the inputs
+            return search_by_name(learner, self._sample_data)
+        return learner.search(self._sample_data)
 
     @cached_property
     def _held(self) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from priorly._arrays import Floats, Seed
 from priorly.distributions import Bernoulli, Normal
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, PriorlyError, UndefinedError
+from priorly.learners.scouting import scouted
 from priorly.sequential.data import Data
+from priorly.sequential.fitting import Search
 from priorly.sequential.model import Fields, SequenceModel, check_parameter
 from priorly.sequential.unknowns import Prior, WeakVariance, step_variance
 
@@ -18,6 +20,13 @@ from priorly.sequential.unknowns import Prior, WeakVariance, step_variance
 @dataclass(frozen=True, eq=False)
 class Learner(SequenceModel):
     """A sequence model whose `mean0`, if left out, is set by the first observation."""
+
+    #: Whether the likelihood often has several peaks, so that `fit` must look around before it climbs.
+    rugged: ClassVar[bool] = False
+
+    def search(self, data: Data) -> Search:
+        search = super().search(data)
+        return scouted(search, data) if self.rugged and np.ptp(data.observed) else search
 
     def started_at(self, level: float) -> Self:
         """The model with `level` for an open start, so that it predicts the first observation too."""

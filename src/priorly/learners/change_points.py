@@ -16,18 +16,16 @@ from priorly.distributions.base import Distribution
 from priorly.errors import ModelError, UndefinedError
 from priorly.learners.base import check_count
 from priorly.learners.pairs import (
-    COPIES,
     DETAIL,
     HEAD,
     KNOWN,
     PARAMETERS,
     RATES,
     SETTING,
-    SIZE,
     STATE_FIELDS,
-    WIDTH,
     PairLearner,
     read_row,
+    sizes_of,
 )
 from priorly.sequential.data import Data
 from priorly.sequential.drivers import copy_into
@@ -65,14 +63,14 @@ def _make_room(shares: Floats, runs: int, spared: int) -> float:
 
 
 @inlined
-def _prune(weights: Floats, lengths: Floats, beliefs: Floats, runs: int, size: int) -> int:
+def _prune(weights: Floats, lengths: Floats, beliefs: Floats, runs: int) -> int:
     """Drop the runs of negligible weight. Returns how many stay."""
     for run in range(runs - 1, -1, -1):
         if weights[run] < _NEGLIGIBLE:
             runs -= 1
             weights[run], lengths[run] = weights[runs], lengths[runs]
             weights[runs], lengths[runs] = 0.0, 0.0
-            copy_into(beliefs[run * size :], beliefs[runs * size :], size)
+            copy_into(beliefs[run], beliefs[runs], beliefs.shape[1])
     return runs
 
 
@@ -97,24 +95,11 @@ def _step_for(steps: Steps) -> Callable[..., float]:
     observe, log_predictive, predict, describe, _ = steps
 
     def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
-        size, width, rates, count = (
-            int(params[SIZE]),
-            int(params[WIDTH]),
-            int(params[RATES]),
-            int(params[PARAMETERS]),
-        )
-        slots, runs, prior, y = (
-            int(params[COPIES]),
-            int(state[0]),
-            params[HEAD + int(params[KNOWN]) :],
-            row[:width],
-        )
-        weights, lengths, beliefs = (
-            state[1 : 1 + slots],
-            state[1 + slots : 1 + 2 * slots],
-            state[1 + 2 * slots :],
-        )
-        shares = beliefs[slots * size :]
+        size, width, rates, count, slots = sizes_of(params)
+        runs, prior, y = int(state[0]), params[HEAD + int(params[KNOWN]) :], row[:width]
+        weights, lengths = state[1 : 1 + slots], state[1 + slots : 1 + 2 * slots]
+        beliefs = state[1 + 2 * slots : 1 + (2 + size) * slots].reshape(slots, size)
+        shares = state[1 + (2 + size) * slots :]
         known = shares[slots : slots + int(params[KNOWN])]
         moments = shares[slots + len(known) :]
         work, predicted = moments[2 * (width + count) + rates :], out[len(_RUN_FIELDS) :]
@@ -122,7 +107,7 @@ def _step_for(steps: Steps) -> Callable[..., float]:
         observed, complete = read_row(params, row, known)
         learns, is_first = observed and complete, runs == 0 or (runs == 1 and lengths[0] == 0.0)
         fresh = _open_run(weights, lengths, runs, params[SETTING])
-        copy_into(beliefs[fresh * size :], prior, size)
+        copy_into(beliefs[fresh], prior, size)
         runs = max(runs, fresh + 1)
         if params[DETAIL] == _STATES:
             kept = believed[2 * count :]
@@ -130,16 +115,14 @@ def _step_for(steps: Steps) -> Callable[..., float]:
             copy_into(kept[len(known) :], weights, slots)
             for run in range(slots):
                 copy_into(
-                    kept[len(known) + slots + run * size :],
-                    beliefs[run * size :] if run < runs else prior,
-                    size,
+                    kept[len(known) + slots + run * size :], beliefs[run] if run < runs else prior, size
                 )
 
         density, total = math.nan if observed else 0.0, 1.0
         if learns:
             highest, total = -math.inf, 0.0
             for run in range(runs):
-                shares[run] = log_predictive(beliefs[run * size : (run + 1) * size], y, known, work)
+                shares[run] = log_predictive(beliefs[run], y, known, work)
                 if weights[run] and shares[run] > highest:
                     highest = shares[run]
             for run in range(runs):
@@ -158,7 +141,7 @@ def _step_for(steps: Steps) -> Callable[..., float]:
             for index in range(rates):
                 predicted[2 * width + index] = 0.0
             for run in range(runs):
-                predict(beliefs[run * size : (run + 1) * size], known, work, moments)
+                predict(beliefs[run], known, work, moments)
                 so_far = _pool(predicted, so_far, moments, width, weights[run])
                 for index in range(rates if learns else 0):
                     predicted[2 * width + index] += shares[run] * (1.0 / total) * moments[2 * width + index]
@@ -166,7 +149,7 @@ def _step_for(steps: Steps) -> Callable[..., float]:
         for run in range(runs):
             weights[run] = shares[run] * (1.0 / total)
             if learns:
-                observe(beliefs[run * size : (run + 1) * size], y, known, work)
+                observe(beliefs[run], y, known, work)
             if learns or lengths[run]:
                 lengths[run] += 1.0
             mean_length += weights[run] * lengths[run]
@@ -175,11 +158,11 @@ def _step_for(steps: Steps) -> Callable[..., float]:
         if params[DETAIL]:
             so_far = 0.0
             for run in range(runs):
-                describe(beliefs[run * size : (run + 1) * size], work, moments)
+                describe(beliefs[run], work, moments)
                 so_far = _pool(believed, so_far, moments, count, weights[run])
         out[0] = 0.0 if is_first else weights[fresh] if learns else params[SETTING]
         out[1], out[2] = lengths[likeliest], mean_length
-        state[0] = _prune(weights, lengths, beliefs, runs, size)
+        state[0] = _prune(weights, lengths, beliefs, runs)
         return density
 
     return lean(step)

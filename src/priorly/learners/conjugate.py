@@ -19,18 +19,16 @@ from priorly.learners.base import arm_error
 from priorly.learners.densities import is_index
 from priorly.learners.pairs import (
     BY_ROW,
-    COPIES,
     DETAIL,
     HEAD,
     KNOWN,
     PARAMETERS,
     RATES,
     SETTING,
-    SIZE,
     STATE_FIELDS,
-    WIDTH,
     PairLearner,
     read_row,
+    sizes_of,
 )
 from priorly.sequential.data import Data
 from priorly.sequential.drivers import copy_into
@@ -45,13 +43,8 @@ def _step_for(steps: Steps) -> Callable[..., float]:
     observe, log_predictive, predict, describe, blend = steps
 
     def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
-        size, width, rates, count = (
-            int(params[SIZE]),
-            int(params[WIDTH]),
-            int(params[RATES]),
-            int(params[PARAMETERS]),
-        )
-        copies, forgetting, priors = int(params[COPIES]), params[SETTING], params[HEAD + int(params[KNOWN]) :]
+        size, width, rates, count, copies = sizes_of(params)
+        forgetting, priors = params[SETTING], params[HEAD + int(params[KNOWN]) :]
         known = state[copies * size :][: int(params[KNOWN])]
         moments = state[copies * size + len(known) :][: 2 * (width + count) + rates]
         work = state[copies * size + len(known) + len(moments) :]

@@ -139,6 +139,7 @@ class HGF(Learner):
     _levels: int = field(init=False, repr=False)
 
     inputs: ClassVar = ("t",)
+    rugged: ClassVar = True
 
     def __post_init__(self) -> None:
         self.check_choice("variant", _VARIANTS)

@@ -132,6 +132,10 @@ class Nassar(Learner):
                 raise InputError(f"bounds is {self.bounds!r}, but must be a lower and a higher number")
             object.__setattr__(self, "bounds", tuple(bounds.tolist()))
 
+    @property
+    def label(self) -> str:
+        return f"Nassar ({self.rule})"
+
     def recursion(self, widths: Widths) -> Recursion:
         lower, upper = self.bounds or _AUTHORS_BOUNDS
         params = [self.known("hazard"), self.known("noise_var"), lower, upper, self.known("drift_var")]

@@ -27,6 +27,13 @@ STATE_FIELDS = ("_known", "_before", "_after", "_weights")
 
 
 @inlined
+def sizes_of(params: Floats) -> tuple[int, int, int, int, int]:
+    """How many numbers a belief, an observation, the rates and the parameter take; and how many beliefs."""
+    size, width, rates = int(params[SIZE]), int(params[WIDTH]), int(params[RATES])
+    return size, width, rates, int(params[PARAMETERS]), int(params[COPIES])
+
+
+@inlined
 def read_row(params: Floats, row: Floats, known: Floats) -> tuple[bool, bool]:
     """Fill in the known values. Returns whether anything was observed, and whether they are complete."""
     width, fixed = int(params[WIDTH]), len(known) - int(params[BY_ROW])

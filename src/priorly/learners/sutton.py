@@ -107,6 +107,7 @@ class Sutton(PointLearner):
     trace0: float = 0.0
 
     inputs: ClassVar = ("x",)
+    rugged: ClassVar = True
 
     def __post_init__(self) -> None:
         self.check_choice("rule", _RULES)
@@ -114,6 +115,10 @@ class Sutton(PointLearner):
         self.check_positive("gain0", "noise_var")
         self.check("mean0", lists=True)
         self.check("trace0")
+
+    @property
+    def label(self) -> str:
+        return f"Sutton ({self.rule})"
 
     def recursion(self, widths: Widths) -> Recursion:
         shape: Shape = (widths["x"],) if widths["x"] else ()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 from priorly._arrays import Floats
 from priorly._jit import inlined
@@ -77,6 +78,8 @@ class VolatileKalman(Learner):
     binary: bool = False
     mean0: Parameter = None
     var0: Parameter = None
+
+    rugged: ClassVar = True
 
     def __post_init__(self) -> None:
         self.check("volatility_rate", 0.0, 1.0)

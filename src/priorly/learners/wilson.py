@@ -23,7 +23,7 @@ from priorly.sequential.unknowns import Prior
 _FAMILIES = ("gaussian", "bernoulli", "variance")
 _GAUSSIAN, _BERNOULLI, _VARIANCE = range(3)
 _FAMILY, _HAZARD, _NOISE, _CENTRE, _LENGTHS = range(5)
-_SCALARS = ("predicted_mean", "predicted_var", "mean", "var", "learning_rate")
+_SCALARS = ("predicted_mean", "predicted_var", "mean", "var", "learning_rate", "_unseen_var")
 _NODES = len(_SCALARS)  # then, per node: the weights and values before the observation, and after it
 
 
@@ -40,9 +40,9 @@ def _age(params: Floats, weights: Floats) -> None:
 
 
 @inlined
-def _log_likelihood(params: Floats, y: float, value: float, length: float) -> float:
+def _log_likelihood(params: Floats, y: float, value: float, length: float, unseen: float) -> float:
     if params[_FAMILY] == _GAUSSIAN:
-        return log_normal(y - value, params[_NOISE] * (1.0 + 1.0 / length))
+        return log_normal(y - value, params[_NOISE] * (1.0 + 1.0 / length) + unseen)
     if params[_FAMILY] == _BERNOULLI:
         return log_bernoulli(y, value)
     return log_student(y - params[_CENTRE], length + 2.0, max(length * value / (length + 2.0), 1e-300))
@@ -67,13 +67,18 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
     y, family, count = row[0], params[_FAMILY], len(params) - _LENGTHS
     if family == _BERNOULLI and is_not_binary(y):
         return FAILED
-    weights, values, scratch = state[:count], state[count : 2 * count], state[2 * count :]
+    weights, values, scratch = state[:count], state[count : 2 * count], state[2 * count + 1 :]
     is_open = math.isnan(values[0])
     if not is_open:
         _age(params, weights)
     mean, var, rate = _moments(params, weights, values)
+    out[5] = unseen = state[2 * count]
+    state[2 * count] = 0.0
+    if family == _GAUSSIAN and math.isnan(y) and not is_open:
+        # The missed observation would have moved the estimate by the rate times its error.
+        state[2 * count] = unseen + rate * rate * (var + params[_NOISE])
     out[0] = params[_CENTRE] if family == _VARIANCE else mean
-    out[1] = mean * (1.0 - mean) if family == _BERNOULLI else var + params[_NOISE]
+    out[1] = mean * (1.0 - mean) if family == _BERNOULLI else var + unseen + params[_NOISE]
     for node in range(count):
         out[_NODES + node], out[_NODES + count + node] = weights[node], values[node]
     density, target = 0.0, (y - params[_CENTRE]) ** 2 if family == _VARIANCE else y
@@ -81,7 +86,9 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
         density, highest, total = math.nan, -math.inf, 0.0
         for node in range(count):
             length = params[_LENGTHS + node]
-            scratch[node] = _log_likelihood(params, y, values[node], length) if weights[node] else -math.inf
+            scratch[node] = (
+                _log_likelihood(params, y, values[node], length, unseen) if weights[node] else -math.inf
+            )
             highest = max(highest, scratch[node])
             values[node] = target if is_open else values[node] + (target - values[node]) / length
         if not is_open:
@@ -94,7 +101,7 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
                 weights[node] /= total
             density += math.log(total)
         mean, var, rate = _moments(params, weights, values)
-    out[2], out[3], out[4] = mean, var, 0.0 if math.isnan(y) else 1.0 if is_open else rate
+    out[2], out[3], out[4] = mean, var + state[2 * count], 0.0 if math.isnan(y) else 1.0 if is_open else rate
     for index in range(2 * count):
         out[_NODES + 2 * count + index] = state[index]
     return density
@@ -164,7 +171,8 @@ class Wilson(Learner):
         hazard, lengths = self.known("hazard"), self.known("run_lengths")
         noise = self.known("noise_var") if self.family == "gaussian" else 0.0
         params = [_FAMILIES.index(self.family), hazard, noise, self.known_or("centre", 0.0), *lengths]
-        state = {"weights": np.eye(1, len(lengths))[0], "node_values": np.full(len(lengths), self.start())}
+        values = np.full(len(lengths), self.start())
+        state = {"weights": np.eye(1, len(lengths))[0], "node_values": values, "unseen_var": 0.0}
         scalars = ["_var" if name == "var" and self.family == "variance" else name for name in _SCALARS]
         per_node = dict.fromkeys(("_weights", "_values", "weights", "node_values"), lengths.shape)
         return Recursion(step, params, state, {**dict.fromkeys(scalars, ()), **per_node}, draw, len(lengths))
@@ -191,7 +199,8 @@ class Wilson(Learner):
         values, lengths = field("_values"), self.known("run_lengths")
         nodes: Distribution
         if self.family == "gaussian":
-            nodes = Normal.unchecked(values, var=self.known("noise_var") * (1 + 1 / lengths))
+            var = self.known("noise_var") * (1 + 1 / lengths) + field("_unseen_var")[..., None]
+            nodes = Normal.unchecked(values, var=var)
         else:
             scale = np.sqrt(lengths * values / (lengths + 2))
             nodes = StudentT.unchecked(lengths + 2, self.known_or("centre", 0.0), scale=scale)
@@ -205,9 +214,8 @@ class Wilson(Learner):
             return Mixture.unchecked(
                 state["weights"], Beta.unchecked(values * lengths, (1 - values) * lengths)
             )
-        return Mixture.unchecked(
-            state["weights"], Normal.unchecked(values, var=self.known("noise_var") / lengths)
-        )
+        var = self.known("noise_var") / lengths + state["unseen_var"]
+        return Mixture.unchecked(state["weights"], Normal.unchecked(values, var=var))
 
     def mean_of(self, state: Mapping[str, Floats]) -> Any:
         values = state["node_values"]
