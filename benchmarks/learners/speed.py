@@ -1,7 +1,10 @@
 """The learners against pyhgf and changepoint. Give section names as arguments to run only those."""
 
+import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import changepoint
 import numpy as np
@@ -9,6 +12,7 @@ import numpy as np
 import priorly as pr
 from benchmarks.learners import pyhgf_script
 from benchmarks.timing import duration, race, report
+from priorly.tables.frames import Table
 
 
 def reversals(trials, rng):
@@ -20,6 +24,21 @@ def hgf():
     for variant in ("classic", "uhgf"):
         for trials, target in ((20_000, 4), (320, 50)):
             race_hgf(variant, reversals(trials, np.random.default_rng(0)), target)
+    rng, model = np.random.default_rng(0), pr.HGF([-3, -6], binary=True, clip=1e-6)
+    runs = [reversals(320, rng).tolist() for _ in range(500)]
+
+    def rust(runs):
+        networks = (pyhgf_script.network(pyhgf_script.Rust, "uhgf", (-3.0, -6.0)) for _ in runs)
+        return [one.input_data(y).node_trajectories[2]["mean"] for one, y in zip(networks, runs, strict=True)]
+
+    array = np.array(runs)
+    np.testing.assert_allclose(model.filter_many(array).mean[..., 1], rust(runs), atol=1e-8)
+    for work, ours, count in (
+        ("320 trials in a list", lambda: model.filter(runs[0]).mean, 1),
+        ("filter_many, 500 x 320", lambda: model.filter_many(array).mean, 500),
+    ):
+        contenders = {"priorly": ours, "pyhgf, Rust": lambda count=count: rust(runs[:count])}
+        report(f"HGF (uhgf), {work}", race(contenders, 0.5))
 
 
 def race_hgf(variant, y, target):
@@ -117,6 +136,12 @@ def study():
             f"  of 200 peaks, Priorly's is higher by over 0.01 in {(lead > 0.01).sum()} and lower in "
             f"{(lead < -0.01).sum()}; the evidences' median difference is {apart:.2g}"
         )
+    with tempfile.TemporaryDirectory() as folder:
+        Table(trials).write(path := Path(folder, "trials.csv"))
+        command = [sys.executable, "-m", "priorly", "study", path, "--models", ",".join(models)]
+        command += [f"--{option}={column}" for option, column in names.items()]
+        times = race({"priorly": lambda: subprocess.run(command, check=True, capture_output=True)}, 0)
+    print(f"{'priorly study on that file, with start-up':<52} {duration(times['priorly']):>9}")
 
 
 if __name__ == "__main__":
