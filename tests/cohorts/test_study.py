@@ -84,6 +84,13 @@ def test_failures_are_named_and_the_rest_go_on(clean, trials):
     assert pr.study(trials, **NAMES, models="rw", missed=-1).fits["rw"].responses[1] == 199
 
 
+def test_rows_without_a_participant_are_not_fitted_as_one(trials):
+    trials["participant"] = [None if who > 6 else f"P{who}" for who in trials["participant"]]
+    result = pr.study(trials, **NAMES, models="rw")
+    assert len(result.participants) == 6
+    assert "name no participant" in result.failures[0].cause
+
+
 def test_an_ambiguous_task_is_not_guessed(clean, trials):
     trials["response"] += 1
     with pytest.raises(pr.InputError, match="give --bandit if the input is the payoff"):

@@ -23,6 +23,7 @@ from priorly.jobs.study_results import HELD_TRIALS, Study, regressor_table
 from priorly.learners.base import check_count
 from priorly.storage import FilePath
 from priorly.tables.batches import Series
+from priorly.tables.dataset import BLANK_KEY
 from priorly.tables.options import Reading, listed
 from priorly.tables.writing import writing
 
@@ -145,6 +146,8 @@ def _cohort(
     cohort, failures = {}, []
     for series in everyone:
         try:
+            if series.key == BLANK_KEY:
+                raise InputError("these rows name no participant; give it on every row")
             trials = coding.trials(series)
             for name in needed:
                 trials.complete(name)
