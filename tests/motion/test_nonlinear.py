@@ -193,7 +193,7 @@ def test_nees_is_inside_its_band_over_200_runs(runs, method):
 def test_an_angle_goes_round_like_a_line(method):
     rng = np.random.default_rng(0)
     turning = 0.4 * np.arange(1, 61) + rng.normal(0, 0.1, 60)
-    line = pr.NonlinearKalman(lambda x: x + 0.4, lambda x: x, 0.01, 0.01, 0.0, 0.2, method)
+    line = pr.NonlinearKalman(lambda x: x + 0.4, lambda x: x, 0.01, 0.01, 0.0, 0.2, method, particles=200)
     circle = line.replace(f=lambda x: wrap(x + 0.4), h=wrap, state_angles=[0], angles=[0])
     for run in ("filter",) if method == "particle" else ("filter", "smooth"):
         found, expected = getattr(circle, run)(wrap(turning)), getattr(line, run)(turning)

@@ -67,6 +67,40 @@ def test_spikes_bursts_and_jumps_are_found_and_do_not_bend_the_path():
     assert_close(result.events["size"][result.events["kind"] == "step"], [12, -9], 0.25)
 
 
+@pytest.mark.parametrize("rows", [slice(10), slice(50, 70)])
+def test_a_vast_jump_is_not_taken_for_noise(rows):
+    t, y, states = walk(200, seed=2)
+    y[rows] += 1e6
+    states[rows] += 1e6
+    estimate, changes = pairs(tracked(t, y), "estimate", "is_change")
+    assert np.flatnonzero(changes[:, 0]).tolist() == [row for row in (rows.start, rows.stop) if row]
+    assert np.std(estimate - states) < 0.5
+
+
+@pytest.mark.parametrize("rows", [slice(50, 70), slice(120)])
+def test_rows_without_a_fix_are_anomalies_and_stay_off_the_map(rows):
+    t, y, states = walk(200)
+    plane, lost = LocalPlane(np.array([[46.0, 14.0]])), np.zeros(200, bool)
+    lost[rows] = True
+    lat, lon = np.where(lost[:, None], 0.0, plane.to_degrees(y)).T
+    result = pr.track({"t": t, "lat": lat, "lon": lon}, time="t", lat="lat", lon="lon")
+    estimate, anomalies = pairs(result, "estimate", "is_anomaly")
+    np.testing.assert_array_equal(anomalies[:, 0], lost)
+    assert np.std((plane.to_metres(estimate) - states)[~lost]) < 0.55
+    assert np.ptp(result.plot().axes[0].get_xlim()) < 1e4
+
+
+def test_a_path_through_0_0_keeps_that_reading():
+    t, y, _ = walk(50)
+    lat, lon = 1e-5 * (y - y[20]).T
+    assert not pr.track({"t": t, "lat": lat, "lon": lon}, time="t", lat="lat", lon="lon").events.height
+
+
+def test_readings_of_one_instant_are_no_path():
+    with pytest.raises(pr.InputError, match="different times"):
+        tracked(np.zeros(9), walk(9)[1])
+
+
 def test_units_and_offsets_do_not_matter():
     t, y, _ = walk(80)
     for name in ("estimate", "upper", "predicted_lower"):

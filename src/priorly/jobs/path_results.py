@@ -117,7 +117,7 @@ class PathTracking(Tracking):
             heading = _COMPASS[round(math.atan2(*velocity) / (math.pi / 4)) % 8]
             pace = f"{speed / axis.seconds:.3g} m/s{f', heading {heading}' if speed else ''}"
         else:
-            pace = f"{speed:.3g}{' m' * self.work.on_globe} per {axis.word}"
+            pace = f"{self._length(speed)} per {axis.word}"
         return f"The path is {length} long; the last speed is {pace}."
 
     def _length(self, length: float) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -12,7 +12,7 @@ from priorly.errors import InputError
 from priorly.jobs.running import Piece
 from priorly.jobs.track_work import TrackWork, _attention
 from priorly.motion.following import JUMP, SPIKE, Course, follow
-from priorly.motion.plane import LocalPlane
+from priorly.motion.plane import LocalPlane, without_fix
 from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series
 from priorly.tables.options import listed
@@ -22,6 +22,7 @@ from priorly.tracker.words import steps
 
 MOST_COORDINATES = 16
 _FEWEST_READINGS = 3
+_EVENT_KINDS: Final = ("spike", "step")  # at SPIKE and JUMP
 
 
 class Route(NamedTuple):
@@ -93,51 +94,53 @@ class PathWork(TrackWork):
         count, size = values.shape
         points = np.vstack([values, np.full((len(t) - count, size), np.nan)])
         if self.on_globe:
-            points[np.isnan(points[:, :2]).any(axis=1), :2] = np.nan  # half a place is no place
+            points, course, shown = self._follow_places(points, t)
+        else:
+            self._check_enough(points, t)
+            apart = [[axis] for axis in range(size)]
+            course = shown = follow(points, t, [apart, [list(range(size))]], self.sensitivity)
+        route = Route(series.key or ", ".join(self.columns), series.axis, points, course, [])
+        route.outcomes.extend(self._outcome(route, shown, axis, values[:, axis]) for axis in range(size))
+        return route
+
+    def _follow_places(self, points: Floats, t: Floats) -> tuple[Floats, Course, Course]:
+        """The points and their course in metres, and the course in degrees."""
+        points[np.isnan(points[:, :2]).any(axis=1), :2] = np.nan  # half a place is no place
+        lost = without_fix(points[:, :2])
+        usable = np.where(lost[:, None], np.nan, points)
+        self._check_enough(usable, t)
+        plane = LocalPlane(usable[~np.isnan(usable[:, 0]), :2])
+        for table in (points, usable):
+            table[:, :2] = plane.to_metres(table[:, :2])
+        grouping = [[0, 1], *([axis] for axis in range(2, points.shape[1]))]
+        course = follow(usable, t, [grouping], self.sensitivity)
+        course.events[SPIKE, lost], course.chances[SPIKE, lost] = True, 1.0
+        course.sizes[SPIKE, lost] = (points - course.mean)[lost]
+        return points, course, _in_degrees(plane, course)
+
+    def _check_enough(self, points: Floats, t: Floats) -> None:
         readings = np.count_nonzero(~np.isnan(points), axis=0)
         if readings.min() < _FEWEST_READINGS:
             raise InputError(
                 f"a path needs {_FEWEST_READINGS} readings of each column, but "
                 f"{self.columns[readings.argmin()]!r} has {readings.min()}"
             )
-        apart = [[axis] for axis in range(size)]
-        groupings = [[[0, 1], *apart[2:]]] if self.on_globe else [apart, [list(range(size))]]
-        if self.on_globe:
-            plane = LocalPlane(points[~np.isnan(points[:, 0]), :2])
-            points[:, :2] = plane.to_metres(points[:, :2])
-        course = follow(points, t, groupings, self.sensitivity)
-        beliefs = {"estimate": (course.mean, course.sd), "predicted": (course.predicted, course.predicted_sd)}
-        sizes = course.sizes
-        if self.on_globe:
-            beliefs = {name: _in_degrees(plane, *belief) for name, belief in beliefs.items()}
-            sizes = sizes.copy()
-            for kind, rows in enumerate(course.events):
-                moved = plane.to_degrees(course.mean[rows, :2] + np.nan_to_num(sizes[kind, rows, :2]))
-                sizes[kind, rows, :2] = (moved - beliefs["estimate"][0][rows, :2] + 180) % 360 - 180
-        route = Route(series.key or ", ".join(self.columns), series.axis, points, course, [])
-        for axis in range(size):
-            columns = blank_columns(values[:, axis], len(t) - count)
-            # Student's t allows for the noise having been learned from these few readings.
-            reach = special.stdtrit(max(readings[axis] - 2, 1), 0.5 + self.level / 2)
-            for name, (mean, sd) in beliefs.items():
-                band = mean[:, axis] + np.outer([0, -reach, reach], sd[:, axis])
-                fill(
-                    columns,
-                    name,
-                    slice(None),
-                    tuple(band.clip(-90, 90) if self.on_globe and not axis else band),
-                )
-            route.outcomes.append(
-                self._outcome(route, axis, columns, sizes[:, :count, axis], beliefs["predicted"][1])
-            )
-        return route
+        if not np.ptp(t[~np.isnan(points).all(axis=1)]):
+            raise InputError("a path needs readings at different times, but these all have the same one")
 
-    def _outcome(
-        self, route: Route, axis: int, columns: dict[str, Any], sizes: Floats, predicted_sd: Floats
-    ) -> Coordinate:
-        count = sizes.shape[1]
-        chances, flags = route.course.chances[:, :count].copy(), route.course.events[:, :count].copy()
-        blank = np.isnan(route.points[:count, axis])
+    def _outcome(self, route: Route, course: Course, axis: int, observed: Floats) -> Coordinate:
+        """`course` is in the columns' own units."""
+        count, blank = len(observed), np.isnan(route.points[: len(observed), axis])
+        columns = blank_columns(observed, len(course.mean) - count)
+        # Student's t allows for the noise having been learned from these few readings.
+        reach = special.stdtrit(max(count - blank.sum() - 2, 1), 0.5 + self.level / 2)
+        beliefs = {"estimate": (course.mean, course.sd), "predicted": (course.predicted, course.predicted_sd)}
+        for name, (mean, sd) in beliefs.items():
+            band = mean[:, axis] + np.outer([0, -reach, reach], sd[:, axis])
+            fill(
+                columns, name, slice(None), tuple(band.clip(-90, 90) if self.on_globe and not axis else band)
+            )
+        chances, flags = course.chances[:, :count].copy(), course.events[:, :count].copy()
         chances[SPIKE, blank], flags[SPIKE, blank] = 0.0, False
         events = []
         for kind, score, flag in (
@@ -145,20 +148,13 @@ class PathWork(TrackWork):
             (JUMP, "change_probability", "is_change"),
         ):
             columns[score][:count], columns[flag][:count] = chances[kind], flags[kind]
-            events += [
-                Event(
-                    row,
-                    "spike" if kind == SPIKE else "step",
-                    float(np.nan_to_num(sizes[kind, row])),
-                    chances[kind, row],
-                )
-                for row in np.flatnonzero(flags[kind]).tolist()
-            ]
-        spread = np.where(predicted_sd[:, axis] > 0, predicted_sd[:, axis], np.nan)
+            sizes, rows = np.nan_to_num(course.sizes[kind, :, axis]), np.flatnonzero(flags[kind]).tolist()
+            events += [Event(row, _EVENT_KINDS[kind], float(sizes[row]), chances[kind, row]) for row in rows]
+        spread = np.where(course.predicted_sd[:, axis] > 0, course.predicted_sd[:, axis], np.nan)
         scores = ((columns["observed"] - columns["predicted"]) / spread)[:count]
-        return Coordinate(columns, sorted(events), self.describe(route, axis), scores=scores, route=route)
+        return Coordinate(columns, sorted(events), self._describe(route, axis), scores=scores, route=route)
 
-    def describe(self, route: Route, axis: int) -> str:
+    def _describe(self, route: Route, axis: int) -> str:
         wandering, times = route.course.wanderings[axis], route.axis
         if wandering.exact:
             return "a constant position, without noise"
@@ -228,9 +224,16 @@ def duration(count: float, axis: TimeAxis) -> str:
     return steps(float(f"{seconds / size:.2g}"), word)
 
 
-def _in_degrees(plane: LocalPlane, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
-    spread = plane.sd_in_degrees(mean[:, :2], sd[:, :2])
-    return np.hstack([plane.to_degrees(mean[:, :2]), mean[:, 2:]]), np.hstack([spread, sd[:, 2:]])
+def _in_degrees(plane: LocalPlane, course: Course) -> Course:
+    """With latitude and longitude in place of the first two coordinates."""
+    beliefs = [part.copy() for part in (course.mean, course.sd, course.predicted, course.predicted_sd)]
+    for mean, sd in (beliefs[:2], beliefs[2:]):
+        mean[:, :2], sd[:, :2] = plane.to_degrees(mean[:, :2]), plane.sd_in_degrees(mean[:, :2], sd[:, :2])
+    (mean, sd, predicted, predicted_sd), sizes = beliefs, course.sizes.copy()
+    for kind, rows in enumerate(course.events):
+        moved = plane.to_degrees(course.mean[rows, :2] + np.nan_to_num(sizes[kind, rows, :2]))
+        sizes[kind, rows, :2] = (moved - mean[rows, :2] + 180) % 360 - 180
+    return course._replace(mean=mean, sd=sd, predicted=predicted, predicted_sd=predicted_sd, sizes=sizes)
 
 
 def _check_places(values: Floats, columns: Sequence[str], axis: TimeAxis) -> None:

@@ -18,6 +18,7 @@ _SLAB = 100.0  # an event's size has this many times the variance of its estimat
 _ROUNDS = 12
 _RIVALS = 3  # rows on either side, among which one event is taken per round
 _NEIGHBOURS = (21, 41)  # rows that show how rough the path is around each kind of event
+_LEAP = 1e4  # times the usual speed
 _CAUSAL = STANDARD.replace(noise_df=8)
 _WHOLE_STATE = STANDARD.replace(H=np.eye(2))
 
@@ -53,6 +54,9 @@ def follow(y: Floats, t: Floats, groupings: Sequence[Sequence[Sequence[int]]], s
     origin = np.nanmedian(y, axis=0)
     y, bias = y - origin, _PRIOR_LOG_ODDS[:, None] + 3.0 * math.log(sensitivity)
     events, guesses = np.zeros((2, len(y)), bool), dict[tuple[int, ...], Wandering]()
+    observed = np.flatnonzero(~np.isnan(y).all(axis=1))
+    events[JUMP] = _leaps(y, t)
+    _mark_bursts(events, observed)
     enough = np.maximum(3, np.count_nonzero(~np.isnan(y), axis=0) / 2)  # ordinary readings
     for rounds_left in reversed(range(_ROUNDS)):
         starts = np.flatnonzero(events[JUMP]).tolist()
@@ -66,7 +70,7 @@ def follow(y: Floats, t: Floats, groupings: Sequence[Sequence[Sequence[int]]], s
             odds[JUMP, starts], seen.sizes[JUMP, starts] = jump_odds[starts], across.sizes[JUMP, starts]
             _settle_jumps(revised[JUMP], starts, jump_odds)
         revised[SPIKE] &= odds[SPIKE] > 0
-        _mark_bursts(revised, np.flatnonzero(~np.isnan(y).all(axis=1)))
+        _mark_bursts(revised, observed)
         left = np.count_nonzero(~np.isnan(y[~revised.any(axis=0)]), axis=0)
         if not rounds_left or np.array_equal(revised, events) or (left < enough).any():
             break
@@ -88,6 +92,18 @@ def follow(y: Floats, t: Floats, groupings: Sequence[Sequence[Sequence[int]]], s
         events,
         seen.sizes,
     )
+
+
+def _leaps(y: Floats, t: Floats) -> Bools:
+    """Steps so vast that a first fit would take them for noise, and then see nothing else."""
+    leaps = np.zeros(len(y), bool)
+    for column in y.T:
+        rows = np.flatnonzero(~np.isnan(column))
+        speeds = np.abs(np.diff(column[rows])) / np.maximum(np.diff(t[rows]), 1.0)
+        if speeds.any():
+            around = ndimage.median_filter(speeds, _NEIGHBOURS[SPIKE], mode="mirror")
+            leaps[rows[1:]] |= speeds > _LEAP * np.maximum(around, np.median(speeds[speeds > 0]))
+    return leaps
 
 
 def _learn(

@@ -19,6 +19,7 @@ from priorly.motion.compiled import compiled_loop
 from priorly.sequential.recursion import Shape
 
 ARGUMENTS = ("x", "dt", "u")
+_FLOAT = np.dtype(np.float64)
 _KEPT_FAULTS = 256
 _TICKETS = itertools.count(1)
 
@@ -114,7 +115,7 @@ class UserFunction:
             own = points.copy()
             for index in range(len(own)):  # quicker than iterating over an array
                 value = function(own[index])
-                if type(value) is not np.ndarray or value.shape != shape or value.dtype.kind != "f":
+                if type(value) is not np.ndarray or value.shape != shape or value.dtype is not _FLOAT:
                     value = as_floats(value, "its result")
                     if value.squeeze().shape != values[0].squeeze().shape:
                         return Fault(_misshapen(value.shape, shape), points[index].copy())

@@ -116,7 +116,7 @@ class TimedLive(Live):
         super().resume({**widths, "R": m * m}, state, clock, seen, log_evidence)  # any reading may bring an R
         self._time, self._blank = clock.last, np.full(len(self._row), np.nan)
         self._gap, self._controls = m, slice(m + 1, m + 1 + widths["u"])
-        self._held = self._blank[self._controls]
+        self._controlled, self._held = widths["u"] > 0, self._blank[self._controls]
         noise = self._row[-m * m :].reshape(m, m)
         self._noises: dict[str | None, tuple[Floats, Floats]] = {None: (noise, np.eye(m))}
         for name, slot in self.model.slots.items():
@@ -162,19 +162,18 @@ class TimedLive(Live):
     # Writing a row.
 
     def _write_row(self, y: Any, sensor: str | None, R: Any, u: Any) -> None:
-        if not self._write_plain(y, sensor, R, u):
+        """Plain numbers go straight in. Anything else takes the path with all the checks."""
+        self._row.fill(math.nan)
+        plain = sensor is None if y is None else self._write("y" if sensor is None else f"y of {sensor}", y)
+        if plain and u is not None:
+            plain = self._write("u", u) and not math.isnan(self._row[self._controls].sum())
+        if plain and R is not None:
+            plain = type(R) in _NUMBERS and 0 <= R < math.inf and y is not None
+            if plain:
+                block, identity = self._noises[sensor]
+                np.multiply(identity, R, out=block)
+        if not plain:
             self._row[:] = checked_row(self.model, y, sensor, R, u, self._widths).rows[0]
-
-    def _write_plain(self, y: Any, sensor: str | None, R: Any, u: Any) -> bool:
-        self._row[:] = self._blank
-        if not (sensor is None if y is None else self._write("y" if sensor is None else f"y of {sensor}", y)):
-            return False
-        if R is not None:
-            if type(R) not in _NUMBERS or not 0 <= R < math.inf or y is None:
-                return False
-            block, identity = self._noises[sensor]
-            np.multiply(identity, R, out=block)
-        return u is None or (self._write("u", u) and not math.isnan(self._row[self._controls].sum()))
 
     def _when(self, t: Any) -> tuple[float, Clock]:
         clock = self._clock
@@ -202,7 +201,7 @@ class TimedLive(Live):
 
     def _take(self, time: float, clock: Clock, keeps_controls: bool) -> float:
         """Step on the row that has been written."""
-        row, controlled, window = self._row, len(self._held), self._window
+        row, controlled, window = self._row, self._controlled, self._window
         if controlled and keeps_controls:
             if math.isnan(self._held[0]):
                 raise InputError("there is no earlier control to keep, so this reading needs u=")
@@ -256,14 +255,14 @@ class TimedLive(Live):
         """Smooth back to an empty row at `time`, which splits the gap that it falls in."""
         time = self._window.snapped(time, now)
         place, moments = self._window.place_of(time, now, subject), self._window.moments
-        start = moments[place - 1]
+        start, unit = moments[place - 1], self._clock.unit
         if start.time is None:
             raise InputError(f"{subject}, which is before the first reading")
         if place == len(moments):
             return self.belief
         rows = np.array([self._blank, *(moment.row for moment in moments[place:])])
         rows[0, self._controls] = rows[1, self._controls]
-        rows[:2, self._gap] = np.diff([start.time, time, moments[place].time or 0.0]) / self._clock.unit
+        rows[:2, self._gap] = (time - start.time) / unit, ((moments[place].time or 0.0) - time) / unit
         data = Data(rows, self._widths or {}, np.array([[0, len(rows)]]), [self._clock])
         smoothed = self.model.smoother(data, start=start.state).moments(full=True)
         return self.model.state_belief(smoothed["mean"][0], smoothed["cov"][0])

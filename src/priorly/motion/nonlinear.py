@@ -79,7 +79,7 @@ class NonlinearKalman(SensedModel):
     alpha: float = 1.0
     beta: float = 2.0
     kappa: float = 0.0
-    particles: int = 1000
+    particles: int = 10_000
     seed: int = 0
     vectorized: bool = False
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from priorly._arrays import Floats
+from priorly._arrays import Bools, Floats
 
 _EQUATORIAL_RADIUS, _FLATTENING = 6_378_137.0, 1 / 298.257223563  # WGS 84
 
@@ -47,6 +47,13 @@ class LocalPlane:
         centre = self.to_degrees(metres)
         slopes = [(self.to_degrees(metres + step) - centre + 180) % 360 - 180 for step in np.eye(2)]
         return np.asarray(np.hypot(slopes[0] * sd[:, :1], slopes[1] * sd[:, 1:]))
+
+
+def without_fix(places: Floats) -> Bools:
+    """Rows at exactly 0, 0, which a receiver reports when it is lost, unless the path comes near there."""
+    distances = np.abs(places).max(axis=1)
+    others = distances[distances > 0]
+    return np.asarray((distances == 0) & (len(others) > 0 and others.min() > 1.0))
 
 
 def _unit_vectors(places: Floats) -> Floats:

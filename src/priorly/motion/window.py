@@ -11,6 +11,8 @@ from priorly._arrays import Floats, as_finite
 from priorly.errors import InputError
 from priorly.sequential.clock import Clock, as_time_unit
 
+_ROUNDING = 1e-15  # of a difference of times, relative to their size
+
 
 class Moment(NamedTuple):
     """A row, and where things stood after it."""
@@ -35,7 +37,7 @@ class Window:
         self._ticks, self._unit = in_ticks(self.length, clock), clock.unit
 
     def add(self, moment: Moment, time: float) -> None:
-        moments, edge = self.moments, time - self._ticks - 2 * self._slack(time)
+        moments, edge = self.moments, time - self._ticks - 2 * _ROUNDING * (abs(time) + self._ticks)
         moments.append(moment)
         while (moments[1].time or 0.0) < edge:
             del moments[0]
@@ -60,11 +62,12 @@ class Window:
         return near if near is not None and near >= time - slack else time
 
     def _slack(self, now: float) -> float:
-        """The rounding in a difference of times."""
-        return 4 * math.ulp(abs(now) + self._ticks)
+        return _ROUNDING * (abs(now) + self._ticks)
 
 
 def as_duration(value: Any, name: str) -> Any:
+    if isinstance(value, float) and 0 <= value < math.inf:
+        return float(value)
     if hasattr(value, "days") or isinstance(value, np.timedelta64):
         return as_time_unit(value) if value else 0.0
     number = as_finite(value, name)

@@ -12,6 +12,8 @@ from matplotlib.patches import Ellipse
 from priorly._arrays import Bools, Floats
 from priorly.plots.canvas import BLUE, GREEN, INK, ORANGE, RED, literal, panels
 
+_FAR = 3  # times the width of a path
+
 
 class Path(NamedTuple):
     """Points are (time, 2). The last `ahead` of `mean` and `cov` are a forecast."""
@@ -65,7 +67,7 @@ def _draw_path(panel: Axes, path: Path, level: float, ellipses: int) -> None:
     if path.ahead:
         panel.plot(*mean[end - 1 :].T, "--", color=ORANGE, linewidth=1.3, label="forecast")
     if path.anomalies is not None and len(path.anomalies):
-        panel.plot(*path.anomalies.T, "x", color=RED, label="anomaly")
+        _draw_anomalies(panel, path.anomalies)
     rows = np.flatnonzero(known)
     shown = rows[np.linspace(len(rows) - 1, 0, min(max(ellipses, 0), len(rows))).round().astype(int)]
     radius = math.sqrt(-2 * math.log1p(-level))  # the chi-squared quantile in two dimensions
@@ -87,3 +89,11 @@ def _draw_path(panel: Axes, path: Path, level: float, ellipses: int) -> None:
         panel.add_patch(outline)
     panel.set_aspect("equal", adjustable="datalim")
     panel.autoscale_view()
+
+
+def _draw_anomalies(panel: Axes, points: Floats) -> None:
+    """One that lies far beyond everything else would shrink the path to a dot, so it is only counted."""
+    corners = panel.dataLim.get_points()
+    far = (np.abs(points - corners.mean(axis=0)) > _FAR * np.ptp(corners, axis=0).max()).any(axis=1)
+    label = f"anomaly ({far.sum():,} off the map)" if far.any() else "anomaly"
+    panel.plot(*points[~far].T, "x", color=RED, label=label)
