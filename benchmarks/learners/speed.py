@@ -89,6 +89,10 @@ def changes():
     rng, noise = np.random.default_rng(0), pr.Gamma(0.5, rate=0.5)
     model = pr.ChangePoints(pr.Normal(pr.Normal(0, precision=noise), precision=noise), hazard=1 / 250)
     y = np.repeat(rng.normal(0, 3, 40_000), 250) + rng.standard_normal(10_000_000)
+    peer = changepoint.Bocpd(changepoint.NormalGamma(), 250)
+    lengths = [np.argmax(peer.step(value)) for value in y[:2000].tolist()]
+    # The peer does not count the first row of the first segment.
+    assert np.mean(np.abs(model.filter(y[:2000]).run_length - lengths) <= 1) > 0.99
     peer, start = changepoint.Bocpd(changepoint.NormalGamma(), 250), time.perf_counter()
     for value in y[:20_000].tolist():
         peer.step(value)
