@@ -31,11 +31,15 @@ def trial(example: Example, rng: np.random.Generator) -> dict[str, float]:
     truth = {name: world[posterior.variables[name]] for name in example.reported}
     if example.ordered_by:
         truth = in_order(truth, example.ordered_by)
-        draws = in_order(posterior.sample(2000, rng, variables=example.reported).to_dict(), example.ordered_by)
+        draws = in_order(
+            posterior.sample(2000, rng, variables=example.reported).to_dict(), example.ordered_by
+        )
         intervals = {name: np.quantile(values, [0.025, 0.975], axis=0) for name, values in draws.items()}
     else:
         intervals = {name: posterior[name].interval() for name in truth}
-    return {name: np.mean((low <= truth[name]) & (truth[name] <= high)) for name, (low, high) in intervals.items()}
+    return {
+        name: np.mean((low <= truth[name]) & (truth[name] <= high)) for name, (low, high) in intervals.items()
+    }
 
 
 def main() -> None:
@@ -49,7 +53,8 @@ def main() -> None:
                 hits[variable].append(share)
         shares = {variable: np.mean(own) for variable, own in hits.items()}
         verdict = "" if all(0.92 <= share <= 0.98 for share in shares.values()) else " MISSED"
-        print(f"| {name} | {', '.join(f'{variable} {share:.1%}' for variable, share in shares.items())}{verdict} |", flush=True)
+        cells = ", ".join(f"{variable} {share:.1%}" for variable, share in shares.items())
+        print(f"| {name} | {cells}{verdict} |", flush=True)
 
 
 if __name__ == "__main__":

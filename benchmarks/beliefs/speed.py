@@ -24,15 +24,20 @@ def answer(example: models.Example, **options) -> pr.Posterior:
 
 
 def against_bayespy() -> None:
-    """Mean-field is the answer that BayesPy gives, at a bound at least as high; the default also corrects it."""
+    """Mean-field is BayesPy's answer, at a bound at least as high; the default also corrects it."""
     from benchmarks.beliefs.variational import MODELS
 
     rng, small = np.random.default_rng(1), models.examples()
     cases = [(name, name, small[name], 10) for name in MODELS]
     for name, simulate in (("mixture", models.three_clusters), ("vector_mixture", models.two_clouds)):
-        cases.append((f"{name}, 100,000 points", name, small[name]._replace(data={"y": simulate(rng, 100_000)}), 5))
+        cases.append(
+            (f"{name}, 100,000 points", name, small[name]._replace(data={"y": simulate(rng, 100_000)}), 5)
+        )
     for title, name, example, target in cases:
-        theirs, plain = partial(MODELS[name], **example.data), partial(answer, example, intervals="mean-field")
+        theirs, plain = (
+            partial(MODELS[name], **example.data),
+            partial(answer, example, intervals="mean-field"),
+        )
         times = race({"default": partial(answer, example), "mean-field": plain, "bayespy": theirs}, 0.5)
         gap = plain().log_evidence - theirs()
         for mode, note in (("mean-field", f" (bound {gap:+.4f})"), ("default", "")):
@@ -73,7 +78,11 @@ def scaling() -> None:
             answer(example)
             seconds, peak = time.process_time() - began, tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            print(f"{name:<15} {rows:>11,} rows {duration(seconds):>9} {duration(seconds / rows):>9}/row {peak / rows:5.0f} bytes/row", flush=True)
+            print(
+                f"{name:<15} {rows:>11,} rows {duration(seconds):>9} {duration(seconds / rows):>9}/row "
+                f"{peak / rows:5.0f} bytes/row",
+                flush=True,
+            )
 
 
 PARTS = {"pairs": pairs.main, "bayespy": against_bayespy, "nuts": against_nuts, "scaling": scaling}

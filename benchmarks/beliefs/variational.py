@@ -41,7 +41,10 @@ def mixture(y):
 
 def vector_mixture(y):
     label, weights = labels(y, 2)
-    means, spread = nodes.Gaussian(np.zeros(2), np.eye(2) / 100, plates=(2,)), nodes.Wishart(3, np.eye(2), plates=(2,))
+    means, spread = (
+        nodes.Gaussian(np.zeros(2), np.eye(2) / 100, plates=(2,)),
+        nodes.Wishart(3, np.eye(2), plates=(2,)),
+    )
     seen = nodes.Mixture(label, nodes.Gaussian, means, spread)
     seen.observe(y)
     return converge(seen, means, spread, weights, label)
@@ -80,4 +83,7 @@ def random_walk(y):
     return converge(seen, path, steps, noise)
 
 
-MODELS = {model.__name__: model for model in (normal, mixture, vector_mixture, poisson_mixture, relevance, hidden_markov, random_walk)}
+MODELS = {
+    model.__name__: model
+    for model in (normal, mixture, vector_mixture, poisson_mixture, relevance, hidden_markov, random_walk)
+}

@@ -84,9 +84,21 @@ def test_long_arrays_in_groups_and_with_trials_per_row():
         pr.Binomial(trials, pr.Beta(1, 1)),
         pr.Poisson(pr.Gamma(1, rate=1, size=50)[group]),
         pr.Poisson(pr.Gamma(1, rate=1), exposure=trials / 3),
+        pr.Poisson(pr.Gamma(1, rate=1, size=50)[group], exposure=trials * rng.lognormal(0, 9, 60_000)),
         pr.Normal(pr.Normal(0, sd=9, size=50)[group], sd=2),
     ):
         assert_same(pr.infer({model: y}), pr.infer({model: y}, weights=1.0), model)
+
+
+@pytest.mark.parametrize("offset", [0, 300, 1e9])
+def test_long_vectors_and_regressors(offset):
+    rng, noise = np.random.default_rng(0), pr.Gamma(1, rate=1)
+    y = offset + rng.multivariate_normal([0, 1], COV, 60_001)
+    x = np.column_stack([np.ones(len(y)), y[:, 0]])
+    regression = pr.Normal(x @ pr.Normal(0, precision=noise, size=2), precision=noise)
+    cases = [(MODELS[name], y) for name in ("vector mean", "wishart", "mean and covariance")]
+    for model, data in [*cases[: 1 if offset > 1e3 else 3], (regression, y[:, 1])]:
+        assert_same(pr.infer({model: data}), pr.infer({model: data}, weights=1.0), model)
 
 
 def test_groups_by_index_and_by_column():

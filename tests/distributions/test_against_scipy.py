@@ -43,11 +43,17 @@ SCALARS = [
 LEVELS = np.array([0.001, 0.11, 0.52, 0.9, 0.999])
 
 
-@pytest.mark.parametrize(("ours", "theirs"), SCALARS, ids=lambda value: repr(value)[:30] if isinstance(value, pr.Distribution) else "")
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    SCALARS,
+    ids=lambda value: repr(value)[:30] if isinstance(value, pr.Distribution) else "",
+)
 def test_scalars(ours, theirs, tmp_path):
     points = np.append(theirs.ppf(LEVELS), [-1, 0, 0.5, np.nan])
     np.testing.assert_allclose(ours.quantile(LEVELS), points[:5], rtol=1e-9)
-    np.testing.assert_allclose(ours.logpdf(points), (theirs.logpmf if ours.discrete else theirs.logpdf)(points), rtol=1e-9)
+    np.testing.assert_allclose(
+        ours.logpdf(points), (theirs.logpmf if ours.discrete else theirs.logpdf)(points), rtol=1e-9
+    )
     np.testing.assert_allclose(ours.cdf(points[:7]), theirs.cdf(points[:7]), rtol=1e-9)
     np.testing.assert_allclose([ours.mean, ours.var], [theirs.mean(), theirs.var()], rtol=1e-12)
     assert ours.entropy() == pytest.approx(theirs.entropy(), rel=1e-6)

@@ -33,7 +33,10 @@ def test_the_product_rule_undoes_conditioning(seed):
 @pytest.mark.parametrize(
     ("action", "message"),
     [
-        (lambda: pr.Joint(t={"a": {0: 0.5, 1: 0.5}, "b": {0: 0.5, 1: 0.6}}, given="x"), "for x = 'b' sum to 1.1"),
+        (
+            lambda: pr.Joint(t={"a": {0: 0.5, 1: 0.5}, "b": {0: 0.5, 1: 0.6}}, given="x"),
+            "for x = 'b' sum to 1.1",
+        ),
         (lambda: ILL * ILL, "both tables give probabilities of ill"),
         (lambda: TEST.probability(test="+"), "conditional on ill"),
         (lambda: (ILL * TEST).given(test="?"), "must be one of"),

@@ -49,3 +49,22 @@ def test_a_plot_draws_the_density_or_the_intervals():
     x, y = pr.Beta(4, 2).plot().axes[0].lines[0].get_data()
     np.testing.assert_allclose(y, pr.Beta(4, 2).pdf(x), rtol=1e-3)
     assert len(pr.Poisson(np.arange(1, 20)).plot().axes[0].lines[0].get_ydata()) == 19
+
+
+@pytest.mark.parametrize(
+    "index",
+    [np.s_[:, :], np.s_[:, None], np.s_[..., 1], np.s_[1:, :2], np.s_[[2, 0], :], np.s_[None, [1, 1], ::-1]],
+)
+def test_indexing_picks_what_numpy_does(index):
+    table = np.arange(9.0).reshape(3, 3)
+    np.testing.assert_array_equal(
+        pr.Normal(pr.Normal(table, sd=1)[index], sd=1).mean, table[index], strict=True
+    )
+
+
+def test_a_mask_and_a_product_that_numpy_would_get_wrong_are_refused():
+    w = pr.Normal(0, sd=1, size=3)
+    with pytest.raises(pr.InputError, match="flatnonzero"):
+        w[np.array([True, False, True])]
+    with pytest.raises(pr.UndefinedError, match="@ w"):
+        np.dot(np.eye(3), w)

@@ -254,3 +254,13 @@ def test_many_groups_with_an_unknown_spread():
     # The variance of the estimate of a variance component, from the analysis of variance.
     sd_of_var = np.sqrt(2 / 9 * (1.75**2 / 20_000 + 1 / 40_000))
     assert posterior[spread].sd == pytest.approx(sd_of_var / 0.25**2, rel=0.1)
+
+
+def test_prevalence_under_an_imperfect_test():
+    ill, wrong = pr.Beta(1, 1), pr.Beta(5, 95)
+
+    def log_joint(i, w):
+        return (stats.beta.logpdf(w, 5, 95) + stats.binom.logpmf(40, 200, 0.9 * i + w * (1 - i)))[..., 0]
+
+    posterior = pr.infer({pr.Binomial(200, 0.9 * ill + wrong * (1 - ill)): 40})
+    assert_integral(posterior, {ill: cells(0, 0.4), wrong: cells(0, 0.25)}, log_joint)

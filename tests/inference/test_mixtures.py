@@ -132,3 +132,12 @@ def test_a_hidden_markov_model_is_learned():
     np.testing.assert_allclose(np.diag(posterior[moves].mean), 0.95, atol=0.015)
     np.testing.assert_allclose(np.sort(posterior[rates].mean), [2, 9], atol=0.2)
     assert np.all(np.diff(posterior.bounds) > -1e-8)
+
+
+def test_a_loaded_die_is_found_although_single_throws_do_not_cluster():
+    rng = np.random.default_rng(0)
+    loaded = np.cumsum(rng.random(1000) < 0.05) % 2
+    throws = np.where(loaded & (rng.random(1000) < 0.5), 5, rng.integers(6, size=1000))
+    faces, state = pr.Dirichlet(np.ones(6), size=2), pr.MarkovChain([0.5, 0.5], pr.Dirichlet([1, 1], size=2))
+    posterior = pr.infer({pr.Categorical(faces[state]): throws}, intervals="mean-field")
+    np.testing.assert_allclose(np.sort(posterior[faces].mean[:, 5]), [1 / 6, 7 / 12], atol=0.05)

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from priorly._arrays import Floats
 from priorly.conjugate import tallies
+from priorly.conjugate.linear import Regression
 from priorly.conjugate.means import NormalMean
 from priorly.conjugate.pair import Pair, Rows
 from priorly.conjugate.rates import NormalPrecision, WaitGamma
@@ -15,6 +17,7 @@ from priorly.errors import InputError
 
 _BLOCK = 1 << 15  # numbers that are worked on together, so that temporaries stay in the cache
 _LONG = 50_000  # rows from which a compiled pass pays
+_NARROW = 16  # columns up to which it beats a matrix product
 
 
 def learn(pair: Pair, states: Floats, y: Any, weights: Any = None, name: str = "y") -> tuple[Floats, float]:
@@ -68,16 +71,12 @@ def _summarised(pair: Pair, everything: Rows, by_row: list[bool]) -> Iterator[tu
 def _from_long(pair: Pair, rows: Rows, by_row: list[bool]) -> list[tuple[Rows, Floats]] | None:
     """The parts from one compiled pass, where a histogram or two moments say all."""
     y = rows.y
-    if (
-        len(y) < _LONG
-        or y.ndim > 1
-        or rows.weights is not None
-        or not y.dtype.isnative
-        or y.dtype.char in "eg"
-    ):
+    if len(y) < _LONG or rows.weights is not None or not y.dtype.isnative or y.dtype.char in "eg":
         return None
     if pair.model.discrete:
-        return _from_histogram(pair, rows, by_row)
+        return _from_histogram(pair, rows, by_row) if y.ndim == 1 else None
+    if y.ndim > 1 or isinstance(pair, Regression):
+        return _from_sigma_points(pair, rows, by_row)
     is_wait = isinstance(pair, WaitGamma)
     if any(by_row) or not (rows.known[1] == 1 if is_wait else isinstance(pair, NormalMean | NormalPrecision)):
         return None
@@ -90,16 +89,43 @@ def _from_long(pair: Pair, rows: Rows, by_row: list[bool]) -> list[tuple[Rows, F
     return [(means, pair.from_totals(seen, seen * mean, scatter=scatter))]
 
 
+def _from_sigma_points(pair: Pair, rows: Rows, by_row: list[bool]) -> list[tuple[Rows, Floats]] | None:
+    is_vector = rows.y.ndim > 1
+    x = rows.y if is_vector else rows.known[1]
+    if (
+        rows.copies is not None
+        or (any(by_row) if is_vector else by_row != [False, True])
+        or x.shape[1] > _NARROW
+    ):
+        return None
+    points = tallies.sigma_points(
+        x.astype(float, copy=False), None if is_vector else rows.y.astype(float, copy=False)
+    )
+    if points is None:
+        return None
+    y, known = (points, rows.known) if is_vector else (points[:, -1], (rows.known[0], points[:, :-1]))
+    return list(_summarised(pair, Rows(y, known, np.full(len(y), len(x) / len(y))), by_row))
+
+
 def _from_histogram(pair: Pair, rows: Rows, by_row: list[bool]) -> list[tuple[Rows, Floats]] | None:
     """Rows are tallied by their copy, or else by their number of trials."""
     by_trials = list(pair.known) == ["trials"] and by_row[0] and rows.copies is None
-    if any(by_row) and not by_trials:
+    by_exposure = list(pair.known) == ["exposure"] and by_row[0]
+    if any(by_row) and not (by_trials or by_exposure):
         return None
     keys: Any = rows.known[0] if by_trials else rows.copies
     count = int(1.3 * keys[:: len(keys) // 512].max()) + 2 if by_trials else rows.count
-    if not (found := tallies.histogram(rows.y, keys, count)):
+    if not (found := tallies.histogram(rows.y, keys, count, rows.known[0] if by_exposure else None)):
         return None
-    values, key, counts, others = found
-    known, copies = ((key.astype(float),), None) if by_trials else (rows.known, None if keys is None else key)
-    tallied = Rows(values, known, counts, copies, rows.count)
-    return [*_summarised(pair, tallied, by_row), *_summarised(pair, rows.take(others, by_row), by_row)]
+    copies = None if by_trials or keys is None else found.keys
+    tallied = [
+        Rows(found.values, rows.known, found.counts, copies, rows.count),
+        rows.take(found.others, by_row),
+    ]
+    if by_trials:
+        tallied[0] = replace(tallied[0], known=(found.keys.astype(float),))
+    elif by_exposure:  # each cell at its geometric mean, and the rest of its exposure as a row without events
+        typical = np.exp(found.amounts[1] / found.counts)
+        rest = np.maximum(found.amounts[0] - found.counts * typical, 0.0)
+        tallied[:1] = replace(tallied[0], known=(typical,)), Rows(0 * rest, (rest,), None, copies, rows.count)
+    return [part for own in tallied for part in _summarised(pair, own, by_row)]

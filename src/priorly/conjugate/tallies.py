@@ -1,20 +1,30 @@
 """One compiled pass over a long array, which leaves a few rows or totals that say the same."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from priorly._arrays import Floats, Ints
 from priorly._jit import inlined, lean_kernel, reassociated
 from priorly.conjugate.means import pooled
+from priorly.distributions.domains import to_correlation
 
 _LANES = 4  # copies of the table, so that equal values in a row do not wait for each other
 _MOST_CELLS = 1 << 21
 _STRETCH = 2048
 
 
-def histogram(y: Any, keys: Any, key_count: int) -> tuple[Floats, Ints, Floats, Ints] | None:
-    """The distinct small whole numbers of `y` under each key, with their counts; and the other rows.
+class Histogram(NamedTuple):
+    values: Floats
+    keys: Ints
+    counts: Floats
+    others: Ints  # the rows that are not in it
+    amounts: Floats  # for each cell: their sum, and the sum of their logs
+
+
+def histogram(y: Any, keys: Any, key_count: int, amounts: Floats | None = None) -> Histogram | None:
+    """The distinct small whole numbers of `y` under each key, and the totals of each row's `amounts`.
 
     Missing values are dropped. None if there are too many other rows for this to pay.
     """
@@ -25,47 +35,65 @@ def histogram(y: Any, keys: Any, key_count: int) -> tuple[Floats, Ints, Floats, 
     cells = key_count * width
     if cells > min(_MOST_CELLS, len(y) / 4):
         return None
-    counts, others = (
-        np.zeros((_LANES if cells < 4096 else 1, cells), np.int64),
+    counts = np.zeros((_LANES if cells < 1024 else 1, cells), np.int64)
+    others, sums = (
         np.empty(len(y) // 16, np.int64),
+        np.tile([0.0, 1.0, 0.0], (0 if amounts is None else cells, 1)),
     )
-    found = _count(y.view(np.uint8) if y.dtype == bool else y, keys, key_count, width, counts, others)
+    found = _count(y.view(np.uint8) if y.dtype == bool else y, keys, amounts, width, counts, sums, others)
     if found > len(others):
         return None
     totals = counts.sum(axis=0)
     key, value = np.divmod(used := np.flatnonzero(totals), width)
-    return value.astype(float), key, totals[used].astype(float), others[:found]
+    total, product, log = (sums if amounts is None else sums[used]).T
+    sums = np.array([total, log + np.log(product)])
+    return Histogram(value.astype(float), key, totals[used].astype(float), others[:found], sums)
 
 
 @inlined
-def _tally(
-    y: Any, keys: Any, key_count: int, width: int, counts: Ints, others: Ints, row: int, found: int
-) -> int:
+def _tally(y: Any, keys: Any, amounts: Any, width: int, counts: Ints, sums: Floats, row: int) -> bool:
+    """False if the row is neither counted nor missing."""
     value = y[row]
     cell = np.uint64(np.int64(value))
     fits = cell < np.uint64(width) and np.int64(value) == value
     if keys is not None:
         key = np.uint64(np.int64(keys[row]))
-        cell, fits = cell + key * np.uint64(width), fits and key < np.uint64(key_count)
-    if fits:
-        counts[cell] += 1
-    elif value == value:
-        others[min(found, len(others) - 1)] = row
-        return found + 1
-    return found
+        cell += key * np.uint64(width)
+        fits = fits and max(key, cell) < np.uint64(len(counts))
+    if amounts is not None:
+        fits = fits and 1e-100 < amounts[row] < 1e100
+    if not fits:
+        return bool(value != value)
+    counts[cell] += 1
+    if amounts is not None:  # a running product spares a logarithm per row
+        sums[cell, 0] += amounts[row]
+        sums[cell, 1] = product = sums[cell, 1] * amounts[row]
+        if not 1e-200 < product < 1e200:
+            sums[cell, 1], sums[cell, 2] = 1.0, sums[cell, 2] + math.log(product)
+    return True
+
+
+@inlined
+def _set_aside(others: Ints, row: int, found: int) -> int:
+    others[min(found, len(others) - 1)] = row
+    return found + 1
 
 
 @lean_kernel
-def _count(y: Any, keys: Any, key_count: int, width: int, counts: Ints, others: Ints) -> int:
+def _count(y: Any, keys: Any, amounts: Any, width: int, counts: Ints, sums: Floats, others: Ints) -> int:
     found, lanes = 0, len(counts)
     first, second, third, fourth = counts[0], counts[1 % lanes], counts[2 % lanes], counts[3 % lanes]
     for quad in range(len(y) // 4):
-        found = _tally(y, keys, key_count, width, first, others, 4 * quad, found)
-        found = _tally(y, keys, key_count, width, second, others, 4 * quad + 1, found)
-        found = _tally(y, keys, key_count, width, third, others, 4 * quad + 2, found)
-        found = _tally(y, keys, key_count, width, fourth, others, 4 * quad + 3, found)
+        if not _tally(y, keys, amounts, width, first, sums, 4 * quad):
+            found = _set_aside(others, 4 * quad, found)
+        if not _tally(y, keys, amounts, width, second, sums, 4 * quad + 1):
+            found = _set_aside(others, 4 * quad + 1, found)
+        if not _tally(y, keys, amounts, width, third, sums, 4 * quad + 2):
+            found = _set_aside(others, 4 * quad + 2, found)
+        if not _tally(y, keys, amounts, width, fourth, sums, 4 * quad + 3):
+            found = _set_aside(others, 4 * quad + 3, found)
     for row in range(len(y) // 4 * 4, len(y)):
-        found = _tally(y, keys, key_count, width, first, others, row, found)
+        found = _set_aside(others, row, found)
     return found
 
 
@@ -128,3 +156,52 @@ def _moments_by_copy(y: Any, copies: Ints, table: Floats) -> bool:
             table[copy, 3] += offset * offset
             any_negative |= bool(value < 0)
     return any_negative
+
+
+def sigma_points(x: Floats, last: Floats | None) -> Floats | None:
+    """A few rows with the mean and the covariance of the columns `x` and `last`.
+
+    None if a number is missing, or if digits would be lost.
+    """
+    order = x.shape[1] + (last is not None)
+    pivot = np.append(x[0], () if last is None else last[0])
+    products = np.zeros((order + 1, order + 1))
+    _products(x, last, pivot, np.ones((order + 1, _STRETCH // 8)), products)
+    if not np.isfinite(products).all():
+        return None
+    shift, raw = products[-1, :-1] / len(x), (np.tril(products) + np.tril(products, -1).T)[:-1, :-1] / len(x)
+    mean, cov, varies = pivot + shift, raw - np.outer(shift, shift), np.diag(raw) > 0
+    correlation, units = to_correlation(cov[varies][:, varies])
+    far = np.maximum(abs(mean) / 1e3, abs(shift) / 30)[varies] > units
+    if far.any() or np.linalg.eigvalsh(correlation).min(initial=1) < 1e-4:
+        return None
+    offsets = np.zeros((order, order))
+    offsets[: len(units), varies] = np.linalg.cholesky(correlation).T * units * math.sqrt(order)
+    points: Floats = mean + np.vstack([offsets, -offsets])
+    return points
+
+
+@reassociated
+def _dot(left: Floats, right: Floats, length: int) -> float:
+    total = 0.0
+    for index in range(length):
+        total += left[index] * right[index]
+    return total
+
+
+@lean_kernel
+def _products(x: Floats, last: Any, pivot: Floats, columns: Floats, out: Floats) -> None:
+    """The lower triangle of the sums of products of the columns about `pivot`, and of a column of ones."""
+    for start in range(0, len(x), columns.shape[1]):
+        stretch = x[start : start + columns.shape[1]]
+        for column in range(x.shape[1]):
+            own, centre = columns[column], pivot[column]
+            for row in range(len(stretch)):
+                own[row] = stretch[row, column] - centre
+        if last is not None:
+            own, centre, values = columns[-2], pivot[-1], last[start:]
+            for row in range(len(stretch)):
+                own[row] = values[row] - centre
+        for first in range(len(out)):
+            for second in range(first + 1):
+                out[first, second] += _dot(columns[first], columns[second], len(stretch))

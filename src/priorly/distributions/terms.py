@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from priorly._arrays import as_finite, require
-from priorly.errors import InputError, ModelError
+from priorly.errors import InputError, ModelError, UndefinedError
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -36,6 +36,14 @@ class Term:
 
     def __iter__(self) -> Iterator[Any]:
         raise TypeError(f"a {type(self).__name__} is not a sequence; slice a batch with .at[index]")
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        # A pandas frame never passes `@` on, and np.dot would multiply entry by entry.
+        if len(self.value_shape) == 1:
+            raise UndefinedError(f"{describe(self)} is not an array; for a product, write np.asarray(X) @ w")
+        boxed = np.empty((), object)
+        boxed[()] = self
+        return boxed
 
     def __add__(self, other: Any) -> "Expression":
         return Expression("+", [self, other])
@@ -70,7 +78,7 @@ class Term:
         return Expression("@", [other, self])
 
     def __getitem__(self, index: Any) -> "Expression":
-        return Expression("[]", [self, *(index if isinstance(index, tuple) else [index])])
+        return lookup(self, *(index if isinstance(index, tuple) else [index]))
 
 
 class Expression(Term):
@@ -83,10 +91,7 @@ class Expression(Term):
     def __init__(self, operator: str, operands: Sequence[Any]) -> None:
         if operator == "[]":
             table = _operand(operands[0])
-            sizes = shape_of(table)
-            if len(operands) - 1 > len(sizes):
-                raise InputError(f"too many indices for {table!r}, of shape {sizes}; give it size=")
-            operands = [table, *map(_index, operands[1:], sizes)]
+            sizes, operands = shape_of(table), [table, *_indices(table, list(operands[1:]))]
             shape = broadcast(map(shape_of, operands[1:]), "the indices") + sizes[len(operands) - 1 :]
         else:
             operands = [_operand(operand) for operand in operands]
@@ -188,6 +193,33 @@ def _operand(value: Any) -> Any:
     return array
 
 
+def _indices(table: Any, items: list[Any]) -> list[Any]:
+    """An array or a variable for each leading axis, which together pick what NumPy would."""
+    sizes, used = shape_of(table), sum(item is not None and item is not ... for item in items)
+    if used > len(sizes) or not sizes:
+        if getattr(table, "chained", False):
+            raise ModelError(f"{describe(table)} takes one step per row of the data; mark gaps with NaN")
+        raise InputError(f"too many indices for {describe(table)}, of shape {sizes}; give it size=")
+    items = [
+        each for item in items for each in ([slice(None)] * (len(sizes) - used) if item is ... else [item])
+    ]
+    while len(items) > 1 and isinstance(items[-1], slice) and items[-1] == slice(None):
+        items.pop()
+    axes = [item for item in items if item is not None] or [slice(None)]
+    checked = list(map(_index, axes, sizes))
+    if all(item is not None and not isinstance(item, slice) for item in items):
+        return checked
+    if any(isinstance(item, Term) for item in items):
+        if len(axes) < len(items) or sum(bool(shape_of(index)) for index in checked) > 1:
+            raise ModelError(
+                f"index {describe(table)} by a variable along its first axis, as in means[label]"
+            )
+        return checked
+    own = iter(checked)
+    key = [None if item is None else (item, next(own))[not isinstance(item, slice)] for item in items]
+    return [grid[tuple(key)] for grid in np.indices(sizes[: len(axes)])]
+
+
 def _index(index: Any, size: int) -> Any:
     if isinstance(index, Term):
         if index.categories != size:
@@ -196,6 +228,8 @@ def _index(index: Any, size: int) -> Any:
     if isinstance(index, slice):
         return np.arange(size)[index]
     array = np.asarray(index)
+    if array.dtype == bool and size != 2:
+        raise InputError("True and False index two groups; for a mask, use np.flatnonzero(mask)")
     if array.dtype.kind not in "iu":
         array = as_finite(index, "index")
         require(array == np.floor(array), array, "index", "a whole number")

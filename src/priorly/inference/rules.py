@@ -3,6 +3,7 @@
 An unknown that is used in any other way is a *point*: a number that is searched for and then integrated over.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -197,18 +198,27 @@ def _stays_within(form: Form, domain: Domain) -> bool:
         signs = all(np.all(np.diagonal(part, 0, 2, 3) >= 0) for part in own)
         kinds = d.Wishart | d.InverseWishart
         return signs and all(isinstance(v, kinds) or np.min(v.support[0]) >= 0 for v in unknowns(form, set()))
+    # A sum is at its extremes where the single numbers that it is linear in are at the ends of their ranges.
+    supports = {v: (np.min(v.support[0]), np.max(v.support[1])) for v in unknowns(form, set())}
+    uses = [[use.variable for use in product.uses] for product in form]
+    single = [v for v in supports if not v.value_shape and all(own.count(v) < 2 for own in uses)][:8]
+    for corner in itertools.product(*(np.clip(supports[v], -1e50, 1e50) for v in single)):
+        low, high = _range(form, supports | {v: (end,) for v, end in zip(single, corner, strict=True)})
+        if not (np.all(low >= -1e-12) and (domain.upper > 1 or np.all(high <= 1 + 1e-12))):
+            return False
+    return True
+
+
+def _range(form: Form, supports: dict[Any, Any]) -> tuple[Any, Any]:
     low = high = np.zeros(())
-    with np.errstate(invalid="ignore"):
-        for product in form:
-            ends = [product.coefficients]
-            for use in product.uses:
-                support = np.min(use.variable.support[0]), np.max(use.variable.support[1])
-                ends = [
-                    np.where((end == 0) | (bound == 0), 0.0, end * bound) for end in ends for bound in support
-                ]
-            terms = width(product) // product.coefficients.shape[-1]
-            low, high = (
-                low + terms * np.min(ends, axis=0).sum(-1),
-                high + terms * np.max(ends, axis=0).sum(-1),
-            )
-    return bool(np.all(low >= -1e-12) and (domain.upper > 1 or np.all(high <= 1 + 1e-12)))
+    for product in form:
+        ends = [product.coefficients]
+        for use in product.uses:
+            ends = [
+                np.where((end == 0) | (bound == 0), 0.0, end * bound)
+                for end in ends
+                for bound in supports[use.variable]
+            ]
+        terms = width(product) // product.coefficients.shape[-1]
+        low, high = low + terms * np.min(ends, axis=0).sum(-1), high + terms * np.max(ends, axis=0).sum(-1)
+    return low, high

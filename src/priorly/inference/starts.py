@@ -4,9 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from priorly._arrays import Floats, require
 from priorly.conjugate.recognition import find_pair
+from priorly.distributions import Categorical
 from priorly.distributions.terms import describe
 from priorly.inference.blocks import Block
 from priorly.inference.indexing import FLOOR
@@ -21,6 +23,7 @@ from priorly.inference.scheduler import ascend
 _SAMPLE = 1500  # rows on which the starts of a large mixture are tried
 _BUDGET = 3e6  # numbers per pass, over all starts
 _SEEDINGS = 3
+_STRETCH = 11  # rows
 
 
 def start(network: Network, rng: np.random.Generator, most_sweeps: int = 25) -> list[float]:
@@ -118,12 +121,10 @@ def _first_potentials(
     tables = {}
     for member, variable in enumerate(node.variables):
         size, features = variable.categories, _features(node, member)
-        starts = (
-            list(_groupings(features, size, rng)[..., None, :] == np.arange(size)[:, None])
-            if features.size
-            else []
-        )
-        starts = [np.where(chosen, 0.0, -12.0) for chosen in starts]
+        groupings = list(_groupings(features, size, rng)) if features.size else []
+        if variable.chained and features.size:  # lasting states may differ only over a stretch of rows
+            groupings += list(_groupings(_over_stretches(features, variable), size, rng))
+        starts = [np.where(labels == np.arange(size)[:, None], 0.0, -12.0) for labels in groupings]
         starts += list(rng.gumbel(size=(1 if starts else _SEEDINGS + 2, size, node.count)))
         prior = np.broadcast_to(np.nan_to_num(expected.get((member,), 0.0)), (1, size, node.count))
         starts.insert(1, prior[0])
@@ -136,7 +137,7 @@ def _features(node: Discrete, member: int) -> Floats:
     columns, seen = [np.zeros((0, node.count))], set()
     for gate in node.gates:
         clause = gate.factor.clause
-        usable = clause.observed and clause.family.categories in (None, 2)
+        usable = clause.observed and (clause.family.categories or 0) * clause.rows <= _BUDGET
         if member not in gate.scope or not usable or gate.index is None or id(clause.origin.values) in seen:
             continue
         copies, values = gate.index.positions[0], clause.value[0].coefficients[0]
@@ -144,6 +145,8 @@ def _features(node: Discrete, member: int) -> Floats:
             continue
         seen.add(id(clause.origin.values))
         values, each = values.reshape(len(values), -1), len(values) // node.count
+        if isinstance(clause.family, Categorical):
+            values = 1.0 * (values == np.arange(clause.family.categories))
         if each and np.array_equal(copies, np.repeat(np.arange(node.count), each)):
             columns.append(values.reshape(node.count, -1).T)
         else:
@@ -156,6 +159,13 @@ def _features(node: Discrete, member: int) -> Floats:
     features = np.concatenate(columns)
     sd = features.std(axis=1, keepdims=True) if features.size else 1.0
     return (features - features.mean(axis=1, keepdims=True)) / np.where(sd > 0, sd, 1.0)  # type: ignore[no-any-return]
+
+
+def _over_stretches(features: Floats, chain: Any) -> Any:
+    """Running means of the features and of their sizes."""
+    paths = np.vstack([features, abs(features) - abs(features).mean(axis=1, keepdims=True)])
+    paths = paths.reshape(len(paths), -1, math.prod(chain.batch_shape))
+    return ndimage.uniform_filter1d(paths, _STRETCH, axis=1).reshape(len(paths), -1)
 
 
 def _groupings(features: Floats, size: int, rng: np.random.Generator) -> Any:
