@@ -164,3 +164,24 @@ def test_impossible_input_is_named(tmp_path, content, arguments, message):
     (path := tmp_path / "data.csv").write_text(content)
     with pytest.raises(pr.InputError, match=message):
         pr.estimate(path, "y", **arguments)
+
+
+def test_blanks_beside_only_yeses_are_asked_about():
+    marks = {"bought": ["yes", "", "", "", "yes"]}
+    with pytest.raises(pr.InputError, match="a blank may mean no"):
+        pr.estimate(marks)
+    assert pr.estimate(marks, success="yes", missing="none")["mean"][0] == pytest.approx(3 / 7)
+    assert pr.estimate(marks, missing="")["mean"][0] == pytest.approx(3 / 4)
+
+
+def test_ticks_are_answers():
+    assert pr.estimate({"done": ["✓", "✗", "✓", "✓"]})["mean"][0] == pytest.approx(4 / 6)
+
+
+def test_percentages_are_not_successes():
+    with pytest.raises(pr.InputError, match="'12%' is a share"):
+        pr.estimate({"rate": ["12%", "20%"], "n": [300, 500]}, "rate", trials="n")
+
+
+def test_groups_that_differ_in_case_are_pointed_out():
+    assert "'A', 'a'" in pr.estimate({"g": list("AaAa"), "y": [1, 0, 0, 1]}, "y", by="g").notes[0]

@@ -46,6 +46,18 @@ TWINS = {
     "utf-16 without a bom": CLEAN.encode("utf-16-le"),
     "gzip": gzip.compress(CLEAN.encode()),
     "title": "Weir 3, daily means\nExported 2024-02-01\n\n" + CLEAN,
+    "title with other marks": "Station: A | Sensor: B | Unit: C\n" + CLEAN,
+    "title above semicolons": "Weir 3, daily, means, checked\n" + EUROPEAN,
+    "aligned below a title": "Weir 3, daily means\n" + ALIGNED,
+    "aligned decimal commas": ALIGNED.replace(".", ","),
+    "aligned thousands": ALIGNED.replace("1234.5", "1,234.5"),
+    "r's table": '"date" "flow"\n'
+    + "".join(
+        f'"{row}" "{date}" {flow or "NA"}\n' for row, date, flow in zip("12345", DATES, FLOW, strict=True)
+    ),
+    "psql": "date | flow\n-----+-----\n" + BODY.replace(",", " | ") + "(5 rows)\n",
+    "row commented out": CLEAN + "#2024-01-17,99\n",
+    "statistics": CLEAN + "Mean,926.8\nSD,655.1\nMax,1500\n",
     "padded title": "Weir 3,\n,\n" + CLEAN,
     "metadata": "Station,4711\nHeight,312\n\n" + CLEAN,
     "comments": '# a "remark\n# another, with a comma\n' * 80 + CLEAN,
@@ -114,6 +126,42 @@ def test_a_gap_at_the_top_of_a_lone_column_is_kept(read, first):
 def test_a_bad_first_row_is_not_taken_for_units(read):
     with pytest.raises(InputError, match="row 2, column 'flow': 'about 9'"):
         read(CLEAN.replace("1234.5", "about 9"))
+
+
+@pytest.mark.parametrize("bad", [0, 2])
+def test_a_row_of_codes_is_neither_units_nor_a_header(read, bad):
+    rows = ["day,ERR,ERR" if row in (bad, 5) else f"day,{row}.5,{row}" for row in range(8)]
+    values = read("\n".join(["shift,x,y", *rows]))["y"][1]
+    assert values == [None if row in (bad, 5) else row for row in range(8)]
+
+
+def test_a_bad_cell_does_not_cost_the_first_row(read):
+    with pytest.raises(InputError, match="row 2, column 'cases': 'about 2'"):
+        read("ward,cases,patients\nA,about 2,4\nB,9,110\nC,14,95\n")
+
+
+def test_a_header_that_is_also_an_answer_is_a_header(read):
+    assert read("success\nyes\nno\nno\n")["success"][1] == [1, 0, 0]
+    assert read("pass\nfail\nfail\n")["column1"][1] == [1, 0, 0]
+
+
+def test_keys_that_look_the_same_are_the_same(read):
+    found = read("site,x\nZürich Nord,1\nZu\u0308rich\u00a0Nord,2\nZürich  Nord ,3\n", by="site")
+    assert {name: values for name, (_, values) in found.items()} == {"Zürich Nord": [1, 2, 3]}
+
+
+def test_keys_are_found_in_numbers_and_in_pairs_of_columns(read):
+    rows = [(date, store, item) for date in DATES for store in (1, 2) for item in "pq"]
+    both = "".join(f"{date},{store},{item},{row}\n" for row, (date, store, item) in enumerate(rows))
+    assert list(read("date,store,item,sold\n" + both)) == ["p/1", "p/2", "q/1", "q/2"]
+    one = "".join(line for line in both.splitlines(keepends=True) if ",p," in line)
+    assert list(read("date,store,item,sold\n" + one)) == ["1", "2"]
+
+
+def test_repeated_measurements_are_no_key(read):
+    rows = "".join(f"{date},{row},{row / 2}\n" for row, date in enumerate(DATES * 2, start=5))
+    assert list(read("date,count,weight\n" + rows)) == ["count", "weight"]
+    assert "Times repeat" in read.notes
 
 
 def test_long_wide_and_across_layouts_agree(read):
@@ -228,8 +276,13 @@ def test_file_and_column_names_are_never_code(read, tmp_path, ending):
         (b"PAR1 cut short", {}, "cannot read"),
         (bytes(range(256)) * 9, {}, "not a table"),
         (ALIGNED.replace("NA", ""), {}, "row 4 has 1 space-separated"),
+        ("x,note\n" + '1,ok\n2,"odd\n3,ok\n4,ok\n', {}, "row 3 has a quote that is not closed"),
+        (CLEAN + "date,level\n" + BODY, {}, "row 7, column 'date'"),
+        ("site,x\nn,1\nn,2\nn,3\n\nsite,y\nn,4\nn,5\nn,6\nn,7\nn,8\n", {}, "row 6, column 'x': 'y'"),
+        ("date,x\n2024-01-01,5 kWh\n2024-01-02,6 kWh\n", {}, "not holding plain numbers: 'x' .'5 kWh'"),
+        ('<?xml version="1.0"?>\n<gpx/>\n', {}, "is XML"),
     ],
-    ids=range(10),
+    ids=range(15),
 )
 def test_bad_files_get_a_message(read, content, arguments, message):
     with pytest.raises(InputError, match=message):

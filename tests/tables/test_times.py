@@ -148,3 +148,49 @@ def test_a_forecast_past_the_limit_is_refused(read):
 )
 def test_parsing_inverts_strftime(moment, pattern):
     assert parse_stamp(moment.strftime(pattern)) == (np.datetime64(moment, "us").astype(int), None)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "expected"),
+    [
+        ("Monat", ["12.2023", "01.2024", "02.2024"], ["2023-12", "2024-01", "2024-02"]),
+        ("Date", ["2023.12", "2024.01", "2024.02"], ["2023-12", "2024-01", "2024-02"]),
+        ("week", ["202351", "202352", "202401"], ["2023-12-18", "2023-12-25", "2024-01-01"]),
+        ("year", ["2001/02", "2002/03", "2003/04"], ["2001-01", "2002-01", "2003-01"]),
+        ("date", [f"{m % 12 + 1}/1/{2020 + m // 12}" for m in range(13)], ["2020-01", "2020-02", "2020-03"]),
+        (
+            "born;visit date",
+            [f"1970-03-04;2024-01-1{day}" for day in "012"],
+            [f"2024-01-1{d}" for d in "012"],
+        ),
+        (
+            "date;time;half",
+            ["2024-01-13;11:00;AM", "2024-01-13;12:00;PM", "2024-01-13;01:00;PM"],
+            ["2024-01-13 11:00", "2024-01-13 12:00", "2024-01-13 13:00"],
+        ),
+        (
+            "datetime;tz_cd",
+            ["2024-11-03 01:00;EDT", "2024-11-03 01:30;EDT", "2024-11-03 01:00;EST"],
+            ["2024-11-03 01:00", "2024-11-03 01:30", "2024-11-03 01:00"],
+        ),
+    ],
+    ids=["month.year", "year.month", "weeks", "split years", "month starts", "two dates", "am", "zone"],
+)
+def test_times_that_could_pass_for_others(read, header, cells, expected):
+    times, values = read(f"{header};x\n" + "".join(f"{cell};{row}.5\n" for row, cell in enumerate(cells)))[
+        "x"
+    ]
+    assert (times[:3], values[:3]) == (expected, [0.5, 1.5, 2.5])
+    assert read.series[0].axis.even
+
+
+def test_packed_dates_are_asked_about(read):
+    content = "date,x\n31012024,1\n1022024,2\n"
+    with pytest.raises(InputError, match="--time-format"):
+        read(content)
+    assert read(content, time_format="%d%m%Y")["x"][0] == ["2024-01-31", "2024-02-01"]
+
+
+def test_a_blank_clock_is_not_midnight(read):
+    with pytest.raises(InputError, match="row 3, column 'time': a blank"):
+        read("date,time,x\n2024-01-13,10:00,1\n2024-01-13,,2\n2024-01-13,12:00,3\n")

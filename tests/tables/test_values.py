@@ -69,6 +69,12 @@ def test_a_padded_point_among_whole_numbers_is_asked_about(read):
     assert read("x\n1.125\n9\n1.215\n")["x"][1] == [1.125, 9, 1.215]
 
 
+def test_points_between_semicolons_are_asked_about(read):
+    with pytest.raises(InputError, match=r"'2.327' could be 2.327 or 2327"):
+        read(table(["2.327", "2.284"]))
+    assert read(table(["2.327", "2.28"]))["x"][1] == [2.327, 2.28]
+
+
 def test_other_columns_settle_the_mark(read):
     assert read("t;x;y\n1;1.234;0,5\n2;1.500;0,7\n")["x"][1] == [1234, 1500]
 

@@ -113,8 +113,9 @@ def _bursty_counts(
 
 
 def _widened(dispersion: Dispersion, plain: str) -> str:
+    times = f"{dispersion.overall:,.{2 if dispersion.overall < 10 else 0}f}"
     return (
-        f"The rows vary {dispersion.overall:,.2f} times as much as {plain.replace('p', 'P')} counts would, "
+        f"The rows vary {times} times as much as {plain.replace('p', 'P')} counts would, "
         f"and the intervals allow for that; --likelihood {plain} would not."
     )
 

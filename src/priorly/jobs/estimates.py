@@ -192,6 +192,8 @@ class Estimates:
 
     def _loss(self, loss: float) -> str:
         amount = 100 * loss if self._are_shares else loss
+        if self._are_shares and amount < 1e-4:
+            return "<0.0001 points"
         return (f"{amount:,.0f}" if amount >= 100 else f"{amount:.2g}") + (
             " points" if self._are_shares else ""
         )

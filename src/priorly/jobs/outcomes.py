@@ -71,6 +71,8 @@ class Question:
         if kind is None:
             countable = numbers.whole and numbers.low >= 0
             kind = "normal" if not countable else "bernoulli" if numbers.high <= 1 else "counts"
+        if kind == "bernoulli" and numbers.low == 1:
+            self._refuse_blank_noes(numbers)
         size = sizes[0].sql if sizes else None
         if self.likelihood or self.prior or size:
             self._require_possible(kind, numbers.sql, size)
@@ -105,6 +107,8 @@ class Question:
     def _successes(self) -> Numbers:
         wanted = ", ".join(f"lower({literal(word.strip())})" for word in self.success)
         sql = f"(lower({category_sql(self.dataset, self.value)}) IN ({wanted}))::DOUBLE"
+        if self.dataset.options.codes == ["none"]:
+            sql = f"coalesce({sql}, 0)"
         numbers, _ = measure(self.dataset, self.value, sql)
         if numbers.high != 1:
             seen = shown(dict.fromkeys(filter(None, self.dataset.sample[self.value])))
@@ -113,6 +117,18 @@ class Question:
                 f"which holds {seen}"
             )
         return numbers
+
+    def _refuse_blank_noes(self, numbers: Numbers) -> None:
+        """Where only successes are marked, leaving out the blanks would make every rate 100%."""
+        [(rows,)] = self.dataset.ask(
+            f"SELECT count(*) AS n FROM {self.dataset.rows}", "SELECT sum(n) FROM parts"
+        )
+        if rows - numbers.count >= max(3, rows / 10) and self.dataset.options.codes is None:
+            cause = (
+                "may mean no, as no cell says so. Count it as no with --success TEXT --missing none, "
+                "or leave it out with --missing ''"
+            )
+            self.dataset.require(self.value, f"{numbers.sql} IS NULL", cause)
 
     def _require_possible(self, kind: str, y: str, size: str | None) -> None:
         def uncountable(x: str) -> str:
@@ -130,6 +146,10 @@ class Question:
         elif kind != "normal":
             require(self.value, uncountable(y), "is not a count: a whole number, 0 or more")
         if self.trials:
+            if any("%" in cell for cell in self.dataset.sample[self.value]):
+                require(
+                    self.value, f"contains({self.value.text}, '%')", "is a share, not a count of successes"
+                )
             require(
                 self.trials, uncountable(f"{size}"), "is not a number of trials: a whole number, 0 or more"
             )
@@ -149,7 +169,15 @@ class Question:
             raise InputError(f"{self.dataset.name}: the column {self.value.name!r} has no values")
         if not kept.all():
             self.dataset.note(f"Left out for having no values: {shown(sums.names[~kept])}.")
+        self._note_near_twins(sums.names)
         return sums.take(kept)
+
+    def _note_near_twins(self, names: Column) -> None:
+        seen: dict[str, str] = {}
+        for name in names[:_MOST_COMPARED_CATEGORIES]:
+            if (twin := seen.setdefault(name.casefold(), name)) != name:
+                self.dataset.note(f"Names that differ in letter case were kept apart: {shown([twin, name])}.")
+                return
 
     def _fit(self, kind: str, sums: Tally) -> Fit:
         if self.pool and len(sums.rows) < 2:
@@ -171,6 +199,7 @@ class Question:
         """With groups, each category's share is compared between them; without, the categories are."""
         groups, categories, counts = count_categories(self.dataset, self.keys, self.value)
         self._refuse_stray_answers(categories, counts.sum(axis=0))
+        self._note_near_twins(categories)
         if len(categories) < 2:
             raise InputError(
                 f"{self.dataset.name}: {self.value.name!r} is always {categories[0]!r}; "

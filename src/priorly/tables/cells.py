@@ -13,9 +13,11 @@ MISSING_WORDS = frozenset(
 )
 YES_WORDS = frozenset(
     {"true", "t", "yes", "y", "on", "success", "pass", "passed", "ja", "oui", "si", "sí", "wahr", "vrai"}
+    | {"j", "sim", "sì", "✓", "✔", "✅"}
 )
 NO_WORDS = frozenset(
     {"false", "f", "no", "n", "off", "failure", "fail", "failed", "nein", "non", "falsch", "faux"}
+    | {"nee", "não", "✗", "✘", "❌"}
 )
 
 SPACES = " \t\u00a0\u202f\u2009"
@@ -37,7 +39,9 @@ THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 def is_missing(text: str) -> bool:
     """Blank, a usual word for a missing value, or only punctuation, as in `-`, `?` and `***`."""
-    return text.strip().casefold() in MISSING_WORDS or not any(map(str.isalnum, text))
+    return text.strip().casefold() in MISSING_WORDS or not (
+        any(map(str.isalnum, text)) or parse_answer(text) is not None
+    )
 
 
 def parse_answer(text: str) -> bool | None:

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from priorly.errors import InputError
 from priorly.tables.cells import is_missing, is_number, parse_answer, parse_number
 from priorly.tables.clocks import Clock, number_format
-from priorly.tables.dataset import ROWS_PER_PART, Dataset, Field, key_text, shown
+from priorly.tables.dataset import ROWS_PER_PART, Dataset, Field, shown
 from priorly.tables.names import COUNTER_WORDS, DATE_WORDS, TIME_WORDS, mentions_time, time_role, words
 from priorly.tables.numbers import Numbers, read_numbers
-from priorly.tables.stamps import is_clock, is_stamp
+from priorly.tables.stamps import is_clock, is_dotted_month, is_stamp, is_suffix
 
 _KEY_ROWS = 2_000_000  # enough to see times repeat
 _DATED = ("date", "stamp", "zoned")
@@ -29,10 +29,8 @@ def choose_time(dataset: Dataset, taken: Collection[Field], keys: Sequence[Field
     clocks = [one for one, found in cells.items() if one.kind == "elapsed" or _mostly(found, is_clock)]
     dates = [one for one, found in cells.items() if one.kind in _DATED or _is_dated(one, found)]
     if dates:
-        date = max(
-            dates, key=lambda one: (len(cells[one]) == len(dataset.sample[one]), mentions_time(one.name))
-        )
-        return [date, *_clock_for(dataset, date, clocks, roles, keys)]
+        date = max(dates, key=lambda one: _merit(dataset, one))
+        return _with_suffixes(dataset, [date, *_clock_for(dataset, date, clocks, roles, keys)], taken)
     if "year" in roles:
         day = next((role for role in ("month", "ordinal", "week", "quarter", "day") if role in roles), None)
         parts = [
@@ -64,6 +62,24 @@ def choose_time(dataset: Dataset, taken: Collection[Field], keys: Sequence[Field
     return []
 
 
+def _merit(dataset: Dataset, date: Field) -> tuple[bool, ...]:
+    """Of several dates, the time is complete, is plainly named, and moves."""
+    cells, named = _filled(dataset, date), mentions_time(date.name)
+    plain = named and set(words(date.name)) <= TIME_WORDS
+    return len(cells) == len(dataset.sample[date]), plain, named, len(set(cells)) > 1
+
+
+def _with_suffixes(dataset: Dataset, time: list[Field], taken: Collection[Field]) -> list[Field]:
+    """Add the columns that hold a clock's AM and PM, and its zone."""
+    if time[0].kind == "zoned" or not all(re.search(r":\d\d$", cell) for cell in dataset.sample[time[-1]]):
+        return time
+    found = [one for one in dataset.fields if one not in taken and all(map(is_suffix, dataset.sample[one]))]
+    halves = [one for one in found if dataset.sample[one][0].casefold() in ("am", "pm")]
+    zones = [one for one in found if one not in halves and re.search(r"(?i)tz|time.?zone|offset", one.name)]
+    twelve_hours = not any(re.search(r"(^|[T ])(1[3-9]|2\d):", cell) for cell in dataset.sample[time[-1]])
+    return time + halves[:twelve_hours] + zones[:1]
+
+
 def _filled(dataset: Dataset, field: Field) -> list[str]:
     return [cell for cell in dataset.sample[field] if not is_missing(cell)]
 
@@ -79,11 +95,10 @@ def _holds_answers(dataset: Dataset, field: Field) -> bool:
 def _is_dated(field: Field, cells: list[str]) -> bool:
     if not _mostly(cells, is_number):
         return _mostly(cells, is_stamp)
-    values = _values(cells)
     return (
         mentions_time(field.name)
         and time_role(field.name) != "year"
-        and _meaning(field, values) not in ("number", "year")
+        and (all(map(is_dotted_month, cells)) or _meaning(field, _values(cells)) not in ("number", "year"))
     )
 
 
@@ -165,6 +180,16 @@ def choose_values(dataset: Dataset, taken: Collection[Field], timed: bool) -> li
         dataset.note(
             f"Left out because the number never changes: {shown(left_out)}. --value includes any column."
         )
+    numeric = {numbers.field for numbers in found}
+    if unread := [
+        f"{one.name!r} ({cells[0][:30]!r})"
+        for one in free
+        if one not in numeric
+        and (cells := _filled(dataset, one))
+        and not _is_label(dataset, one, timed)
+        and _mostly(cells, lambda cell: bool(re.match(r"[<>~+-]?\d+[.,]?\d*( ?[^\d:/.-]|$)", cell)))
+    ]:
+        dataset.note(f"Left out for not holding plain numbers: {', '.join(unread[:6])}.")
     answers = (read_numbers(dataset, one) for one in free if _holds_answers(dataset, one))
     chosen = varying or [numbers for numbers in answers if numbers.count]
     if not chosen:
@@ -191,42 +216,66 @@ def _is_label(dataset: Dataset, field: Field, timed: bool) -> bool:
     return counts_rows and field == dataset.fields[0] and name in ([], ["column"], ["no"], ["n"], ["x"])
 
 
-def choose_key(dataset: Dataset, clock: Clock, taken: Collection[Field]) -> list[Field]:
-    """The column that tells series apart, if times repeat until it is taken into account."""
+def choose_key(dataset: Dataset, clock: Clock, taken: Collection[Field], valued: bool) -> list[Field]:
+    """The columns that tell series apart, if times repeat until they are taken into account.
+
+    `valued` says whether the user named the values. If not, a column of numbers must be left for them.
+    """
     if not clock.fields:
         return []
-    labels = [
+    free = [one for one in dataset.fields if one not in taken and one.kind in ("text", "number")]
+    numeric = [
         one
-        for one in dataset.fields
-        if one not in taken
-        and one.kind in ("text", "number")
-        and all(dataset.sample[one])
-        and (
-            not _may_be_numeric(dataset, one)
-            or not _mostly(dataset.sample[one], is_number)
-            or _is_label(dataset, one, False)
-        )
-    ][:8]
-    if not labels:
-        return []
-    counts = ", ".join(
-        f"count(DISTINCT k{place}), count(DISTINCT hash(k{place}, x))" for place in range(len(labels))
-    )
-    columns = ", ".join(f"{key_text([one])} AS k{place}" for place, one in enumerate(labels))
-    [(rows, times, *found)] = dataset.ask(
-        f"SELECT {clock.sql} AS x, {columns} FROM {clock.rows} "
-        f"WHERE r % {ROWS_PER_PART} < {max(_KEY_ROWS // dataset.part_count, 1000)}",
-        f"SELECT count(*), count(DISTINCT x), {counts} FROM parts",
-    )
-    fitting = [
-        (keys, place)
-        for place, (keys, pairs) in enumerate(zip(found[::2], found[1::2], strict=True))
-        if 1 < keys <= rows / 2 and pairs >= 0.98 * rows
+        for one in free
+        if _may_be_numeric(dataset, one)
+        and _mostly(dataset.sample[one], is_number)
+        and not _is_label(dataset, one, False)
     ]
-    if times > 0.75 * rows or not fitting:
+    numbered = [
+        one for one in numeric[: None if valued else -1] if all(map(str.isdigit, dataset.sample[one]))
+    ]
+    labels = [*(one for one in free if one not in numeric and all(dataset.sample[one])), *numbered][:8]
+    if len(free) + valued < 2:
         return []
-    key = labels[min(fitting)[1]]
-    dataset.note(
-        f"Times repeat, once for each {key.name!r}, so each of those is a series; --by names another key."
+    [(rows, times)] = dataset.ask(
+        _first_rows(dataset, clock), "SELECT count(*), count(DISTINCT x) FROM parts"
     )
-    return [key]
+    if times > 0.75 * rows:
+        return []
+    for keys in ([[one] for one in labels], list(map(list, combinations(labels[:5], 2)))):
+        fitting = [
+            (count, place)
+            for place, (count, pairs) in enumerate(_count_distinct(dataset, clock, keys))
+            # Measurements differ too, but few of them come back at every time.
+            if 1 < count <= (1.5 * rows / times if set(keys[place]) & set(numbered) else rows / 2)
+            and pairs >= 0.98 * rows
+        ]
+        if fitting:
+            key = keys[min(fitting)[1]]
+            names = " and ".join(repr(one.name) for one in key)
+            dataset.note(
+                f"Times repeat, once for each {names}, so each of those is a series; --by names another key."
+            )
+            return key
+    dataset.note("Times repeat, and the rows were read as one series; --by names a column that parts them.")
+    return []
+
+
+def _count_distinct(dataset: Dataset, clock: Clock, keys: list[list[Field]]) -> list[tuple[int, int]]:
+    """For each key, how many values it has in the first rows, alone and together with the time."""
+    if not keys:
+        return []
+    columns = "".join(
+        f", hash({', '.join(one.sql for one in key)}) AS k{place}" for place, key in enumerate(keys)
+    )
+    counts = (f"(count(DISTINCT k{place}), count(DISTINCT hash(k{place}, x)))" for place in range(len(keys)))
+    return list(
+        dataset.ask(_first_rows(dataset, clock, columns), f"SELECT {', '.join(counts)} FROM parts")[0]
+    )
+
+
+def _first_rows(dataset: Dataset, clock: Clock, columns: str = "") -> str:
+    return (
+        f"SELECT {clock.sql} AS x{columns} FROM {clock.rows} "
+        f"WHERE r % {ROWS_PER_PART} < {max(_KEY_ROWS // dataset.part_count, 1000)}"
+    )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from itertools import pairwise
 
 import numpy as np
@@ -13,10 +13,22 @@ from priorly.tables.axis import TimeKind, TimeType
 from priorly.tables.cells import is_missing, is_number
 from priorly.tables.database import literal
 from priorly.tables.dataset import Dataset, Field, shown
-from priorly.tables.names import DATE_WORDS, TIME_WORDS, time_role, words
+from priorly.tables.names import DATE_WORDS, TIME_WORDS, mentions_time, time_role, words
 from priorly.tables.numbers import read_numbers
 from priorly.tables.options import DATE_ORDERS
-from priorly.tables.stamps import COMPACT, DAY, ELAPSED, HOUR, SECOND, STAMP, Day, is_clock, parse_day
+from priorly.tables.stamps import (
+    COMPACT,
+    DAY,
+    ELAPSED,
+    HOUR,
+    SECOND,
+    STAMP,
+    Day,
+    is_clock,
+    is_dotted_month,
+    is_suffix,
+    parse_day,
+)
 
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}(:[0-5][0-9](\.[0-9]{1,6})?)?)?"
 _EPOCHS = {"epoch-s": SECOND, "epoch-ms": 1000, "epoch-us": 1, "epoch-ns": 0.001}
@@ -54,15 +66,35 @@ def read_clock(dataset: Dataset, fields: Sequence[Field]) -> Clock:
             f"or one of {shown(['number', 'excel', *_EPOCHS])}"
         )
     if len(fields) > 1:
-        return _from_text(dataset, fields, *_joined(dataset, fields))
+        parts = [first, *(one for one in fields[1:] if not all(map(is_suffix, dataset.sample[one])))]
+        text, order = _joined(dataset, parts) if len(parts) > 1 else (first.text, dataset.options.date_order)
+        text = " || ' ' || ".join([text, *(one.text for one in fields if one not in parts)])
+        return _from_text(dataset, fields, text, order)
     cells = [cell for cell in dataset.sample[first] if not is_missing(cell)]
     if first.kind in ("date", "stamp", "zoned", "elapsed"):
         return _from_typed(dataset, first)
+    if not pattern and (period := _period(dataset, first, cells)):
+        return _from_text(dataset, fields, period, "ymd")
     if 2 * sum(map(is_number, cells)) > len(cells):
         return _from_numbers(dataset, first)
     if cells and re.match(ELAPSED, cells[0]):
         return _from_elapsed(dataset, first)
     return _from_text(dataset, fields, first.text, dataset.options.date_order)
+
+
+def _period(dataset: Dataset, field: Field, cells: list[str]) -> str | None:
+    """SQL for a plain date, if the cells are periods that would pass for something else."""
+    if not cells:
+        return None
+    if all(map(is_dotted_month, cells)) and time_role(field.name) != "year" and mentions_time(field.name):
+        return field.text
+    if "week" in words(field.name) and all(re.fullmatch(r"(19|20)\d\d[-/]?[0-5]\d", cell) for cell in cells):
+        return f"regexp_replace({field.text}, '[-/]?(..)$', '-W\\1')"
+    spans = [re.fullmatch(r"\d\d(\d\d)[-/](?:\d\d)?(\d\d)", cell) for cell in set(cells)]
+    if len(spans) > 1 and all(span and (int(span[1]) + 1) % 100 == int(span[2]) for span in spans):
+        dataset.note(f"{field.name}: {cells[0]} was read as the year {cells[0][:4]}.")
+        return f"{field.text}[:4]"
+    return None
 
 
 def _checked(
@@ -82,6 +114,8 @@ def _checked(
         "SELECT sum(faults), bool_or(timed) FROM parts",
     )
     if faults:
+        for one in fields:
+            dataset.require(one, f"{one.text} IS NULL", "gives its row no time; fill it in, or give --time")
         cell = f"nullif(concat_ws(' ', {', '.join(one.text for one in fields)}), '')"
         dataset.require(fields[0], f"{sql} IS NULL", _NOT_A_TIME, cell, rows)
     return Clock(tuple(fields), TimeType(kind if has_clock else "date", zone), rows, sql, offset)
@@ -146,6 +180,15 @@ def _valid_day(number: float) -> bool:
     return parse_day(f"{number:.0f}", "", "ymd") is not None
 
 
+def _are_packed_dates(dataset: Dataset, field: Field) -> bool:
+    """As numbers, 240131 and 31012024 would be out of order or far from the next day."""
+    day, month, year = r"([0-2]?\d|3[01])", r"(0?[1-9]|1[0-2])", r"(19|20)?\d\d"
+    forms = (f"{day}(0\\d|1[0-2]){year}", f"{month}[0-3]\\d{year}", r"\d\d(0\d|1[0-2])[0-3]\d")
+    return bool(DATE_WORDS.intersection(words(field.name))) and any(
+        all(len(cell) > 4 and re.fullmatch(form, cell) for cell in dataset.sample[field]) for form in forms
+    )
+
+
 def _from_numbers(dataset: Dataset, field: Field) -> Clock:
     numbers = read_numbers(dataset, field)
     sql = numbers.sql
@@ -156,6 +199,8 @@ def _from_numbers(dataset: Dataset, field: Field) -> Clock:
     )
     if meaning == "compact":
         return _from_text(dataset, [field], f"{sql}::BIGINT::VARCHAR", "ymd")
+    if meaning == "number" and not dataset.options.time_format and _are_packed_dates(dataset, field):
+        dataset.require(field, "true", "may be a date. Give --time-format, as in %d%m%Y or %y%m%d, or number")
     if meaning in _EPOCHS:
         dataset.note(f"{field.name}: read as {_UNITS[meaning]} since 1970, in UTC.")
         return _checked(dataset, [field], "zoned", f"try_cast({sql} * {literal(_EPOCHS[meaning])} AS BIGINT)")
@@ -207,7 +252,9 @@ def _from_pattern(dataset: Dataset, fields: Sequence[Field], pattern: str) -> Cl
         f"SELECT DISTINCT {text} AS cell FROM {dataset.rows}", "SELECT DISTINCT cell FROM parts"
     ):
         try:
-            parsed[cell] = datetime.strptime(cell or "", pattern)
+            # A spreadsheet drops the first zero of 01022024, which would then be 10 February.
+            whole = cell.zfill(len(f"{date(2000, 1, 1):{pattern}}")) if cell and cell.isdigit() else cell
+            parsed[cell] = datetime.strptime(whole or "", pattern)
         except (ValueError, re.error):
             dataset.require(
                 fields[0],
@@ -272,7 +319,7 @@ def _joined(dataset: Dataset, fields: Sequence[Field]) -> tuple[str, str | None]
     if "date" in parts:
         # A workbook's dates come with a midnight of their own.
         return (
-            f"concat_ws(' ', regexp_replace({parts['date']}, '[T ]00:00(:00)?$', ''), {clock})",
+            f"regexp_replace({parts['date']}, '[T ]00:00(:00)?$', '') || ' ' || {clock}",
             dataset.options.date_order,
         )
     if "year" not in parts:
@@ -380,6 +427,8 @@ def _read_days(
         spans = {one: np.ptp([day.start for day in days.values()]) for one, days in readings.items()}
         if spans["ymd"] > min(spans.values()):
             del readings["ymd"]
+    # Over a year of first days of months, against the first twelve days of each January.
+    readings = {one: days for one, days in readings.items() if _are_month_starts(days)} or readings
     (chosen, days), *rivals = readings.items()
     if rivals and most == len(cells):
         rival, other = rivals[0]
@@ -393,3 +442,8 @@ def _read_days(
     if any(re.fullmatch(r"\d\d?\D+\d\d?\D+\d+", day) for day, _ in cells[:1]):
         dataset.note(f"{field.name}: dates read {_ORDER_WORDS[chosen]}.")
     return days
+
+
+def _are_month_starts(days: dict[tuple[str, str], Day]) -> bool:
+    dates = np.unique([day.start // DAY for day in days.values()]).astype("M8[D]")
+    return len(dates) > 12 and bool((dates.astype("M8[M]") == dates).all())

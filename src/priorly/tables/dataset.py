@@ -40,6 +40,13 @@ class Field:
             return f"nullif(regexp_replace({self.sql}::VARCHAR, '\\.0+$', ''), 'nan')"
         return f"nullif(trim({self.sql}::VARCHAR, {literal(SPACES)}), '')"
 
+    @property
+    def label(self) -> str:
+        """As `text`, but cells that look the same are the same: in their spaces and their accents."""
+        if self.kind != "text":
+            return self.text
+        return f"nfc_normalize(regexp_replace({self.text}, {literal(f'[{SPACES}]+')}, ' ', 'g'))"
+
 
 @dataclass
 class Dataset:
@@ -159,7 +166,7 @@ def fetch(connection: Connection, query: str) -> dict[str, Column]:
 
 def key_text(keys: Sequence[Field]) -> str:
     """SQL for the name of a row's group."""
-    return " || '/' || ".join(f"coalesce({key.text}, '{BLANK_KEY}')" for key in keys) or "''"
+    return " || '/' || ".join(f"coalesce({key.label}, '{BLANK_KEY}')" for key in keys) or "''"
 
 
 def key_order(name: str) -> str:

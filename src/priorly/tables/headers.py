@@ -7,12 +7,13 @@ from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from priorly.tables.cells import is_missing, is_number, parse_answer
-from priorly.tables.names import folded, mentions_time
+from priorly.tables.names import TIME_WORDS, folded, mentions_time
 from priorly.tables.stamps import is_clock, is_stamp, parse_stamp
 
 Row: TypeAlias = Sequence[str]
 
 _METADATA_ROWS = 40
+_OUTCOMES = frozenset({"succ", "pass", "fail"})  # how such words start
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[°%µ²³].*|(?!n/a$)\w{1,4}/\w{1,4}|\d+[sdn]|(yy|dd|hh|mm)[-/.:].*"
     r"|units?|-|deg ?\w|[kmch]?(m|g|w|wh|pa|l|hz)"
@@ -56,7 +57,7 @@ def find_header(rows: Sequence[Row], asked: Collection[str] = ()) -> Header:
         return Header(list(rows[first]), first, first + 1)
 
     body = _first_data_row(rows, live, typed)
-    if _names_times(rows, body, asked):
+    if _names_times(rows, body, asked) or (body == live[0] and _names_outcomes(rows[body:])):
         return Header(list(rows[body]), body, body + 1)
     above = [place for place in live if place < body and _is_heading(rows[place], typed)]
     if not above:
@@ -73,11 +74,21 @@ def find_header(rows: Sequence[Row], asked: Collection[str] = ()) -> Header:
     while above and above[-1] == block[0] - 1 and len(block) < 4:
         block.insert(0, above.pop())
     best = max(block, key=lambda place: _merit(rows[place][: max(map(len, usual))], asked))
-    units = [place for place in block if place > best and _holds_units(rows[place], typed)]
-    last = max([best, *units])
-    while last + 1 < body and _is_filler(rows[last + 1], lone=width == 1):
+    last, data = best, [rows[place] for place in live if _data_share(rows[place], typed) > 0.5]
+    while last + 1 < body and not _is_like(rows[last + 1], data, typed):
+        row = rows[last + 1]
+        if not (_is_filler(row, lone=width == 1) or (last + 1 in block and _holds_units(row, typed))):
+            break
         last += 1
     return Header(list(rows[best]), best, last + 1)
+
+
+def _is_like(row: Row, data: Sequence[Row], typed: list[int]) -> bool:
+    """Whether a row is data with a bad cell or a gap: it has numbers, or shares a key with the `data`."""
+    return _data_share(row, typed) >= 0.5 or any(
+        not is_missing(cell) and any(cell == _cell(other, column) for other in data)
+        for column, cell in enumerate(row[:50])
+    )
 
 
 def _holds_units(row: Row, typed: list[int]) -> bool:
@@ -86,8 +97,10 @@ def _holds_units(row: Row, typed: list[int]) -> bool:
 
 
 def _is_filler(row: Row, lone: bool) -> bool:
-    """Units, a rule or nothing. In a lone column, a blank is a missing value."""
-    return (any(row) or not lone) and all(_UNIT.fullmatch(cell) or set(cell) <= set("-=:") for cell in row)
+    """Units, a rule, the time's name or nothing. In a lone column, a blank is a missing value."""
+    return (any(row) or not lone) and all(
+        _UNIT.fullmatch(cell) or set(cell) <= set("-=:+") or folded(cell) in TIME_WORDS for cell in row
+    )
 
 
 def _first_data_row(rows: Sequence[Row], live: list[int], typed: list[int]) -> int:
@@ -102,8 +115,19 @@ def _first_data_row(rows: Sequence[Row], live: list[int], typed: list[int]) -> i
             set_apart = not any(rows[place - 1]) or _reach(rows[place - 1]) < _reach(row)
             named = any(map(mentions_time, row)) or not (earlier or len(row) == 1)
             if complete and (set_apart or named) and row not in earlier:
-                return next((later for later in candidates if later > place), live[-1])
+                later = next((later for later in candidates if later > place), live[-1])
+                return first if earlier and _continues(rows[first:place], rows[later:]) else later
     return first
+
+
+def _continues(above: Sequence[Row], below: Sequence[Row]) -> bool:
+    """Whether several rows `above` have the keys and the kinds of cell that rows `below` have."""
+
+    def form(row: Row) -> tuple[str | bool, ...]:
+        return tuple(is_number(cell) if is_data(cell) else cell for cell in row[: min(_reach(row), 50)])
+
+    forms = set(map(form, below[:_METADATA_ROWS]))
+    return sum(any(row) and form(row) in forms for row in above) >= 2
 
 
 def _names_times(rows: Sequence[Row], place: int, asked: Collection[str]) -> bool:
@@ -119,6 +143,13 @@ def _names_times(rows: Sequence[Row], place: int, asked: Collection[str]) -> boo
         years = [int(cell) for cell in row[: _reach(row)][-3:] if cell.isdigit()]
         return not years or years[-1] - years[0] == 2 * (years[1] - years[0]) <= 20
     return any(folded(cell) in asked for cell in row)
+
+
+def _names_outcomes(rows: Sequence[Row]) -> bool:
+    """`success` is an answer, but above other answers it is their name."""
+    cells = [cell.casefold() for cell in rows[0] if is_data(cell)]
+    below = {cell.casefold()[:4] for row in rows[1:] for cell in row}
+    return all(cell[:4] in _OUTCOMES for cell in cells) and not below & _OUTCOMES
 
 
 def _holds_data(rows: Sequence[Row], column: int) -> bool:

@@ -120,9 +120,9 @@ def _decimal(dataset: Dataset, field: Field, odd: dict[str, int]) -> str:
     if mark == "." or (mark and (commas or dataset.separator in (";", "\t"))):
         return mark
     # Beside 963, 1.120 is suspect: whatever wrote that last zero would have written 963.000.
-    suspect = dataset.separator == ";" or any(cell.endswith("0") for cell in points)
+    padded = any(cell.endswith("0") for cell in points)
     whole = any(re.fullmatch(r"-?[1-9]\d{0,2}", cell) for cell in own)
-    if commas or (mark and dataset.separator) or (whole and suspect):
+    if commas or (mark and dataset.separator) or dataset.separator == ";" or (whole and padded):
         cell = (commas or points)[0]
         readings = " or ".join(f"{parse_number(cell, mark):g}" for mark in ".,")
         cause = f"could be {readings}. Name the decimal mark with --decimal . or --decimal ,"

@@ -206,7 +206,7 @@ def series_view(
     )
     taken.update(clock.fields)
     if by is None:
-        keys = choose_key(dataset, clock, taken)
+        keys = choose_key(dataset, clock, taken, bool(named))
     values = [read_numbers(dataset, one) for one in named] or choose_values(
         dataset, {*taken, *keys}, bool(clock.fields)
     )

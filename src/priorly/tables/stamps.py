@@ -37,7 +37,7 @@ MONTHS = {
     for name in (full, full[:3], full[:4])
     if name != "jui"
 }
-_FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|de|[年月日]")
+_FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|de|fy|[年月日]")
 _ZONE_HOURS = (
     {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2}
     | {"eet": 2, "eest": 3, "msk": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
@@ -79,6 +79,16 @@ def is_clock(text: str) -> bool:
     return re.match(rf"{_CLOCK}(\s*[A-Za-z+-].*)?$", text) is not None and (
         ":" in text or text.count(".") == 2
     )
+
+
+def is_dotted_month(text: str) -> bool:
+    """`03.2024` or `2024.03`, which are numbers too."""
+    return re.fullmatch(r"(0?[1-9]|1[0-2])\.(19|20)\d\d|(18|19|20)\d\d\.(0[1-9]|1[0-2])", text) is not None
+
+
+def is_suffix(text: str) -> bool:
+    """What may follow a clock in a column of its own: `PM`, `EST` or `+01:00`."""
+    return text.casefold() in _ZONE_HOURS or bool(re.fullmatch(r"(?i)[ap]m|(utc|gmt)?[+-]\d\d:\d\d", text))
 
 
 def expand_compact(text: str) -> str:

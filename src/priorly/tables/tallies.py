@@ -85,7 +85,7 @@ def category_sql(dataset: Dataset, field: Field) -> str:
     blanks = (
         _BLANKS if dataset.options.codes is None else ["", *(code.lower() for code in dataset.options.codes)]
     )
-    return f"CASE WHEN lower({field.text}) NOT IN ({', '.join(map(literal, blanks))}) THEN {field.text} END"
+    return f"CASE WHEN lower({field.text}) NOT IN ({', '.join(map(literal, blanks))}) THEN {field.label} END"
 
 
 def count_categories(dataset: Dataset, keys: Sequence[Field], field: Field) -> tuple[Column, Column, Floats]:

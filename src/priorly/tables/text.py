@@ -13,6 +13,7 @@ import chardet
 import duckdb
 
 from priorly.errors import InputError
+from priorly.tables.cells import is_number
 from priorly.tables.database import Connection
 from priorly.tables.headers import Header, find_header, is_comment, is_data
 from priorly.tables.options import MAX_LINE_LENGTH
@@ -22,6 +23,8 @@ _HEAD_LINES = 120
 # Digits say nothing about a language, so the choice is kept to what spreadsheets write.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _ONE_COLUMN = "\x1f"  # a separator that no text holds
+_SINGLE_SPACES = re.compile(r"\s+(?!\d\d?:\d\d)")  # a clock stays with its date
+_QUOTED = r'(?<!\S)"[^"]*"(?!\S)'
 
 
 @dataclass
@@ -35,17 +38,16 @@ class Sheet:
     width: int
     spares: int  # further cells, which must be empty
     lines_above: int
-    quoted_breaks: bool
 
-    def records(self) -> Iterator[tuple[int, list[str]]]:
+    def records(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """The rows that DuckDB reads, each with its line."""
         with self.path.open(encoding="utf-8", newline="") as file:
-            reader = csv.reader(islice(file, self.lines_above, None), delimiter=self.separator)
+            reader = csv.reader(islice(file, self.lines_above, None), delimiter=self.separator, strict=strict)
             yield from ((self.lines_above + reader.line_num, row) for row in reader if row or not self.spares)
 
 
-def as_utf8(path: Path, name: str, encoding: str | None, copy: Path) -> Path:
-    """The file itself if it is ASCII with Unix line ends; otherwise `copy`, as UTF-8 with such ends."""
+def as_utf8(path: Path, name: str, encoding: str | None, copy: Path) -> tuple[Path, str]:
+    """The file as UTF-8 with Unix line ends, in `copy` unless it is plain ASCII; and its encoding."""
     sample, returns, line = b"", False, 0
     with path.open("rb") as file:
         while block := file.read(_BLOCK):
@@ -57,10 +59,10 @@ def as_utf8(path: Path, name: str, encoding: str | None, copy: Path) -> Path:
             if not sample and (not block.isascii() or b"\0" in block):
                 sample = block
     if not (returns or sample):
-        return path
+        return path, "ascii"
     encoding = encoding or chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
-        raise InputError(f"{name} is not a table in a known format")
+        raise InputError(f"{name} is not a table in a known format, or is damaged")
     try:
         with path.open(encoding=encoding) as source, copy.open("w", encoding="utf-8", newline="") as target:
             while text := source.read(_BLOCK):
@@ -69,7 +71,7 @@ def as_utf8(path: Path, name: str, encoding: str | None, copy: Path) -> Path:
                 target.write(text.replace("\ufeff", ""))
     except UnicodeError:
         raise InputError(f"{name} is not valid {encoding} throughout; give its --encoding") from None
-    return copy
+    return copy, encoding
 
 
 def survey(
@@ -95,31 +97,29 @@ def survey(
     for row in reader:
         rows.append([cell.strip() for cell in row])
         ends.append(reader.line_num)
+    if separator == "\t" and _has_row_names(rows):
+        rows[0].insert(0, "")
     header = find_header(rows, asked)
     width = len(header.names) or max(map(len, rows[header.body :]), default=0)
-    if (
-        separator == ","
-        and not header.names
-        and header.body
-        and len(rows[header.body - 1]) == 1
-        and width == 2
-    ):
-        # One name above rows like `1,5` is one column with decimal commas.
-        pairs = all(re.fullmatch(r"(-?[\d.]+(,\d+)?)?\s*", line) for line in lines[ends[header.body] :])
-        if pairs and not is_comment(rows[header.body - 1]):
-            return survey(connection, path, name, spare, asked, _ONE_COLUMN)
     spares = 0 if separator == _ONE_COLUMN else max([width, *map(len, rows[header.body :])]) - width + 1
-    return Sheet(name, path, separator, header, width, spares, ends[header.body], len(rows) != len(lines))
+    return Sheet(name, path, separator, header, width, spares, ends[header.body])
 
 
-def load(connection: Connection, sheet: Sheet, selection: str, insert: str) -> int:
+def _has_row_names(rows: list[list[str]]) -> bool:
+    """R numbers the rows, in a first column that the header leaves out."""
+    return len(rows) > 2 and all(
+        len(row) == len(rows[0]) + 1 and row[0] == str(place) for place, row in enumerate(rows[1:9], start=1)
+    )
+
+
+def load(connection: Connection, sheet: Sheet, selection: str, insert: str, parallel: bool = True) -> int:
     """Run `insert` on the sheet's rows, as cells `t0`, `t1`, ...; return their number."""
     arguments = {
         "path": escape(str(sheet.path)),
         "separator": sheet.separator,
         "skip": sheet.lines_above,
         "columns": {f"t{place}": "VARCHAR" for place in range(sheet.width + sheet.spares)},
-        "parallel": not sheet.quoted_breaks,
+        "parallel": parallel,
     }
     query = f"""{insert} SELECT {selection} FROM read_csv($path, auto_detect = false, header = false,
         delim = $separator, quote = '"', escape = '"', new_line = '\\n', skip = $skip, columns = $columns,
@@ -128,10 +128,23 @@ def load(connection: Connection, sheet: Sheet, selection: str, insert: str) -> i
     try:
         return int(connection.execute(query, arguments).fetchall()[0][0])
     except duckdb.Error as error:
-        if sheet.quoted_breaks or "parallel" not in str(error):
+        if isinstance(error, duckdb.InterruptException) or not parallel:
             raise
-        sheet.quoted_breaks = True
-        return load(connection, sheet, selection, insert)
+        _check_quotes(sheet)
+    # DuckDB pads short rows in parallel only if no quotes span lines.
+    return load(connection, sheet, selection, insert, parallel=False)
+
+
+def _check_quotes(sheet: Sheet) -> None:
+    """A quote that is never closed would swallow the rest of the file."""
+    line = sheet.lines_above
+    try:
+        for line, _ in sheet.records(strict=True):  # noqa: B007
+            pass
+    except csv.Error:
+        raise InputError(
+            f"{sheet.name}, row {line + 1} has a quote that is not closed where its cell ends"
+        ) from None
 
 
 def _head(path: Path) -> list[str]:
@@ -152,35 +165,45 @@ def _unquote_comments(lines: list[str]) -> list[str]:
 
 def _sniff(connection: Connection, lines: list[str], sample: Path) -> str | None:
     """The separator, or None if there seems to be one column."""
-    live = [line for line in lines if line.strip(" \n,;\t") and not is_comment([line.strip()])]
-    if not live:
+    text = "".join(line for line in lines if line.strip(" \n,;\t") and not is_comment([line.strip()]))
+    live = re.sub(r'(?<![^,;|\t\n])"(?:[^"]|"")*"', "text", text).splitlines(keepends=True)
+    if _commas_are_in_numbers(live):
+        live = [line.replace(",", ".") for line in live]
+    # The sniffer goes by the first line, so titles, which lack the data's punctuation, are left out.
+    data = live[len(live) // 2 :]
+    marks = {mark for mark in ",;|\t" if 2 * sum(mark in line for line in data) >= len(data) > 0}
+    if not marks:
         return None
-    # On ragged rows the sniffer settles for one column, so it only chooses between marks that most rows hold.
-    body = live[len(live) // 2 :]
-    found = [mark for mark in "\t;|," if 2 * sum(mark in line for line in body) >= len(body)]
-    if len(found) < 2:
-        return found[0] if found else None
-    sample.write_text("".join(live), encoding="utf-8")
-    try:
-        sniffed = connection.execute(
-            f"SELECT Delimiter FROM sniff_csv(?, all_varchar = true, max_line_size = {MAX_LINE_LENGTH})",
-            [escape(str(sample))],
-        ).fetchall()[0][0]
-    except duckdb.Error:  # ragged rows
-        return found[0]
-    # Decimal commas can make the comma look as regular as the true separator.
-    return str(sniffed) if sniffed in found and re.search(r",[^\d]", live[-1]) else found[0]
+    sample.write_text("".join(filter(marks.intersection, live)), "utf-8")
+    [(separator, columns)] = connection.execute(
+        f"""SELECT Delimiter, len(Columns)
+        FROM sniff_csv(?, all_varchar = true, ignore_errors = true, max_line_size = {MAX_LINE_LENGTH})""",
+        [escape(str(sample))],
+    ).fetchall()
+    return separator if columns > 1 else None
+
+
+def _commas_are_in_numbers(lines: list[str]) -> bool:
+    """Decimal commas are as regular as separators, but a header shows which they are."""
+    rows = [re.split(r"[;\t| ]+", line.strip())[:50] for line in lines]
+    others = [
+        place for place, row in enumerate(rows) if any("," in one and not is_number(one) for one in row)
+    ]
+    if not others:
+        return any(len(row) > 1 or "," not in row[0] for row in rows)
+    below = others[-1] + 1
+    return 2 * below <= len(rows) and (not any(map(is_number, rows[below])) or ";" in lines[below])
 
 
 def _alignment(lines: list[str]) -> "re.Pattern[str] | None":
     """What separates the columns of space-aligned text, if that is what the lines are."""
-    live = [line.strip() for line in lines if line.strip()]
+    live = [re.sub(_QUOTED, "text", line.strip()) for line in lines if line.strip()]
     body = [line for line in live if not is_comment([line])]
     if not body:
         return None
     headless = any(map(is_data, body[0].split()))
     fitting = []
-    for splitter in map(re.compile, (r"\s{2,}|\t", r"\s+(?!\d\d?:\d\d)", r"\s+")):
+    for splitter in (re.compile(r"\s{2,}|\t"), _SINGLE_SPACES, re.compile(r"\s+")):
         width = Counter(len(splitter.split(line)) for line in body[len(body) // 2 :]).most_common(1)[0][0]
         last = splitter.split(body[-1])
         unsplit = any(all(map(is_data, cell.split())) and not is_data(cell) for cell in last)
@@ -189,12 +212,15 @@ def _alignment(lines: list[str]) -> "re.Pattern[str] | None":
             if any(len(row) == width and not any(map(is_data, row)) for row in rows):  # a header
                 return splitter
             fitting.append(splitter)
-    return fitting[0] if fitting and headless else None
+    return fitting[0] if fitting and (headless or (lines[0].startswith('"') and '" "' in lines[0])) else None
 
 
 def _realign(path: Path, target: Path, splitter: "re.Pattern[str]") -> Path:
+    outside_quotes = re.compile(f"({_QUOTED})|{splitter.pattern}")
     with path.open(encoding="utf-8") as source, target.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(splitter.sub("\t", re.sub(r"^#\s+", "#", line.strip())) + "\n" for line in source)
+        for line in source:
+            bare = re.sub(r"^#\s+", "#", line.strip())
+            file.write(outside_quotes.sub(lambda found: found[1] or "\t", bare) + "\n")
     return target
 
 

@@ -15,13 +15,15 @@ from typing import Any
 from priorly.errors import InputError
 from priorly.tables import text
 from priorly.tables.database import Connection, explained, literal
-from priorly.tables.dataset import Dataset, Field
+from priorly.tables.dataset import Dataset, Field, shown
 from priorly.tables.names import distinct, folded
 from priorly.tables.options import MAX_LINE_LENGTH, ReadOptions
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_FOOTNOTE = r"(?i)\s*((data )?sources?|(foot)?notes?|quelle)\s*:|\s*(©|copyright |\*+ ?[a-z]+ )"
-_TOTAL = r"(?i)^\s*((grand |sub)?totals?|sum|summe|gesamt|average)\s*:?\s*$"
+_REMARK = r"^(#( |$|\d+[-/.]\d+[-/.]\d)|```)"  # but #12 and #ff0000 may be keys
+_FOOTNOTE = r"(?i)\s*((data )?sources?|(foot)?notes?|quelle)\s*:|\s*(©|copyright |\*+ ?[a-z]+ |\(\d+ rows\))"
+_TOTAL = r"(grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|median|mittelwert"
+_STATISTIC = rf"{_TOTAL}|min(imum)?|max(imum)?|count|n|sem?|sd|std?\.? ?(dev)?|standard deviation"
 
 
 @dataclass
@@ -81,8 +83,12 @@ def read_textual(
                 continue
             if options.sheet is not None:
                 raise InputError(f"{label} is not a workbook, so it has no --sheet")
-            path = text.as_utf8(path, label, options.encoding, spare)
-            if re.match(rb'\s*(\[\s*)?\{\s*"', _start(path)):
+            path, encoding = text.as_utf8(path, label, options.encoding, spare)
+            if not options.encoding and "1252" in encoding:
+                gathering.notes.append("The text was read as Western European; --encoding names another.")
+            if re.match(rb"(?i)\s*<(\?xml|!doctype|html|gpx|kml)", _start(path)):
+                raise InputError(f"{label} is XML or HTML, which cannot be read; export it as CSV")
+            if re.match(rb'\s*((#|//|```).*\n\s*)*(\[\s*)?\{\s*"', _start(path)):
                 _add_json(gathering, path, label)
             else:
                 sheet = text.survey(connection, path, label, spare, asked)
@@ -172,7 +178,10 @@ def _add_sheet(gathering: _Gathering, sheet: text.Sheet) -> None:
     if not header.names:
         gathering.notes.append("There is no header row; the columns are called column1, column2 and so on.")
     elif header.body > header.row + 1:
-        gathering.notes.append("The line below the header holds units or labels, and was skipped.")
+        gathering.notes.append(
+            f"The data start on row {sheet.lines_above + 1}; what is between that and the header was "
+            "skipped as units or labels."
+        )
     _skip_other_rows(gathering, sheet, columns, first)
 
 
@@ -185,11 +194,13 @@ def _skip_other_rows(gathering: _Gathering, sheet: text.Sheet, columns: list[str
         f"CASE WHEN {lead} >= '$' THEN false ELSE coalesce(trim({lead}, ' \t,;'), '') = '' "
         f"AND {rest_blank} END"
     )
-    remark = f"CASE WHEN {lead} < '$' OR {lead} LIKE '```%' THEN regexp_matches({lead}, '^(#( |$)|```)') END"
+    remark = f"CASE WHEN {lead} < '$' OR {lead} LIKE '```%' THEN regexp_matches({lead}, '{_REMARK}') END"
     tests = [remark, blank] if sheet.spares else [remark]
     if len(sheet.header.names) > 1:
-        one, two = map(literal, sheet.header.names[:2])
-        tests.append(f"({lead} = {one} AND trim({columns[1]}) = {two})")
+        # A header whose names have moved stays among the rows, where it is refused.
+        names = ", ".join(literal(name.strip(",;")) for name in sheet.header.names[1:])
+        cells = ", ".join(f"coalesce(trim({column}, ' ,;'), '')" for column in columns[1:])
+        tests.append(f"CASE WHEN {lead} = {literal(sheet.header.names[0])} THEN [{cells}] = [{names}] END")
     other = f"coalesce({' OR '.join(tests)}, false)"
     own = f"FROM raw WHERE rowid >= {first}"
     [(skipped, overflow)] = connection.execute(
@@ -221,10 +232,18 @@ def _end_of_data(gathering: _Gathering, last: list[tuple[Any, ...]], columns: li
             f"The lines from {lone[starts[-1]][1][:40]!r} on are footnotes, and were skipped."
         )
         last = last[starts[-1] + 1 :]
-    row, *cells = last[0]
-    for column, cell in zip(columns, cells, strict=True):
-        alone = f"SELECT count(*) = 1 {own} AND {column} = ?"
-        if cell and re.match(_TOTAL, cell) and gathering.connection.execute(alone, [cell]).fetchall()[0][0]:
-            gathering.notes.append(f"The last row ({cell.strip()!r}) sums up the others, and was skipped.")
-            return int(row)
-    return int(row) + 1
+    labels = []
+    for _, *cells in last[:-1]:
+        found = [(column, cell) for column, cell in zip(columns, cells, strict=True) if _is(_STATISTIC, cell)]
+        alone = found and f"SELECT count(*) = 1 {own} AND {found[0][0]} = {literal(found[0][1])}"
+        if not alone or not gathering.connection.execute(alone).fetchall()[0][0]:
+            break
+        labels.append(found[0][1].strip())
+    if not any(_is(_TOTAL, label) for label in labels):
+        return int(last[0][0]) + 1
+    gathering.notes.append(f"Skipped at the end for summing up the other rows: {shown(reversed(labels))}.")
+    return int(last[len(labels) - 1][0])
+
+
+def _is(pattern: str, cell: str | None) -> bool:
+    return re.fullmatch(pattern, (cell or "").strip(" :.").casefold()) is not None
