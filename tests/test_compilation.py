@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 HELPER = """
 from priorly._jit import lean
 
@@ -55,3 +57,36 @@ print(np.flatnonzero(pr.track([1.1, 0.9] * 8 + [9.2, 8.9] * 8, season="none")["i
 def test_importing_the_package_or_asking_for_help_loads_nothing_heavy():
     program = "import sys, priorly, priorly.cli.app; print(*sys.modules)"
     assert not {"numba", "scipy", "matplotlib", "duckdb", "torch"} & set(python("-c", program).split())
+
+
+def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
+    # Root may write anywhere, so Numba is left with one place, which cannot be a folder.
+    (tmp_path / "program.py").write_text(PROGRAM)
+    (tmp_path / "helper.py").write_text(HELPER.format(1.0))
+    variables = {
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+        "NUMBA_CACHE_DIR": str(tmp_path / "helper.py" / "cache"),
+    }
+    assert [python(tmp_path / "program.py", **variables).strip() for _ in range(2)] == ["3.0 0"] * 2
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_threads_and_forked_workers_get_the_same_answers():
+    program = """
+import multiprocessing, numpy as np, priorly as pr
+from concurrent.futures import ThreadPoolExecutor
+
+model, ys = pr.Kalman(Q=1, R=1), np.random.default_rng(0).normal(size=(400, 200))
+
+def work(row):
+    tracked = pr.track({"a": ys[row], "b": ys[row + 1]})["estimate"].sum()
+    return float(tracked + model.filter_many(ys).log_evidence[row])
+
+with ThreadPoolExecutor(4) as threads:
+    print(list(threads.map(work, range(4))))
+print([work(row) for row in range(4)])
+with multiprocessing.get_context("fork").Pool(2) as workers:
+    print(workers.map_async(work, range(4)).get(120))
+"""
+    threaded, plain, forked = python("-c", program).splitlines()
+    assert threaded == plain == forked

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from numpy.testing import assert_allclose, assert_array_equal
 
 import priorly as pr
@@ -211,3 +212,16 @@ def test_a_long_series_is_tracked_to_its_first_row():
     truth = 0.01 * noise(1, count).cumsum() + 500 * (np.arange(count) >= 1000)
     result = pr.track(truth + noise(count=count))
     assert rows(result, "is_change") == [1000] and np.std(result["estimate"] - truth) < 0.08
+
+
+def test_a_season_whose_phase_wanders_is_one_season():
+    rng = np.random.default_rng(0)
+    phase = 2 * np.pi * np.arange(4000) / 12 + np.cumsum(0.03 * rng.standard_normal(4000))
+    assert words(pr.track(3 * np.sin(phase) + noise(1, 4000))).count("season") == 1
+
+
+def test_many_fleeting_ramps_start_no_regimes():
+    rng = np.random.default_rng(0)
+    kicks = np.where(np.arange(6000) % 200 == 100, rng.choice([-1.5, 1.5], 6000), 0.1 * noise(1, 6000))
+    result = pr.track(np.cumsum(lfilter([1], [1, -0.9], kicks)) + 0.5 * noise(2, 6000))
+    assert "bend" not in result.events["kind"]

@@ -1,13 +1,13 @@
 """The picture and the page of `track`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import special
 
-from priorly.jobs.track_summary import counted, event_text, tell
+from priorly.jobs.track_summary import counted, event_text, tell, with_interval
 from priorly.jobs.track_work import Detail
 from priorly.plots.tracking import Course, plot_calibration, plot_courses, plot_parts
 
@@ -25,7 +25,10 @@ def picture(result: "Tracking", details: Sequence[Detail]) -> Figure:
     return plot_courses(courses, result.work.level, result.time_name or "row")
 
 
-def page(result: "Tracking", details: Sequence[Detail]) -> "Page":
+def page(
+    result: "Tracking", details: Sequence[Detail], opening: Callable[["Page"], None] | None = None
+) -> "Page":
+    """`opening` adds what comes before the series."""
     from priorly.jobs.pages import Page
 
     overview = result.overview
@@ -34,12 +37,19 @@ def page(result: "Tracking", details: Sequence[Detail]) -> "Page":
     )
     if result.notes:
         report.bullets(result.notes)
+    if opening:
+        opening(report)
     if overview.height > 1:
         report.heading("What needs attention")
         report.text("Series with recent changes and anomalies come first.")
         anchors = {detail.name: f"series-{index}" for index, detail in enumerate(details)}
-        shown = {name: overview[name] for name in overview if name not in ("attention", "model")}
-        report.table(shown, [anchors.get(name) for name in overview["series"][:500]])
+        now = list(map(with_interval, overview["estimate"], overview["lower"], overview["upper"]))
+        hidden = ("estimate", "lower", "upper", "attention", "model")
+        shown = {name: overview[name] for name in overview if name not in hidden}
+        report.table(
+            shown | {"now": np.array(now, dtype=object)},
+            [anchors.get(name) for name in overview["series"][:500]],
+        )
     if result.failures:
         report.heading("Series without a result")
         report.bullets(f"{name}: {cause}" for name, cause in result.failures[:500])

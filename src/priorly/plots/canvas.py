@@ -36,6 +36,7 @@ def panels(
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(color="#e8e8e8", linewidth=0.6)
         panel.set_axisbelow(True)
+        panel.ticklabel_format(scilimits=(-7, 13), useOffset=False)  # a factor would print over the title
     return figure, axes
 
 

@@ -68,7 +68,7 @@ def _draw_course(panel: Axes, course: Course, level: str) -> None:
     if (new := columns["is_change"]).any():
         style: dict[str, Any] = {"color": PURPLE, "linestyles": "dashed", "lw": 1.2, "zorder": 1}
         panel.vlines(times[new], 0, 1, transform=panel.get_xaxis_transform(), label="change", **style)
-    words = textwrap.shorten(course.model[:1].upper() + course.model[1:], 150, placeholder="...")
+    words = textwrap.shorten(course.model[:1].upper() + course.model[1:], 135, placeholder="...")
     panel.set_title(literal(course.name[:100]), loc="left", fontweight="bold", pad=18)
     panel.annotate(literal(words), (0, 1), (0, 5), "axes fraction", "offset points", fontsize=8.5, color=INK)
     _time_axis(panel, times)

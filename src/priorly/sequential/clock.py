@@ -62,7 +62,7 @@ class Clock(Storable):
         else:
             start = self.last
         counts = clock._count(times)
-        gaps = np.diff(counts, prepend=start) / clock.unit
+        gaps = (counts - np.concatenate([[start], counts[:-1]])) / clock.unit
         if gaps.min() < 0:
             row = int(np.argmax(gaps < 0))
             raise InputError(f"t[{row}] is {times[row]}, which is earlier than the time before it")

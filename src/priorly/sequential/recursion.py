@@ -76,17 +76,12 @@ class Recursion:
         return _split(flat, self.fields)
 
     def diffuse_evidence(self, states: Floats) -> Any:
-        slot = self._evidence_slot
-        return 0.0 if slot is None else states[..., slot]
+        return states[..., self._evidence_slot] if "diffuse_evidence" in self.state else 0.0
 
     @cached_property
-    def _evidence_slot(self) -> int | None:
-        slot = 0
-        for name, shape in self._state_shapes.items():
-            if name == "diffuse_evidence":
-                return slot
-            slot += math.prod(shape)
-        return None
+    def _evidence_slot(self) -> int:
+        before = list(self._state_shapes.values())[: list(self.state).index("diffuse_evidence")]
+        return sum(map(math.prod, before))
 
 
 def _split(flat: Floats, shapes: Mapping[str, Shape]) -> dict[str, Floats]:

@@ -39,7 +39,9 @@ def analyse(readings: Readings, future: Readings, settings: Settings, level: flo
     fill(columns, "estimate", past, bands.signal_band(scale, numbers, mean, var, sds))
 
     causal = _follow(model)
-    widening = bands.calibration(causal["score"], level) if numbers.kind == "measurement" else 1.0
+    widening = 1.0 if numbers.kind in ("count", "binary") else bands.calibration(causal["score"], level)
+    if numbers.kind == "intermittent":  # its many zeros would narrow the intervals of the rest
+        widening = max(widening, 1.0)
     spread = causal["predicted_var"] * widening**2
     fill(
         columns, "predicted", past, bands.reading_band(scale, numbers, causal["predicted_mean"], spread, sds)

@@ -38,8 +38,9 @@ def follow_learner(learner: SequenceModel, readings: Readings, future: Readings,
         else Event(row, "spike", sizes[row], anomaly[row])
         for row in np.flatnonzero(columns["is_change"] | columns["is_anomaly"]).tolist()
     ]
-    found = ", ".join(f"{name} {np.round(value, 4)}" for name, value in fit.parameters.items())
-    words = f"the learner {type(learner).__name__}" + (f", with {found}" if found else "")
+    found = [" ".join([name, *map("{:.3g}".format, np.ravel(one))]) for name, one in fit.parameters.items()]
+    words = f"the learner {fit.model.label}" + (f", with {', '.join(found)}" if found else "")
+    words += "" if hasattr(trace, "change_probability") else "; it does not look for changes"
     return Outcome(columns, events, words, scores=special.ndtri(below))
 
 

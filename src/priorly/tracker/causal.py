@@ -22,7 +22,7 @@ from priorly.tracker.scales import Numbers, Scale
 from priorly.tracker.volatility import adapt
 
 # `params`; then come the model's parameters, its shapes and the frequencies.
-_STATES, _WAVES, _POWER, _CENTRE, _UNIT, _MEMORY, _DRIFT_FOLLOWS, _PATIENCE = range(8)
+_STATES, _WAVES, _POWER, CENTRE, UNIT, _MEMORY, _DRIFT_FOLLOWS, _PATIENCE = range(8)
 _LEAST_SPIKE, _LEAST_STEP, _SPIKE_ODDS, _SCATTER, _BINARY, _THETA = range(8, 14)
 
 _STATUS = ("time", "readings", "noise_level", "rise", "fall", "run", "since_jump", "spare")
@@ -69,7 +69,7 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
     mean, doubt = dot(belief.mean, sensor, 0, n), max(dot(link, sensor, 0, n), 0.0)
     noise = theta[f.NOISE_VAR] * state[_NOISE_LEVEL]
     if params[_SCATTER]:
-        rate = params[_CENTRE] + params[_UNIT] * mean
+        rate = params[CENTRE] + params[UNIT] * mean
         noise *= 0.15 + 0.85 * max(rate * (1.0 - rate) if params[_BINARY] else rate, 0.0) / params[_SCATTER]
     variance, error = doubt + noise, y - mean
     score = error / math.sqrt(variance)
@@ -125,8 +125,8 @@ def _standard(params: Floats, y: float) -> float:
     if power == 0.5:
         y = math.copysign(math.sqrt(abs(y)), y)
     elif power == 0.0 and not math.isnan(y):
-        y = math.log(y) if y > 0.0 else params[_CENTRE] - 30.0  # far below anything seen
-    standard = (y - params[_CENTRE]) / params[_UNIT]
+        y = math.log(y) if y > 0.0 else params[CENTRE] - 30.0  # far below anything seen
+    standard = (y - params[CENTRE]) / params[UNIT]
     return math.copysign(1e100, standard) if abs(standard) > 1e100 else standard
 
 

@@ -9,6 +9,7 @@ from priorly.tracker.outcome import Event
 from priorly.tracker.regimes import find_regimes
 
 _SAME_EVENT = 3  # rows
+_MANY = 8  # events
 
 
 def find_changes(
@@ -46,7 +47,9 @@ def find_changes(
 def _jumps(model: Model, chances: Floats, estimate: Floats) -> list[Event]:
     """The model's jumps. A run of steps in one direction is one change, at the first large one."""
     rows, original, changes = model.sheet.rows, model.scale.original, []
-    steps = np.flatnonzero(rows[:, f.LEVEL_DOUBT])
+    steps, bends = rows[:, f.LEVEL_DOUBT].nonzero()[0], rows[:, f.SLOPE_DOUBT].nonzero()[0]
+    if not len(steps) + len(bends):
+        return []
     sizes = original(estimate[steps]) - original(estimate[steps] - rows[steps, f.LEVEL_JUMP])
     breaks = np.flatnonzero((np.diff(steps) > _SAME_EVENT) | (sizes[1:] * sizes[:-1] < 0)) + 1
     for run, parts in (
@@ -55,8 +58,14 @@ def _jumps(model: Model, chances: Floats, estimate: Floats) -> list[Event]:
         row = int(run[np.argmax(np.abs(parts) >= 0.25 * np.abs(parts).max())])
         chances[run[run != row]] = 0.0
         changes.append(Event(row, "step", float(parts.sum()), _chance_near(chances, row)))
-    for row in np.flatnonzero(rows[:, f.SLOPE_DOUBT]).tolist():
-        if not np.any(np.abs(steps - row) <= _SAME_EVENT):
+    # Many bends, each faded long before the next, are how the series moves.
+    fleeting = len(bends) > _MANY and 5 * len(bends) * model.best.theta[f.SLOPE_SCALE] < rows[:, f.GAP].sum()
+    for row in bends.tolist():
+        if np.any(np.abs(steps - row) <= _SAME_EVENT):
+            continue
+        if fleeting:
+            chances[max(row - _SAME_EVENT, 0) : row + _SAME_EVENT + 1] = 0.0
+        else:
             size = original(estimate[row] + rows[row, f.SLOPE_JUMP]) - original(estimate[row])
             changes.append(Event(row, "bend", float(size), _chance_near(chances, row)))
     return sorted(changes)
@@ -69,7 +78,7 @@ def _chance_near(chances: Floats, row: int) -> float:
 def _without_minor(changes: list[Event], chances: Floats) -> list[Event]:
     """Where steps are common, those that are tiny beside the series' large ones start no regime."""
     sizes = sorted((abs(change.size) for change in changes if change.kind == "step"), reverse=True)
-    if len(sizes) <= max(8, len(chances) / 150):
+    if len(sizes) <= max(_MANY, len(chances) / 150):
         return changes
     least = 0.15 * sizes[max(2, len(sizes) // 10)]
     minor = {change.row for change in changes if change.kind == "step" and abs(change.size) < least}

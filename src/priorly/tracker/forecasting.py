@@ -13,23 +13,27 @@ from priorly.tracker.scoring import HIGHEST, LOWEST
 
 _TEMPER = 0.5  # on the evidence: no candidate is the true model, so it overstates the odds
 _REHEARSALS = 16
+_SIDES = np.array([[1.0], [-1.0]])
 _WEIGHTS = slice(f.NOISE_WEIGHT, f.DRIFT_WEIGHT + 1)
 
 
 def neighbours(sheet: Sheet, candidate: Candidate) -> Floats:
     """Parameters one posterior sd to either side of the peak, as (direction, side, parameter)."""
-    moves = np.clip(np.linalg.inv(candidate.root).T, -1.5, 1.5)
-    thetas = np.tile(candidate.theta, (len(moves), 2, 1))
-    free, limits = candidate.free, sheet.priors[[LOWEST, HIGHEST]][:, candidate.free]
-    thetas[:, :, free] = np.clip(thetas[:, :, free] * np.exp(np.stack([moves, -moves], axis=1)), *limits)
+    free, moves = candidate.free, np.linalg.inv(candidate.root).T.clip(-1.5, 1.5)
+    thetas = np.empty((len(moves), 2, f.PARAMETERS))
+    thetas[:] = candidate.theta
+    moved = candidate.theta[free] * np.exp(moves[:, None] * _SIDES)
+    thetas[:, :, free] = np.minimum(
+        np.maximum(moved, sheet.priors[LOWEST][free]), sheet.priors[HIGHEST][free]
+    )
     return thetas
 
 
 def integrate(centre: Floats, sides: Floats) -> tuple[Floats, Floats]:
     """The mean and variance with the parameters' doubt added. Both arguments end in (mean, variance)."""
     spread = 0.25 * ((sides[:, 0, :, 0] - sides[:, 1, :, 0]) ** 2).sum(axis=0)
-    growth = (sides[..., 1].mean(axis=1) - centre[:, 1]).sum(axis=0)
-    return centre[:, 0], centre[:, 1] + spread + np.clip(growth, 0.0, centre[:, 1])
+    growth = (0.5 * (sides[:, 0, :, 1] + sides[:, 1, :, 1]) - centre[:, 1]).sum(axis=0)
+    return centre[:, 0], centre[:, 1] + spread + np.minimum(np.maximum(growth, 0.0), centre[:, 1])
 
 
 def forecast(model: Model, t: Floats, x: Floats) -> tuple[Floats, Floats]:

@@ -13,6 +13,7 @@ MOST_WAVES = 60
 _LONGEST_GRID = 2**17
 _LONGEST_COMB = 340
 _SHORT = 32  # a period up to this keeps all its harmonics
+_SLIP = 0.012  # cycles per cycle: a peak this near a season's harmonic is only that season drifting
 _DAY = 86_400.0
 _YEAR = 365.2425 * _DAY
 _CYCLES = {"minute": 60.0, "hour": 3600.0, "day": _DAY, "week": 7 * _DAY, "year": _YEAR}
@@ -90,7 +91,7 @@ class Spectrum:
             gains = {
                 one: self._support(one, [*known, period]) - longer[one]
                 for one in longer
-                if 3 * one <= self.span
+                if 3 * one <= self.span and all(abs(one / other - 1) > _SLIP for other in known)
             }
             if gains and gains[best := max(gains, key=gains.__getitem__)] > 0.0:
                 proposals.append(Proposal(best, self._doubt(best, gains[best], longer[best])))
@@ -107,7 +108,7 @@ class Spectrum:
         periods, frequencies = _combs(min(self.span // 3, _LONGEST_COMB))
         if not len(periods):
             return 2.0, -math.inf
-        bins, new = self._bins(frequencies), self._apart(frequencies, others)
+        bins, new = self._bins(frequencies), self._apart(frequencies, others, slip=_SLIP)
         supports = np.bincount(periods, new * _log_odds(self.ratio[bins]))
         clear = np.bincount(periods, new & (self.ratio[bins] > 4.0))
         supports[clear < np.maximum(4, np.arange(len(clear)) / 8)] = -np.inf  # a few peaks fit some long comb
@@ -149,12 +150,15 @@ class Spectrum:
         frequencies = np.arange(1, min(max(int(period / 2 + 1e-6), 1), 200) + 1) / period
         return np.compress(self._apart(frequencies, others), frequencies)
 
-    def _apart(self, frequencies: Floats, others: Sequence[float], cycles: float = 0.7) -> Bools:
+    def _apart(
+        self, frequencies: Floats, others: Sequence[float], cycles: float = 0.7, slip: float = 0.0
+    ) -> Bools:
         """Which frequencies differ from every harmonic of the `others` by this many cycles over the span."""
         apart = np.ones(len(frequencies), dtype=bool)
         for other in others:
             multiples = frequencies * other
-            apart &= np.abs(multiples - np.maximum(np.rint(multiples), 1.0)) * self.span > cycles * other
+            least = np.maximum(cycles * other / self.span, slip * np.minimum(multiples, 4.0))
+            apart &= np.abs(multiples - np.maximum(np.rint(multiples), 1.0)) > least
         return apart
 
     def _support(self, period: float, others: Sequence[float]) -> float:
@@ -168,7 +172,7 @@ class Spectrum:
         if first >= len(self.ratio) or self.ratio[first:].max() < 4.0:
             return None
         frequencies = np.arange(first, len(self.ratio)) / self.size
-        ratios = self.ratio[first:] * self._apart(frequencies, others, 2.5)
+        ratios = self.ratio[first:] * self._apart(frequencies, others, 2.5, _SLIP)
         if ratios.max() < 4.0:
             return None
         # Of the clear peaks, the largest wave is the likeliest to be the fundamental.

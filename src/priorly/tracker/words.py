@@ -8,6 +8,7 @@ from priorly.tracker.learning import Model
 
 _KINDS = {"count": "counts", "binary": "0/1 values", "intermittent": "amounts that are often zero"}
 _ADJECTIVES = {"day": "daily", "minute": "per-minute"}
+_LARGER = {"second": (60, "minute"), "minute": (60, "hour"), "hour": (24, "day")}
 
 
 def season_name(period: float, calendar: Mapping[float, str], step: str) -> str:
@@ -16,9 +17,14 @@ def season_name(period: float, calendar: Mapping[float, str], step: str) -> str:
 
 
 def steps(count: float, step: str) -> str:
-    """A length of time: "3 weeks", or "24 x 5 minutes"."""
+    """A length of time: 3 steps of "week" are "3 weeks", and 24 of "5 minutes" are "2 hours"."""
+    if step[0].isdigit():
+        size, unit = step.split(" ", 1)
+        count, step = count * float(size), unit.removesuffix("s")
+        while step in _LARGER and count >= 2 * _LARGER[step][0]:
+            count, step = count / _LARGER[step][0], _LARGER[step][1]
     number = f"{count:,.0f}" if count >= 1000 else f"{count:.4g}"
-    return f"{number} x {step}" if step[0].isdigit() else f"{number} {step}{'' if count == 1 else 's'}"
+    return f"{number} {step}{'' if count == 1 else 's'}"
 
 
 def describe(model: Model, calendar: Mapping[float, str], step: str, last: float) -> str:
@@ -30,7 +36,8 @@ def describe(model: Model, calendar: Mapping[float, str], step: str, last: float
         parts = ["a damped trend" if theta[f.SLOPE_SCALE] < span / 3 else "a trend"]
     else:
         parts = ["a drifting level" if theta[f.LEVEL_VAR] * span > 0.5 * noise else "a steady level"]
-    parts += [f"a {season_name(period, calendar, step)}" for period in model.waves.periods]
+    names = [season_name(period, calendar, step) for period in model.waves.periods]
+    parts += [f"{'an' if name.startswith('hour') else 'a'} {name}" for name in names]
     if model.readings.x.shape[1]:
         parts.append("the regressors")
     if model.disturbance_is_noise:
