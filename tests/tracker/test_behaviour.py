@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy.signal import lfilter
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
 
 import priorly as pr
 
