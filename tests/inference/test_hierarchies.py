@@ -264,3 +264,22 @@ def test_prevalence_under_an_imperfect_test():
 
     posterior = pr.infer({pr.Binomial(200, 0.9 * ill + wrong * (1 - ill)): 40})
     assert_integral(posterior, {ill: cells(0, 0.4), wrong: cells(0, 0.25)}, log_joint)
+
+
+@pytest.mark.parametrize("groups", [40, 4000])
+def test_heavy_tails_on_one_row_per_group(groups):
+    """The bound alone puts the spread many sds too low."""
+    rng, spread = np.random.default_rng(8), pr.HalfNormal(5)
+    y = (rng.normal(0, 2, groups) + rng.standard_t(4, groups)).round(1)
+    (values, repeats), hidden = np.unique(y, return_counts=True), np.linspace(-16, 16, 321)
+    rows = stats.t.pdf(values, 4, hidden[:, None]) * 0.1
+
+    def log_joint(s):
+        return stats.halfnorm.logpdf(s[:, 0], scale=5) + np.log(stats.norm.pdf(hidden, 0, s) @ rows) @ repeats
+
+    posterior = pr.infer({pr.StudentT(4, pr.Normal(0, sd=spread, size=groups), scale=1): y})
+    s = cells(0.3, 4, 740)
+    masses = special.softmax(log_joint(s[:, None]))
+    sd = np.sqrt(masses @ (s - masses @ s) ** 2)
+    assert posterior[spread].mean == pytest.approx(masses @ s, abs=0.1 * sd)
+    assert posterior[spread].sd == pytest.approx(sd, rel=0.05)

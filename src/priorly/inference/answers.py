@@ -8,7 +8,6 @@ import numpy as np
 from priorly.distributions import Bernoulli, Categorical, Dirichlet, Weighted
 from priorly.distributions.base import Distribution
 from priorly.distributions.matrices import RandomMatrix
-from priorly.inference.blocks import Block
 from priorly.inference.network import Network
 
 _CHUNK = 150_000  # numbers per pass over several worlds: more would leave the cache
@@ -51,12 +50,6 @@ class Answer:
 def chunks(network: Network, worlds: int) -> Iterator[slice]:
     size = max(1, int(_CHUNK / network.cost))
     return (slice(start, start + size) for start in range(0, worlds, size))
-
-
-def widen_heavy_tails(network: Network) -> None:
-    for node in network.following:
-        if isinstance(node, Block) and not node.is_exact:
-            node.respond()
 
 
 def weighted(variable: Any, points: Any, weights: Any) -> Distribution:

@@ -150,6 +150,11 @@ class Block(Node):
                 break
             share = np.where(worse[:, None], share / 2 if attempt < 10 else 0.0, share)
 
+    def step(self, replaced: dict[Any, Any]) -> None:
+        """Solve with these sites in place of their factors' own."""
+        sites = {factor: replaced.get(factor) or factor.site() for factor in self.factors}
+        self.state = self._solved(self.state.mean, self._curvature(sites), self._pull(sites))
+
     def _objective(self) -> Any:
         return sum((factor.total() for factor in self.factors), self.state.entropy)
 

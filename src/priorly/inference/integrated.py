@@ -8,10 +8,11 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.distributions import Mixture, MultivariateNormal
 from priorly.distributions.base import Distribution
-from priorly.inference.answers import Answer, chunks, weighted, widen_heavy_tails
+from priorly.inference.answers import Answer, chunks, weighted
 from priorly.inference.blocks import MOST_JOINT, Block
 from priorly.inference.quadrature import Points
 from priorly.inference.scheduler import settle
+from priorly.inference.tilting import refine_blocks
 
 _BLUR = 0.12  # of an sd
 _AFFORDABLE = 1e7  # numbers; above this, the following nodes are drawn at the nearest point of the integral
@@ -32,7 +33,7 @@ class Integrated(Answer):
         for chunk in chunks(self.network, len(offsets)):
             self.network.move(self.anchors, offsets[chunk], certain=True)
             settle(self.network, 1e-4)
-            widen_heavy_tails(self.network)
+            refine_blocks(self.network)
             yield chunk
 
     def belief(self, variable: Any, **options: Any) -> Distribution:

@@ -22,7 +22,7 @@ from priorly.inference.parameters import MatrixNode, Parameter, RateNode, Shares
 from priorly.inference.points import PointNode
 from priorly.inference.rules import GAUSSIAN, find_points, is_gaussian, unknowns
 
-_MOST_LEADING = 400  # numbers
+_MOST_LEADING, MOST_INTEGRATED = 400, 32  # numbers
 _MOST_BITS = 12  # of the joint values that are enumerated
 
 
@@ -255,6 +255,8 @@ def _roles(members: list[Node], factors: list[Factor]) -> tuple[list[Node], list
     for node in sorted(members, key=priority):
         free = node.is_exact and not neighbours[node] & following
         too_large = node.dims > room or isinstance(node, Discrete) or _is_pooled(node, neighbours)
+        # Too many to integrate over: as a follower it is refined by expectation propagation.
+        too_large |= isinstance(node, Block) and not node.is_exact and node.dims > MOST_INTEGRATED
         if free or (too_large and not isinstance(node, PointNode)):
             following.add(node)
             is_exact &= free

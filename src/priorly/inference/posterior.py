@@ -30,7 +30,7 @@ class Posterior(storage.Storable):
     """The belief about every unknown of a model, given its data. It never changes.
 
     Attributes:
-        log_evidence: The log probability of the data; if not `exact`, a lower bound.
+        log_evidence: The log probability of the data; if not `exact`, a numerical integral or a lower bound.
         exact: Whether the beliefs and the evidence are exact.
         method: How they were found, in words.
         bounds: The variational bound after each iteration.

@@ -14,11 +14,14 @@ from scipy import special
 from priorly._arrays import Floats
 from priorly.distributions.special import LOG_2PI
 from priorly.inference.answers import Answer, chunks
+from priorly.inference.network import MOST_INTEGRATED
+from priorly.inference.parameters import RateNode
 from priorly.inference.response import Response
 from priorly.inference.scheduler import settle
+from priorly.inference.tilting import propagate, tilted_blocks
 
 _GRIDS = {1: (0.25, 6.5), 2: (0.65, 5.3), 3: (0.9, 4.9)}  # the spacing and the radius, before stretching
-_MOST_DIMS = 32
+_MOST_RECENTRED = 6
 _BUDGET = 1.5e8  # numbers, over all points
 _CHEAP = 1e6  # below this, a grid costs less than asking whether it is needed
 _WANTED, _ENOUGH = 1200.0, 250.0  # effective points of a lattice
@@ -39,8 +42,10 @@ def integrate(response: Response, rng: np.random.Generator) -> Points | None:
     """None if linear response is enough, or the best that can be had."""
     network = response.network
     dims, cost = network.dims, network.cost * (1 if network.is_exact else 5)
-    if not 0 < dims <= _MOST_DIMS:
+    if not 0 < dims <= MOST_INTEGRATED:
         return None
+    if dims <= _MOST_RECENTRED and tilted_blocks(network):
+        _recentre(response)
     least = len(_grid(dims)[0]) if dims in _GRIDS else 4 * _WANTED
     if least * cost > _BUDGET and dims > 2:
         return None
@@ -67,7 +72,8 @@ def _log_joint(response: Answer, offsets: Any) -> Any:
     for chunk in chunks(network, len(offsets)):
         network.move(response.anchors, offsets[chunk], certain=True)
         settle(network, 1e-3)
-        parts.append(network.bound())
+        gains = sum(map(propagate, tilted_blocks(network)))
+        parts.append(network.bound() + gains)
     return np.nan_to_num(np.concatenate(parts), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
 
@@ -77,8 +83,35 @@ def _is_nearly_normal(response: Response) -> bool:
     axes = math.sqrt(3) * (vectors * values).T
     logs = _log_joint(response, np.vstack([axes, -axes, np.zeros(len(axes))]))
     up, down = (logs[:-1] - logs[-1]).reshape(2, -1)
-    shift = vectors * values @ ((up - down) / (2 * math.sqrt(3))) / np.sqrt(np.diag(response.cov))
-    return bool(np.all(abs(shift) < 0.1) and np.all(abs((up + down) / 3 + 1) < 0.08))
+    sd, network = np.sqrt(np.diag(response.cov)), response.network
+    shift = vectors * values @ ((up - down) / (2 * math.sqrt(3))) / sd
+    error = shift.copy()  # a rate is answered with a Gamma, whose log is skewed by a known amount
+    for node, anchor, span in zip(network.leading, response.anchors, network.spans(), strict=False):
+        if isinstance(node, RateNode):
+            error[span] += sd[span] / np.sqrt(anchor.count[0]) / 2
+    return bool(np.all((abs(shift) < 0.1) & (abs(error) < 0.15) & (abs((up + down) / 3 + 1) < 0.08)))
+
+
+def _recentre(response: Response) -> None:
+    """Newton steps on the refined log density, whose peak may be many sds from that of the bound."""
+    dims = len(response.root)
+    centre, root, (row, column) = np.zeros(dims), response.root, np.triu_indices(dims, 1)
+    units = np.eye(dims)
+    stencil = np.vstack([np.zeros(dims), units, -units, units[row] + units[column]])
+    for _ in range(8):
+        logs = _log_joint(response, centre + stencil @ root.T)
+        up, down, both = np.split(logs[1:] - logs[0], [dims, 2 * dims])
+        curvature = np.diag(-up - down)
+        curvature[row, column] = curvature[column, row] = up[row] + up[column] - both
+        if not np.isfinite(curvature).all():
+            return
+        values, vectors = np.linalg.eigh(curvature)
+        scaled = vectors / np.sqrt(np.maximum(values, 0.25))
+        step = scaled.T @ (up - down) / 2
+        centre, root = centre + root @ scaled @ step, root @ scaled
+        if step @ step < 0.25:
+            response.recentre(centre, root @ root.T)
+            return
 
 
 def _weighed(offsets: Any, logs: Floats) -> Points:

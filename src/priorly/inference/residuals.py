@@ -135,17 +135,23 @@ class HeavyFactor(NormalFactor):
             return np.maximum(self._distances(), 1e-16) ** -0.5
         return (self.df() + 1) / (self.df() + self._distances())
 
+    def log_density(self, errors: Any) -> Any:
+        return self._log_at(errors**2 * self._precision())
+
     def _log_terms(self) -> Any:
+        return self._log_at(self._distances())
+
+    def _log_at(self, distances: Any) -> Any:
         factor = self._known()[0]
         peak = (np.log(factor) + self.scale.log()) / 2
         if self.df is None:
-            terms = peak - math.log(2) - np.sqrt(self._distances())
+            terms = peak - math.log(2) - np.sqrt(distances)
         else:
             df = self.df()
             peak = peak + self.cached(
                 "peak", self.df.nodes, lambda: log_gamma_ratio(df / 2, 0.5) - np.log(df * math.pi) / 2
             )
-            terms = peak - (df + 1) / 2 * np.log1p(self._distances() / df)
+            terms = peak - (df + 1) / 2 * np.log1p(distances / df)
         return terms if factor.all() else np.where(factor > 0, terms, 0.0)
 
     def message(self, node: Any) -> tuple[Any, ...]:
@@ -308,13 +314,14 @@ class LogitFactor(LinearFactor):
         sd = 0.0 if cov is None else np.sqrt(np.maximum(cov[..., 0, 0], 1e-8))
         value = slope = curvature = 0.0
         for point, mass in [(0.0, 1.0)] if cov is None else self._quadrature:
-            logit = mean + point * sd
-            positive = np.maximum(logit, 0)
-            soft = np.log1p(np.exp(-abs(logit))) + positive
+            soft = _softplus(logit := mean + point * sd)
             chance = np.exp(logit - soft)
             value, slope = value + mass * soft, slope + mass * chance
             curvature = chance * (1 - chance) if cov is None else curvature + mass * point / sd * chance
         return mean, value, slope, curvature
+
+    def log_density(self, logits: Any) -> Any:
+        return self.base + self.y * logits - self.trials * _softplus(logits)
 
     def _log_terms(self) -> Any:
         mean, value, _, _ = self.cached("expectations", self.nodes, self._expectations)
@@ -324,3 +331,7 @@ class LogitFactor(LinearFactor):
         _, _, slope, curvature = self.cached("expectations", self.nodes, self._expectations)
         curvature = np.maximum(self.trials * curvature, 1e-12)
         return Site(self.shares() * curvature, ((self.trials * slope - self.y) / curvature)[..., None])
+
+
+def _softplus(x: Any) -> Any:
+    return np.log1p(np.exp(-abs(x))) + np.maximum(x, 0)

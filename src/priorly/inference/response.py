@@ -4,7 +4,6 @@ Shift each leading belief a little, let the rest settle, and see how much of its
 the curvature of the whole bound, and its inverse the covariance (Giordano, Broderick and Jordan, 2015).
 """
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,13 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.distributions import Beta, Gamma, InverseGamma, MultivariateNormal, Normal
 from priorly.distributions.base import Distribution
-from priorly.inference.answers import Answer, chunks, weighted, widen_heavy_tails
+from priorly.inference.answers import Answer, chunks, weighted
 from priorly.inference.blocks import Block
 from priorly.inference.network import Network
 from priorly.inference.parameters import Parameter
 from priorly.inference.points import PointNode
 from priorly.inference.scheduler import settle
+from priorly.inference.tilting import refine_blocks
 
 _DRAWS = 4000
 _FLATTEST = 1e-6
@@ -43,9 +43,15 @@ class Response(Answer):
     def correction(self) -> str:
         return "linear response"
 
-    @cached_property
+    @property
     def cov(self) -> Floats:
         return self.root @ self.root
+
+    def recentre(self, offsets: Floats, cov: Floats) -> None:
+        self.network.move(self.anchors, offsets[None], certain=False)
+        settle(self.network, 1e-4)
+        values, vectors = np.linalg.eigh(cov)
+        self.anchors, self.root = self.network.states(), vectors * np.sqrt(values) @ vectors.T
 
     def _changes(self, directions: Floats, read: Any) -> Any:
         """The derivative along each direction of what `read` gives, once the following nodes have settled."""
@@ -79,7 +85,7 @@ class Response(Answer):
                 return node.belief(variable).at[0]  # type: ignore[no-any-return]
             points = self.draw([], _DRAWS, np.random.default_rng(0))[variable]
             return weighted(variable, points, np.full(_DRAWS, 1 / _DRAWS))
-        widen_heavy_tails(network)
+        refine_blocks(network)
         belief = node.belief(variable).at[0]
         if not network.leading or not isinstance(
             belief, Normal | MultivariateNormal | Gamma | InverseGamma | Beta
@@ -103,7 +109,7 @@ class Response(Answer):
             if node in network.leading:
                 continue
             network.restore(self.anchors)
-            widen_heavy_tails(network)
+            refine_blocks(network)
             draws |= node.draw(rng, np.zeros(count, np.intp))
             if isinstance(node, Block) and network.leading:
                 moves = standard @ self._slopes(node, lambda own: own.state.mean)
