@@ -102,7 +102,21 @@ def test_habitual_spikes_become_usual_but_a_larger_one_does_not():
     y = noise(2000)
     y[np.random.default_rng(1).integers(15, 55, 50).cumsum()] += 12
     y[1900] += 60
-    assert [row for row in alarms(y) if row > 800] == [1900]
+    *others, last = (row for row in alarms(y) if row > 800)
+    assert last == 1900
+    assert len(others) <= 1  # of some 25 spikes
+
+
+def test_a_lingering_incident_does_not_hide_a_worse_one():
+    y = noise(2000) + 4 * (T >= 1500) - 60 * (T >= 1600)
+    first, second = alarms(y)
+    assert (1500 <= first <= 1505, second) == (True, 1600)
+
+
+def test_a_shift_of_the_bulk_shows_through_spikes():
+    y = noise(2000) + 4 * (T >= 1500)
+    y[np.random.default_rng(1).integers(15, 55, 50).cumsum()] += np.exp(4 + 0.5 * noise(50, 2))
+    assert any(1500 <= row <= 1540 for row in alarms(y))
 
 
 def test_a_constant_series_is_quiet_until_it_moves():

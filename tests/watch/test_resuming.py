@@ -44,6 +44,12 @@ def test_output_does_not_depend_on_how_input_is_cut(seed, cuts):
     assert same(run(lines, cuts=cuts), whole)
 
 
+def test_the_first_row_with_a_decimal_mark_settles_it():
+    lines = ["0,b,1,2\r\n", "1,b,1,2.5\r\n", '2,b,"1,5",2\r\n']
+    assert same(run(lines), run(lines, cuts=range(60)))
+    assert column(run(lines), "status")[3:] == ["warming_up", "invalid", "warming_up"]
+
+
 @pytest.mark.parametrize("columns", [1, 2])
 def test_rows_taken_together_equal_rows_taken_one_by_one(tmp_path, columns):
     y = np.exp(noise((1500, columns)))

@@ -14,6 +14,7 @@ from priorly.storage import FilePath, save
 from priorly.streams.state import WatchState
 
 _SHARE_OF_TIME = 0.1  # the most that saving a large state may take
+_NAP_SECONDS = 0.1
 
 
 @contextmanager
@@ -98,6 +99,6 @@ class Checkpoints:
         self._due = now + max(self._seconds, (now - started) / _SHARE_OF_TIME)
 
     def _save_while_idle(self) -> None:
-        while not self._closed.wait(min(max(self._due - time.monotonic(), 0.25 * self._seconds), 60.0)):
+        while not self._closed.wait(min(max(self._due - time.monotonic(), _NAP_SECONDS), 60.0)):
             with self._lock:
                 self._save_if_due()

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly.streams.stepping import LONGEST_GAP, Pace, new_block
+from priorly.streams.stepping import LONGEST_GAP, Pace, new_block, rescaled
 from priorly.tables.axis import TimeType, time_axis
 from priorly.tables.stamps import DAY, SECOND
 from priorly.tracker.causal import Follower
@@ -33,15 +34,20 @@ class Recipe:
 
 
 def provisional_block(times: list[float], values: list[float], level: float) -> Floats:
-    pace = Pace((times[-1] - times[0]) / (len(times) - 1) or 1.0, 0.0)
-    return new_block(_plain_follower(values), pace, level, len(values), learned=False)
+    step = (times[-1] - times[0]) / (len(times) - 1) or 1.0
+    return rescaled(_provisional_pattern(level, len(values)), values[0], _usual_move(values), step)
 
 
-def _plain_follower(values: list[float]) -> Follower:
+@lru_cache
+def _provisional_pattern(level: float, readings: int) -> Floats:
+    follower = Follower.provisional(Scale(1.0, 0.0, 1.0))
+    return new_block(follower, Pace(1.0, 0.0), level, readings, learned=False)
+
+
+def _usual_move(values: list[float]) -> float:
     moves = sorted(abs(later - earlier) for earlier, later in pairwise(values))
     unit = min(math.hypot(*moves) / math.sqrt(len(moves)), 5.0 * moves[len(moves) // 2] or math.inf)
-    scale = Scale(1.0, values[0], max(unit or 1e-6 * abs(values[0]) or 1e-6, 1e-150))
-    return Follower.provisional(scale)
+    return max(unit or 1e-6 * abs(values[0]) or 1e-6, 1e-150)
 
 
 def learned_block(times: Floats, values: Floats, recipe: Recipe) -> Floats:
@@ -59,7 +65,7 @@ def learned_block(times: Floats, values: Floats, recipe: Recipe) -> Floats:
             )
     except (ArithmeticError, ValueError):
         # Stopping would be for good: each restart would come to the same rows.
-        follower = _plain_follower(values.tolist())
+        follower = Follower.provisional(Scale(1.0, float(values[0]), _usual_move(values.tolist())))
     follower = follower.replace(memory=min(follower.memory, _NOISE_MEMORY))
     return new_block(follower, pace, recipe.level, len(values), learned=True)
 

@@ -15,6 +15,7 @@ MEMORY = 8192  # rows after which a peak is forgotten
 _APART = 16  # rows below the lowest peak that end an excursion
 _LONGEST = 128  # a longer excursion leaves several peaks, and so becomes usual
 _SHORT = 4  # the length of an excursion until there are enough peaks
+_ALIKE = 1.15  # a size within this factor of a peak is no larger
 _PRIOR_TAIL, _PRIOR_WEIGHT, _LIGHTEST_TAIL = 0.15, 2.0, 0.12  # about a Gaussian's
 
 # A record: the open excursion's peak and rows; the tail; the peaks, highest first; and their rows.
@@ -39,7 +40,13 @@ def rarity(record: Pointer, size: float, row: float, least: float) -> float:
         record[_BEGAN] = row
     record[_OPEN], record[_LATEST] = max(record[_OPEN], size), row
     floor = record[_FLOOR] or least
-    return math.log(size / floor) / max(record[_TAIL], _LIGHTEST_TAIL) if 0.0 < floor < size else 0.0
+    if not 0.0 < floor < size:
+        return 0.0
+    fitted, reached = math.log(size / floor) / max(record[_TAIL], _LIGHTEST_TAIL), 0
+    while reached < KEPT and _ALIKE * record[_PEAKS + reached] >= size:
+        reached += 1
+    # One earlier peak may have been an incident. Two make a habit, whatever the tail says.
+    return min(fitted, math.log(KEPT / reached)) if reached > 1 else fitted
 
 
 @lean

@@ -76,8 +76,8 @@ class RowReader:
             cells = joined_time(self._time_names, [texts(place) for place in places.time])
             batch.times, batch.labels, faults = self._times.read(cells)
             self._add_faults(batch, faults, " + ".join(self._time_names), cells)
-        for place in places.value:
-            values, faults = self._values.read(columns[place])
+        numeric = self._values.read([columns[place] for place in places.value])
+        for place, (values, faults) in zip(places.value, numeric, strict=True):
             batch.values.append(values)
             self._add_faults(batch, faults, self.names[place], columns[place])
         return batch

@@ -22,7 +22,9 @@ LARGEST = 1e100
 _FIRST_LOOK, _REVIEW = 4, 256  # readings
 _LONGEST_WAIT, _CALM = 2**18, 2**14
 _MISFIT = 0.35  # the change in the mean log density at which a model is out of date
-_ESCALATION, _APART = 1.3, 16  # evidence this much stronger, this many rows later, is a new incident
+_SOON = 16  # readings
+# Slow statistics linger, which must not hide the next incident: evidence this much above the peak is news.
+_ESCALATION = 1.3
 _ABOVE_CODES = -998.0
 _NINES = re.compile(r"-999+\.(0|9+)")
 
@@ -40,7 +42,8 @@ class Series:
     """`block` is None until there is a model. After loading it may be `saved`, until it is needed."""
 
     #: `due` is the count of readings at which to learn next. Waits grow with the age since `epoch`.
-    NUMBERS = ("readings", "due", "epoch", "fit", "low", "high", "incident_row", "incident_peak")
+    #: `incident_row` is the last with enough evidence, and `incident_peak` the fading peak as of that row.
+    NUMBERS = ("readings", "due", "epoch", "fit", "low", "high", "alarm_row", "incident_row", "incident_peak")
     __slots__ = (*NUMBERS, "_next_review", "block", "policy", "saved", "times", "values")
 
     def __init__(self, policy: Policy) -> None:
@@ -51,7 +54,8 @@ class Series:
         self.readings: float = 0
         self.due: float = _FIRST_LOOK
         self.epoch = self.fit = self.incident_peak = 0.0
-        self.low, self.high, self.incident_row = -LARGEST, LARGEST, -math.inf
+        self.low, self.high = -LARGEST, LARGEST
+        self.alarm_row = self.incident_row = -math.inf
         self._next_review = 0.0
 
     def take(self, time: float, y: float, out: Floats, slot: int) -> None:
@@ -63,7 +67,7 @@ class Series:
             block = self._woken()
             if not self.low <= y <= self.high:  # such as the first negative value, so learn anew soon
                 self.low, self.high, self.epoch = -LARGEST, LARGEST, self.readings
-                self.due, self._next_review = min(self.due, self.readings + _APART), 0.0
+                self.due, self._next_review = min(self.due, self.readings + _SOON), 0.0
         self.times.append(time)
         self.values.append(y)
         self.readings += 1
@@ -136,14 +140,21 @@ class Series:
         return math.isfinite(y)
 
     def _flag(self, evidence: float, reading: float, row: Floats) -> None:
-        quiet = reading - self.incident_row
-        new = quiet > s.QUIET or (quiet > _APART and evidence > _ESCALATION * self.incident_peak)
+        worse = reading - self.alarm_row > s.QUIET and evidence > _ESCALATION * self._faded_peak(reading)
+        new = worse or reading - self.incident_row > s.QUIET
         row[s.IS_ANOMALY], row[s.IS_REPEAT] = new, not new
 
     def _note_incident(self, evidence: float, reading: float, row: Floats) -> None:
         self._flag(evidence, reading, row)
-        self.incident_peak = evidence if row[s.IS_ANOMALY] else max(self.incident_peak, evidence)
+        if row[s.IS_ANOMALY]:
+            self.alarm_row, self.incident_peak = reading, evidence
+        else:
+            self.incident_peak = max(self._faded_peak(reading), evidence)
         self.incident_row = reading
+
+    def _faded_peak(self, reading: float) -> float:
+        enough = self.policy.enough
+        return enough + (self.incident_peak - enough) * math.exp((self.incident_row - reading) / s.QUIET)
 
     def _review(self) -> None:
         if len(self.values) > HISTORY + _REVIEW:
@@ -167,7 +178,7 @@ class Series:
         block = learned_block(np.array(self.times[-HISTORY:]), values, recipe)
         evidence = self._rehearse(block)
         if self.due <= WARM_UP and evidence >= self.policy.enough:  # what was so from the start is no news
-            self.incident_row, self.incident_peak = self.readings, evidence
+            self.alarm_row, self.incident_row, self.incident_peak = self.readings, self.readings, evidence
         self.fit = s.recent_fit(block)
         low, high = s.possible_values(block) if np.ptp(values) else (self.values[-1], self.values[-1])
         self.low, self.high = max(low, -LARGEST), min(high, LARGEST)

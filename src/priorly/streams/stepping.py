@@ -26,7 +26,7 @@ KINDS: tuple[Kind, ...] = ("measurement", "count", "binary")
 STATUSES = ("ok", "warming_up", "missing", "late", "replayed", "invalid")
 OK, WARMING_UP, MISSING, LATE, REPLAYED, INVALID = range(len(STATUSES))
 
-QUIET = 80  # rows without evidence that end an incident
+QUIET = 64  # rows without evidence that end an incident
 LONGEST_GAP = 1e12  # usual steps
 
 # The model: where the block's parts start, the pace, the scale and the intervals; then the step's parameters.
@@ -69,6 +69,15 @@ def new_block(follower: Follower, pace: Pace, level: float, readings: int, *, le
         1.0 - level,
     )
     block[_PARAMS : _PARAMS + len(recursion.params)] = recursion.params
+    return block
+
+
+def rescaled(fresh: Floats, centre: float, unit: float, step: float) -> Floats:
+    """A copy of a new block, for readings of another size and pace."""
+    block = whole_block(fresh)
+    block[_CENTRE] = block[_PARAMS + causal.CENTRE] = centre
+    block[_UNIT] = block[_PARAMS + causal.UNIT] = unit
+    block[_STEP] = step
     return block
 
 

@@ -19,21 +19,28 @@ class ValueReader:
         codes = (parse_number(code, "," if "," in code else ".") for code in self._words)
         self._codes = {code for code in codes if code is not None}
 
-    def read(self, cells: Sequence[Any]) -> tuple[list[float], dict[int, str]]:
-        """The numbers, and by position why any cell cannot be used."""
+    def read(self, columns: Sequence[Sequence[Any]]) -> list[tuple[list[float], dict[int, str]]]:
+        """For each column, the numbers, and by position why any cell cannot be used."""
+        found: list[tuple[list[float], dict[int, str]]] = [(self._at_once(cells), {}) for cells in columns]
+        rest = [(cells, *one) for cells, one in zip(columns, found, strict=True) if not one[0]]
+        # Row by row, so that the same cell settles the decimal mark however the input was cut.
+        for row in range(len(columns[0])) if rest else ():
+            for cells, numbers, faults in rest:
+                try:
+                    numbers.append(self._number(cells[row]))
+                except ValueError as error:
+                    numbers.append(math.inf)
+                    faults[row] = str(error)
+        return found
+
+    def _at_once(self, cells: Sequence[Any]) -> list[float]:
+        """Empty, unless all are plain numbers."""
         if self._plain(cells):
             with suppress(ValueError, TypeError, OverflowError):
                 numbers = list(map(float, cells))
                 if sum(map(abs, numbers)) <= LARGEST and self._codes.isdisjoint(numbers):
-                    return numbers, {}
-        numbers, faults = [], {}
-        for place, cell in enumerate(cells):
-            try:
-                numbers.append(self._number(cell))
-            except ValueError as error:
-                numbers.append(math.inf)
-                faults[place] = str(error)
-        return numbers, faults
+                    return numbers
+        return []
 
     def _plain(self, cells: Sequence[Any]) -> bool:
         """Whether `float` would read these as `_number` does, wherever it succeeds."""
