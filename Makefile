@@ -22,7 +22,8 @@ wheel:
 	PYTHON=$(PYTHON) .ci/install-check
 
 docs: .venv/installed-dev
-	$(BIN)/pdoc --docformat google --no-show-source --output-directory site priorly priorly.nn
+	PYTHONWARNINGS="ignore:Error parsing type annotation" $(BIN)/pdoc --docformat google --no-show-source --no-search \
+		--template-directory docs/reference --output-directory site priorly priorly.nn
 
 pictures: .venv/installed-dev
 	cd docs/pictures && for script in ../../examples/tour/*.py; do ../../$(BIN)/python $$script || exit; done

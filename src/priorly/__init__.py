@@ -1,7 +1,7 @@
 """Bayesian learning from data as it arrives.
 
-Each package lists its public names in its `__init__.pyi`. They load on first use, which keeps
-Numba and SciPy out of `import priorly`.
+Start with `track`, `estimate`, `watch` or `study` for a whole job, with `infer` for a model made of
+distributions, or with `SequenceModel` for the filters and learners.
 """
 
 from importlib import import_module
@@ -9,6 +9,8 @@ from typing import Any
 
 __version__ = "0.1.0"
 
+# Each lists its public names in its `__init__.pyi`. They load on first use, which keeps Numba and
+# SciPy out of `import priorly`.
 _PUBLIC = (
     "errors",
     "distributions",

@@ -163,3 +163,8 @@ def test_compare_finds_the_season_in_any_units():
 def test_bad_models_are_named(build, message):
     with pytest.raises(pr.PriorlyError, match=message):
         build()
+
+
+def test_probabilities_are_not_compared_with_densities():
+    with pytest.raises(pr.InputError, match="probabilities and Structural densities"):
+        pr.compare([pr.RescorlaWagner(binary=True), pr.Structural(pr.Level())], [0, 1, 1, 0, 1, 1])

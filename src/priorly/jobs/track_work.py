@@ -17,7 +17,7 @@ from priorly.tables.batches import Series, timeline
 from priorly.tables.frames import Table
 from priorly.tracker.analysis import analyse
 from priorly.tracker.backtest import backtest
-from priorly.tracker.learning import MOST_REGRESSORS, STRUCTURES, Readings, Settings
+from priorly.tracker.learning import STRUCTURES, Readings, Settings
 from priorly.tracker.outcome import Outcome
 from priorly.tracker.seasons import calendar_periods
 
@@ -142,8 +142,6 @@ def most_notable(details: Sequence[Detail]) -> list[Detail]:
 
 def checked_model(name: str, structural_options: Sequence[str]) -> str:
     """The model's full name."""
-    if len(structural_options) > MOST_REGRESSORS:
-        raise InputError(f"there are {len(structural_options)} regressors; the limit is {MOST_REGRESSORS}")
     if name in STRUCTURES:
         return name
     from priorly.learners.catalogue import SERIES_LEARNERS, full_name

@@ -14,6 +14,7 @@ from priorly.jobs.track_work import MOST_PICTURES, TrackWork, checked_model
 from priorly.storage import FilePath
 from priorly.tables.axis import check_forecast
 from priorly.tables.options import Reading, listed
+from priorly.tracker.learning import MOST_REGRESSORS
 
 EXAMPLES = ("nile", "co2")
 
@@ -73,6 +74,8 @@ def track(
         raise InputError("track needs either data, such as a file's name, or --example nile or co2")
     if example is not None and example not in EXAMPLES:
         raise InputError(f"there is no example {example!r}; the examples are {' and '.join(EXAMPLES)}")
+    if len(listed(regressors)) > MOST_REGRESSORS:
+        raise InputError(f"there are {len(listed(regressors))} regressors; the limit is {MOST_REGRESSORS}")
     if forecast and listed(regressors):
         raise InputError(
             "a forecast --with regressors needs their future values: "

@@ -83,6 +83,12 @@ def compare(
         traces.append(fits[-1].model.filter(y, **mine))
     if unused:
         raise InputError(f"none of the models takes the input {unused.pop()}=")
+    kinds = {trace.prediction.discrete: name for name, trace in zip(named, traces, strict=True)}
+    if len(kinds) > 1:
+        raise InputError(
+            f"{kinds[True]} gives probabilities and {kinds[False]} densities, which cannot be compared; "
+            "for 0/1 data, give each learner binary=True"
+        )
     surprises = np.array([trace.surprise for trace in traces])
     observed = ~np.isnan(traces[0].observed).reshape(len(traces[0]), -1).all(axis=1)
     shared = observed & ~np.isnan(surprises).any(axis=0)
