@@ -64,6 +64,19 @@ def log_student(squared: float, dimension: float, shape: float, log_determinant:
 
 
 @inlined
+def log_student_1d(error: float, shape: float, spread: float) -> float:
+    """`log_student` in one dimension, where S is `spread`, with two logarithms and no log-gamma."""
+    raised, above, below = shape, 1.0, 1.0
+    while raised < 10:  # from here on, the series for Gamma(a + 1/2) / (Gamma(a) sqrt(a)) is good to 1e-13
+        raised, above, below = raised + 1, above * raised, below * (raised + 0.5)
+    inverse, squared = 1 / raised, error * error / spread
+    s = inverse * inverse
+    series = inverse * (-1 / 8 + s * (1 / 192 + s * (-1 / 640 + s * (17 / 14336 - s * (31 / 18432)))))
+    peak = series + math.log(raised * above * above / (math.pi * spread * below * below)) / 2
+    return peak - (shape + 0.5) * (math.log(1 + squared) if shape < 1e3 else math.log1p(squared))
+
+
+@inlined
 def over(numerator: float, denominator: float) -> float:
     """A moment that exists only if the denominator is positive."""
     return numerator / denominator if denominator > 0 else math.inf

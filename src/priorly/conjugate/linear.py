@@ -11,7 +11,7 @@ from priorly._arrays import Floats
 from priorly._jit import inlined, lean
 from priorly.conjugate import roots
 from priorly.conjugate.covariances import centred_sums
-from priorly.conjugate.densities import cholesky, log_student, over, whiten
+from priorly.conjugate.densities import cholesky, log_student_1d, over, whiten
 from priorly.conjugate.pair import Known, Pair, Rows, Steps
 from priorly.conjugate.rates import rate_belief
 from priorly.conjugate.roots import blend, describe, order_of, project, rotate_in, solve, unit
@@ -118,8 +118,7 @@ class Regression(Linear):
 @lean
 def _log_student(state: Floats, y: Floats, known: Floats, work: Floats) -> float:
     mean, var = _project_regressors(state, known, work)
-    spread = var * state[-2] ** 2
-    return log_student((y[0] - mean) ** 2 / spread, 1.0, state[-1], math.log(spread))
+    return log_student_1d(y[0] - mean, state[-1], var * state[-2] ** 2)
 
 
 @lean

@@ -8,7 +8,7 @@ from scipy import special
 
 from priorly._arrays import Floats
 from priorly._jit import inlined
-from priorly.conjugate.densities import log_student, over
+from priorly.conjugate.densities import log_student_1d, over
 from priorly.conjugate.pair import Known, Pair, Rows, Steps, stacked
 from priorly.conjugate.rates import rate_belief
 from priorly.distributions import InverseGamma, Normal, StudentT
@@ -115,7 +115,7 @@ def _log_student(state: Floats, y: Floats, known: Floats, work: Floats) -> float
     spread = 2 * state[3] * (1 / state[1] + 1 / known[0])
     if not state[1]:
         return math.nan
-    return log_student((y[0] - state[0]) ** 2 / spread, 1.0, state[2], math.log(spread))
+    return log_student_1d(y[0] - state[0], state[2], spread)
 
 
 @inlined

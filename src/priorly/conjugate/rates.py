@@ -9,7 +9,7 @@ from scipy import special
 from priorly._arrays import Floats
 from priorly._jit import inlined
 from priorly.conjugate.counting import Counting
-from priorly.conjugate.densities import log_gamma_ratio, log_negative_binomial, log_student, over
+from priorly.conjugate.densities import log_gamma_ratio, log_negative_binomial, log_student_1d, over
 from priorly.conjugate.pair import Known, Steps, add
 from priorly.distributions import BetaPrime, Gamma, GammaPoisson, InverseGamma, Lomax, Poisson, StudentT
 from priorly.distributions.base import Distribution
@@ -178,8 +178,7 @@ def _observe_error(state: Floats, y: Floats, known: Floats, work: Floats) -> Non
 
 @inlined
 def _log_error(state: Floats, y: Floats, known: Floats, work: Floats) -> float:
-    spread = 2 * state[1] / known[1]
-    return log_student((y[0] - known[0]) ** 2 / spread, 1.0, state[0], math.log(spread))
+    return log_student_1d(y[0] - known[0], state[0], 2 * state[1] / known[1])
 
 
 @inlined
