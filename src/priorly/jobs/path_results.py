@@ -15,6 +15,8 @@ from priorly.tables.writing import check_outputs
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from priorly.jobs.pages import Page
+
 _TOLD_IN_FULL = 4  # paths
 _LISTED = 10  # events of one kind
 _LONG_GAP = 20  # usual steps
@@ -59,13 +61,13 @@ class PathTracking(Tracking):
         from priorly.jobs.track_report import page
 
         check_outputs([str(path)], self.inputs)
-        report = page(self, self._pictured())
-        if len(self.work.columns) > 1:
-            for route in self._routes():
-                report.heading(f"The path of {route.name}")
-                report.bullets(line for line in self._tell(route) if not line.startswith(" "))
-                report.figure(self.plot(route.name), "The readings, and the path with its uncertainty.")
-        report.save(path)
+        page(self, self._pictured(), self._show_maps if len(self.work.columns) > 1 else None).save(path)
+
+    def _show_maps(self, report: "Page") -> None:
+        for route in self._routes():
+            report.heading(f"The path of {route.name}")
+            report.bullets(line.strip() for line in self._tell(route))
+            report.figure(self.plot(route.name), "The readings, and the path with its uncertainty.")
 
     def _routes(self) -> list[Route]:
         outcomes = [detail.outcome for detail in self.details]
