@@ -51,6 +51,24 @@ def test_structure_matches_dense_algebra(kind):
     assert (draws.T.cov() - inverse).abs().max() < 0.12 * inverse.max()
 
 
+@pytest.mark.parametrize("kind", [Full, Rows])
+def test_exact_structures_across_several_strips(kind):
+    network = Perceptron((5, 18, 14, 1), "tanh")
+    weights = network.initial_weights(torch.Generator().manual_seed(1))
+    jacobian = network.linearise(weights, torch.randn(401, 5).double(), identity_seeds)[1]
+    curvature = kind(network.shapes)
+    curvature.add(jacobian)
+    flat, prior = dense(jacobian)[:, 0], torch.full_like(weights, 0.1)
+    inverse = torch.linalg.inv(flat.T @ flat + torch.diag(prior))
+    covariance = curvature.covariance(prior)
+
+    shares = (split(each, network.shapes) for each in (covariance.determined(), 1 - prior * inverse.diag()))
+    for found, expected in zip(*shares, strict=True):
+        torch.testing.assert_close(found.sum(0), expected.sum(0))
+    if kind is Rows:
+        torch.testing.assert_close(covariance.leverages(), (flat @ inverse @ flat.T).diag())
+
+
 def test_large_gram_matrix():
     matrix = torch.randn(5, 701).double()
     torch.testing.assert_close(gram(matrix), matrix.T @ matrix)

@@ -80,7 +80,8 @@ def pull(jacobian: Jacobian, gradient: Tensor) -> Tensor:
     """The gradient with respect to the weights, from that with respect to the outputs."""
     matrices = []
     for inputs, slopes in jacobian:
-        combined = (slopes * gradient.to(slopes)[:, :, None, None]).sum(1)
+        combined = slopes * gradient.to(slopes)[:, :, None, None]
+        combined = combined.sum(1) if combined.shape[1] > 1 else combined[:, 0]
         matrices.append(combined.flatten(0, 1).T @ inputs.flatten(0, 1))
     return join(matrices).double()
 

@@ -50,22 +50,21 @@ class FullCovariance(Covariance):
         return 2 * float(self.factor.diagonal().log().sum())
 
     def determined(self) -> Tensor:
-        return 1 - torch.cholesky_inverse(self.factor).diagonal()
+        return 1 - _inverse_factor(self.factor).square_().sum(0)
 
     @cached_property
     def _root(self) -> Tensor:
         """R, such that R R' is the covariance."""
-        inverse: Tensor = torch.linalg.solve_triangular(self.factor, torch.diag(self.prior_sd), upper=False)
-        return inverse.T.contiguous()
+        return (_inverse_factor(self.factor) * self.prior_sd).T.contiguous()
 
     def times(self, vector: Tensor) -> Tensor:
         return self.prior_sd * solve_factored(self.factor, (self.prior_sd * vector)[:, None])[:, 0]
 
     def of_outputs(self, jacobian: Jacobian) -> Tensor:
         if _one_dense_layer(jacobian):
-            inputs, slopes = jacobian[0].double()
-            by_unit = (inputs[:, 0] @ self._root.view(*jacobian[0].shape, -1)).transpose(0, 1)
-            return slopes[:, :, 0] @ (by_unit @ by_unit.mT) @ slopes[:, :, 0].mT
+            inputs, slopes = jacobian[0].inputs[:, 0], jacobian[0].slopes[:, :, 0].double()
+            by_unit = (inputs @ self._root.to(inputs).view(*jacobian[0].shape, -1)).transpose(0, 1)
+            return slopes @ (by_unit @ by_unit.mT).double() @ slopes.mT
         whitened = dense(jacobian) * self.prior_sd
         root: Tensor = torch.linalg.solve_triangular(self.factor, whitened.flatten(0, 1).T, upper=False)
         root = root.T.reshape(whitened.shape)
@@ -121,20 +120,27 @@ class RowsCovariance(Covariance):
         return 2 * float(self.factor.diagonal().log().sum())
 
     @cached_property
-    def _inverse(self) -> Tensor:
-        return torch.cholesky_inverse(self.factor).T
+    def _root(self) -> Tensor:
+        return _inverse_factor(self.factor)
 
     def leverages(self) -> Tensor:
         """How far each row's fitted value follows its own target, from 0 to 1."""
-        return 1 - self._inverse.diagonal()
+        return 1 - self._root.square().sum(0)
 
     def determined(self) -> Tensor:
-        shares = []
-        for block in self.whitened:
-            inputs, slopes = block.inputs[:, 0], block.slopes[:, 0, 0]
-            columns = (((slopes @ slopes.T).mul_(self._inverse) @ inputs) * inputs).sum(0)
-            shares.append((columns / slopes.shape[1]).expand(block.shape))
-        return join(shares)
+        """A quadratic form in the inverse of the kernel. That is symmetric, so one triangle serves."""
+        factors = [(block.inputs[:, 0], block.slopes[:, 0, 0]) for block in self.whitened]
+        sums = [torch.zeros_like(inputs[0]) for inputs, _ in factors]
+        for start in range(0, len(self.factor), _STRIP):
+            strip, end = slice(start, start + _STRIP), start + _STRIP
+            inverse = self._root[start:, strip].T @ self._root[start:, :end]
+            inverse[:, :start] *= 2
+            for total, (inputs, slopes) in zip(sums, factors, strict=True):
+                weighted = (slopes[strip] @ slopes[:end].T).mul_(inverse)
+                total += (weighted @ inputs[:end] * inputs[strip]).sum(0)
+        return join(
+            [(total / shape[0]).expand(shape) for total, shape in zip(sums, self.shapes, strict=True)]
+        )
 
     def times(self, vector: Tensor) -> Tensor:
         return self._condition(self.prior_sd * vector, 0.0)
@@ -164,6 +170,21 @@ class RowsCovariance(Covariance):
     def _whiten(self, jacobian: Jacobian) -> Jacobian:
         pairs = zip(jacobian, split(self.prior_sd, self.shapes), strict=True)
         return [Block(block.inputs * sd[0], block.slopes) for block, sd in pairs]
+
+
+def _inverse_factor(factor: Tensor) -> Tensor:
+    """Of a lower triangle, in strips that skip the zeros. PyTorch's triangular solve cannot."""
+    inverse = torch.zeros_like(factor)
+    for end in range(len(factor), 0, -_STRIP):
+        strip = slice(max(end - _STRIP, 0), end)
+        corner = factor[strip, strip]
+        corner = torch.linalg.solve_triangular(corner, torch.eye(len(corner)).to(corner), upper=False)
+        inverse[strip, strip] = corner
+        below = factor[end:, strip] @ -corner
+        for start in range(end, len(factor), 2 * _STRIP):
+            rows, stop = slice(start, start + 2 * _STRIP), start + 2 * _STRIP
+            inverse[rows, strip] = inverse[rows, end:stop] @ below[: stop - end]
+    return inverse
 
 
 def _one_dense_layer(jacobian: Jacobian) -> bool:

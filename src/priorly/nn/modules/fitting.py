@@ -32,7 +32,7 @@ from priorly.nn.predictive import choose_spread
 # Each output costs a backward pass, so "auto" covers all weights only up to this many weights times outputs.
 _MOST_FOR_ALL = 2e7
 _MOST_FOR_FULL = 3e6  # weights squared, times outputs: the work per row
-_CHUNK_BYTES = 32e6
+_CHUNK_BYTES = 96e6
 _REFINEMENTS = 8
 _SPREAD_SAMPLE = 128
 
