@@ -131,6 +131,19 @@ def test_tokens_in_a_dictionary_and_batches_of_different_lengths():
     assert posterior.predict(loader[1][0]).p.shape == (5, 2)
 
 
+def test_forward_with_several_arguments():
+    class Two(nn.Sequential):
+        def forward(self, left, right):
+            return super().forward(torch.cat([left, right], 1))
+
+    layers = nn.Linear(5, 4), nn.LayerNorm(4), nn.Tanh(), nn.Linear(4, 2)
+    x, y = torch.randn(9, 5), torch.arange(9) % 2
+    expected = laplace(nn.Sequential(*layers), (x, y), "categorical").moments(x)
+    for inputs in ((x[:, :2], x[:, 2:]), {"right": x[:, 2:], "left": x[:, :2]}):
+        found = laplace(Two(*layers), [(inputs, y)], "categorical").moments(inputs)
+        torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5)
+
+
 def test_last_layer_is_the_last_to_run():
     module = Custom(lambda m, x: m.head(m.body(x).relu()), head=nn.Linear(4, 2), body=nn.Linear(3, 4))
     posterior = laplace(module, (torch.randn(9, 3), torch.arange(9) % 2), "categorical", weights="last_layer")

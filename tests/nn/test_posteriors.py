@@ -116,7 +116,7 @@ def test_any_form_of_loader_gives_the_same_posterior(blobs):
     module, x, y = blobs
     expected = laplace(module, (x, y), "categorical").predict(x).p
     loader = DataLoader(TensorDataset(x, y), batch_size=1, shuffle=True)
-    for data in (loader, iter(loader), (x.numpy().astype(float), y.numpy().astype(np.uint8))):
+    for data in (loader, iter(loader), loader.dataset, (x.numpy().astype(float), y.numpy().astype(np.uint8))):
         with torch.inference_mode():
             found = laplace(module, data, "categorical").predict(DataLoader(TensorDataset(x, y), 16))
         assert found.p == pytest.approx(expected, abs=1e-4)

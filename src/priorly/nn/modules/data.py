@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from priorly.errors import InputError
 
@@ -60,7 +60,9 @@ def as_tensors(values: Any, name: str, like: Tensor, first_row: int = 0) -> Any:
 
 
 def repeatable(loader: Any) -> Iterable[Any]:
-    """Batches that can be read more than once. A bare pair of arrays is one batch."""
+    """Batches that can be read more than once. A bare pair of arrays is one batch; a Dataset holds rows."""
+    if isinstance(loader, Dataset) and not isinstance(loader, IterableDataset):
+        return DataLoader(loader, batch_size=256, generator=torch.Generator())
     if isinstance(loader, tuple) and len(loader) == 2 and not isinstance(loader[1], tuple | list):
         return [loader]
     if not isinstance(loader, Iterable) and not hasattr(loader, "__getitem__"):

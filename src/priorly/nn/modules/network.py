@@ -1,9 +1,10 @@
 """A PyTorch module as a function of one vector of weights, with its Jacobian."""
 
 import copy
+import inspect
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -89,9 +90,10 @@ class ModuleNetwork:
 
     def call(self, named: dict[str, Tensor], x: Any) -> Tensor:
         """The module's own output, with at least two axes."""
+        # The copy keeps a module that works in place off the caller's data.
+        arguments, keywords = _as_arguments(self.module, map_tensors(torch.clone, x))
         with _CALLING:
-            # The copy keeps a module that works in place off the caller's data.
-            result = torch.func.functional_call(self.module, named, (map_tensors(torch.clone, x),))
+            result = torch.func.functional_call(self.module, named, arguments, keywords)
         if not isinstance(result, Tensor):
             raise ModelError(f"the module returns a {type(result).__name__}; wrap it to return one tensor")
         if count_rows(x) == 1 and result.shape[:1] != (1,):
@@ -195,6 +197,17 @@ class ModuleNetwork:
             columns = [weight.reshape(-1, 1) if unit.layer is None else weight.flatten(1)]
             matrices.append(torch.cat(columns + [part[:, None] for part in bias], 1))
         return matrices
+
+
+def _as_arguments(module: nn.Module, x: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Several inputs are passed one by one if `forward` names or requires them so, and otherwise together."""
+    if not isinstance(x, Tensor) and len(x) > 1:
+        parameters = inspect.signature(module.forward).parameters
+        if isinstance(x, Mapping):
+            return ((), dict(x)) if x.keys() <= parameters.keys() else ((x,), {})
+        if sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters.values()) > 1:
+            return tuple(x), {}
+    return (x,), {}
 
 
 def _slopes(
