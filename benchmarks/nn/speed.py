@@ -3,6 +3,7 @@
 import sys
 import time
 import warnings
+from functools import partial
 
 import laplace as peer
 import numpy as np
@@ -40,6 +41,7 @@ def agreement():
             print(
                 f"{structure}, {likelihood}: covariance differs by {gap:.1e}, log evidence by {evidence:.1e}"
             )
+            assert max(gap, evidence) < 1e-5
 
 
 def marglik_training(x, y, test_x, test_y):
@@ -89,16 +91,26 @@ def compare_laplace(name, module, loader, x, weights, structure):
 
     work = f"{name}, {weights}, {structure}"
     report(f"{work}: fit", race({"priorly": ours, "laplace-torch": theirs}, 0), 2)
-    predictions = {"priorly": lambda: fitted["ours"].predict(x), "laplace-torch": lambda: fitted["theirs"](x)}
-    report(f"{work}: predict {len(x)}", race(predictions, 0.3), 2)
+    contenders = {"priorly": fitted["ours"].predict, "laplace-torch": fitted["theirs"]}
+    for rows in (x, x[:1]):
+        times = race({who: partial(predict, rows) for who, predict in contenders.items()}, 0.2)
+        report(f"{work}: predict {len(rows)}", times, 2)
+
+
+def tiny():
+    return nn.Sequential(nn.Linear(2, 16), nn.Tanh(), nn.Linear(16, 2))
 
 
 def post_hoc():
+    x = torch.randn(100, 2, generator=torch.Generator().manual_seed(0))
+    y = (x.prod(1) > 0).long()
+    loader = DataLoader(TensorDataset(x, y), batch_size=256)
+    compare_laplace("2-16-2", data.trained(tiny, x, y, epochs=200), loader, x, "all", "full")
     x, y, test_x, _ = data.digits()
     loader = DataLoader(TensorDataset(x, y), batch_size=256)
     for name, build in (("MLP", data.perceptron), ("CNN", data.convolutional)):
         module = data.trained(build, x, y, epochs=5)
-        compare_laplace(name, module, loader, test_x[:100], "all", "kronecker")
+        compare_laplace(name, module, loader, test_x[:50], "all", "kronecker")
         compare_laplace(name, module, loader, test_x, "last_layer", "kronecker")
         compare_laplace(name, module, loader, test_x, "last_layer", "full")
 
