@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import priorly as pr
-from benchmarks.beliefs.examples import Example, examples
+from benchmarks.beliefs.examples import Example, examples, harder
 
 DRAWS = 40_000
 
@@ -21,7 +21,7 @@ def reference(name: str, example: Example, folder: Path) -> dict[str, np.ndarray
     if not path.exists():
         from benchmarks.beliefs import nuts
 
-        draws, _ = nuts.run(name, example.data, DRAWS)
+        draws, _ = nuts.run(name.split(",")[0], example.data, DRAWS)
         np.savez(path, **{key: [draws[key].mean(axis=0), draws[key].std(axis=0)] for key in example.reported})
     return dict(np.load(path))
 
@@ -53,7 +53,7 @@ def main() -> None:
             "| Example | Correction | Worst mean (sds) | Worst sd | Mean-field: mean | sd "
             "|\n|---|---|---|---|---|---|"
         )
-        for name, example in examples().items():
+        for name, example in (examples() | harder()).items():
             truth = reference(name, example, folder)
             posterior = pr.infer(example.build(**example.data))
             mean, sd = worst(posterior, example, truth)

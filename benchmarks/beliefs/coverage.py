@@ -4,7 +4,7 @@ Usage: python -m benchmarks.beliefs.coverage [REPEATS [EXAMPLE ...]]
 """
 
 import sys
-from collections import defaultdict
+import warnings
 
 import numpy as np
 
@@ -23,38 +23,49 @@ def in_order(draws: dict[str, np.ndarray], key: str) -> dict[str, np.ndarray]:
     return ordered
 
 
-def trial(example: Example, rng: np.random.Generator) -> dict[str, float]:
+def are_apart(belief: pr.Distribution) -> bool:
+    """Whether no two components have intervals that overlap in every coordinate."""
+    low, high = (end.reshape(len(end), -1) for end in belief.interval())
+    return bool(((low[:, None] < high) & (low < high[:, None])).all(axis=-1).sum() == len(low))
+
+
+def trial(example: Example, rng: np.random.Generator) -> tuple[dict[str, float], bool]:
+    """The share of each variable's entries that is covered, and whether components were told apart."""
     ((observed, data),) = example.build(**example.data).items()
     rows = len(data) if data.ndim > len(observed.value_shape) else 1
     world = draw_jointly([observed], rows, rng, one_world=True)
     posterior = pr.infer({observed: world[observed].reshape(data.shape)})
     truth = {name: world[posterior.variables[name]] for name in example.reported}
-    if example.ordered_by:
-        truth = in_order(truth, example.ordered_by)
-        draws = in_order(
-            posterior.sample(2000, rng, variables=example.reported).to_dict(), example.ordered_by
-        )
+    if key := example.ordered_by:
+        truth = in_order(truth, key)
+        draws = in_order(posterior.sample(1000, rng, variables=example.reported).to_dict(), key)
         intervals = {name: np.quantile(values, [0.025, 0.975], axis=0) for name, values in draws.items()}
     else:
         intervals = {name: posterior[name].interval() for name in truth}
-    return {
+    covered = {
         name: np.mean((low <= truth[name]) & (truth[name] <= high)) for name, (low, high) in intervals.items()
     }
+    return covered, bool(key) and are_apart(posterior[key])
+
+
+def show(title: str, trials: list[dict[str, float]]) -> None:
+    shares = {variable: np.mean([own[variable] for own in trials]) for variable in trials[0]}
+    verdict = "" if all(0.92 <= share <= 0.98 for share in shares.values()) else " MISSED"
+    cells = ", ".join(f"{variable} {share:.1%}" for variable, share in shares.items())
+    print(f"| {title} | {len(trials)} | {cells}{verdict} |", flush=True)
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", pr.ConvergenceWarning)  # those trials count like any other
     repeats = int(sys.argv[1]) if len(sys.argv) > 1 else 400
     for name, example in examples().items():
-        if sys.argv[2:] and name not in sys.argv[2:]:
-            continue
-        rng, hits = np.random.default_rng(0), defaultdict(list)
-        for _ in range(repeats):
-            for variable, share in trial(example, rng).items():
-                hits[variable].append(share)
-        shares = {variable: np.mean(own) for variable, own in hits.items()}
-        verdict = "" if all(0.92 <= share <= 0.98 for share in shares.values()) else " MISSED"
-        cells = ", ".join(f"{variable} {share:.1%}" for variable, share in shares.items())
-        print(f"| {name} | {cells}{verdict} |", flush=True)
+        if name in (sys.argv[2:] or [name]):
+            rng = np.random.default_rng(0)
+            trials = [trial(example, rng) for _ in range(repeats)]
+            show(name, [covered for covered, _ in trials])
+            # Choosing trials by their data alone leaves the coverage of an exact posterior at 95%.
+            if apart := [covered for covered, is_apart in trials if is_apart]:
+                show(f"{name}, components told apart", apart)
 
 
 if __name__ == "__main__":

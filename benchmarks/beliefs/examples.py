@@ -59,8 +59,8 @@ def robust_regression(y, x):
     return {pr.StudentT(4, x @ w, precision=noise): y}
 
 
-def relevance(y, x):
-    each, noise = pr.Gamma(1, rate=1, size=x.shape[1], name="each"), pr.Gamma(1, rate=1, name="noise")
+def relevance(y, x, prior=1.0):
+    each, noise = pr.Gamma(prior, rate=prior, size=x.shape[1], name="each"), pr.Gamma(1, rate=1, name="noise")
     return {pr.Normal(x @ pr.Normal(0, precision=each, name="w"), precision=noise): y}
 
 
@@ -70,7 +70,7 @@ def logistic(y, x):
 
 def pooled_logistic(y, group):
     level, spread = pr.Normal(0, sd=2, name="level"), pr.HalfNormal(1, name="spread")
-    return {pr.Bernoulli(logit=pr.Normal(level, sd=spread, size=20, name="effects")[group]): y}
+    return {pr.Bernoulli(logit=pr.Normal(level, sd=spread, size=group.max() + 1, name="effects")[group]): y}
 
 
 def hidden_markov(y):
@@ -82,6 +82,11 @@ def hidden_markov(y):
 def random_walk(y):
     steps, noise = pr.Gamma(1, rate=0.1, name="steps"), pr.Gamma(1, rate=1, name="noise")
     return {pr.Normal(pr.RandomWalk(pr.Normal(0, sd=10), precision=steps, name="path"), precision=noise): y}
+
+
+def robust_walk(y):
+    (plain,) = random_walk(y)
+    return {pr.StudentT(3, plain.parameters["mean"], precision=plain.precision): y}
 
 
 def three_clusters(rng: np.random.Generator, n: int) -> np.ndarray:
@@ -149,4 +154,27 @@ def examples(seed: int = 0) -> dict[str, Example]:
             random_walk,
             ("steps", "noise", "path"),
         ),
+    }
+
+
+def harder(seed: int = 1) -> dict[str, Example]:
+    """Few rows for each unknown. What follows a comma in a name is not part of the model's."""
+    rng = np.random.default_rng(seed)
+    x, group = rng.normal(size=(120, 50)), np.repeat(np.arange(100), 3)
+    y = rng.normal(x[:, :3] @ [3, -2, 0.4])
+    labels = rng.logistic(x[:, :40] @ rng.normal(0, 0.5, 40)) > 0
+    by_group = rng.logistic(rng.normal(-0.5, 2, 100)[group]) > 0
+    walk = np.cumsum(rng.normal(0, 0.3, 120)) + rng.standard_t(3, 120)
+    return {
+        **{
+            f"relevance, {inputs} inputs with vague priors": Example(
+                {"y": y, "x": x[:, :inputs], "prior": 0.01}, relevance, ("w", "each", "noise")
+            )
+            for inputs in (20, 50)
+        },
+        "logistic, 40 inputs": Example({"y": 1.0 * labels, "x": x[:, :40]}, logistic, ("w",)),
+        "pooled_logistic, 3 rows per group": Example(
+            {"y": 1.0 * by_group, "group": group}, pooled_logistic, ("level", "spread", "effects")
+        ),
+        "robust_walk": Example({"y": walk}, robust_walk, ("steps", "noise", "path")),
     }

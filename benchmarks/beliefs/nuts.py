@@ -76,8 +76,11 @@ def robust_regression(y, x):
     sample("y", dist.StudentT(4, x @ w, noise**-0.5), obs=y)
 
 
-def relevance(y, x):
-    each, noise = sample("each", dist.Gamma(jnp.ones(x.shape[1]), 1)), sample("noise", dist.Gamma(1, 1))
+def relevance(y, x, prior=1.0):
+    each, noise = (
+        sample("each", dist.Gamma(jnp.full(x.shape[1], prior), prior)),
+        sample("noise", dist.Gamma(1, 1)),
+    )
     sample("y", dist.Normal(x @ sample("w", dist.Normal(0, each**-0.5)), noise**-0.5), obs=y)
 
 
@@ -86,7 +89,9 @@ def logistic(y, x):
 
 
 def pooled_logistic(y, group):
-    effects = pooled(sample("level", dist.Normal(0, 2)), sample("spread", dist.HalfNormal(1)), 20)
+    effects = pooled(
+        sample("level", dist.Normal(0, 2)), sample("spread", dist.HalfNormal(1)), group.max() + 1
+    )
     sample("y", dist.Bernoulli(logits=effects[group]), obs=y)
 
 
@@ -104,14 +109,18 @@ def hidden_markov(y):
     factor("y", jax.lax.scan(step, jnp.full(2, 0.5), densities)[1].sum())
 
 
-def random_walk(y):
+def random_walk(y, family=dist.Normal):
     steps, noise = sample("steps", dist.Gamma(1, 0.1)), sample("noise", dist.Gamma(1, 1))
     path = sample("path", dist.ImproperUniform(dist.constraints.real, (), (len(y),)))
     factor(
         "walk",
         dist.Normal(0, 10).log_prob(path[0]) + dist.Normal(0, steps**-0.5).log_prob(jnp.diff(path)).sum(),
     )
-    sample("y", dist.Normal(path, noise**-0.5), obs=y)
+    sample("y", family(path, noise**-0.5), obs=y)
+
+
+def robust_walk(y):
+    random_walk(y, lambda loc, scale: dist.StudentT(3, loc, scale))
 
 
 MODELS = {
@@ -133,6 +142,7 @@ MODELS = {
         pooled_logistic,
         hidden_markov,
         random_walk,
+        robust_walk,
     )
 }
 # A mixture starts with its components apart and in order, as a careful user would start it.

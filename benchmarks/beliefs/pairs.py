@@ -1,6 +1,9 @@
 """`infer` on ten million observations against one NumPy pass, `y.sum()`, over each array that it reads."""
 
+from functools import partial
+
 import numpy as np
+from scipy import stats
 
 import priorly as pr
 from benchmarks.timing import race, report
@@ -37,6 +40,23 @@ def cases():
     )
 
 
+def small() -> None:
+    """From the prior to a 95% interval, against the formula written out for `scipy.stats`."""
+    flips = np.random.default_rng(0).integers(2, size=100)
+
+    def ours(y):
+        bias = pr.Beta(1, 1)
+        return pr.infer({pr.Bernoulli(bias): y})[bias].interval()
+
+    def by_hand(y):
+        heads = np.sum(y)
+        return stats.beta(1 + heads, 1 + len(y) - heads).interval(0.95)
+
+    for name, y in (("a list", flips.tolist()), ("an array", flips)):
+        np.testing.assert_allclose(ours(y), by_hand(y))
+        report(f"100 flips in {name}", race({"priorly": partial(ours, y), "scipy": partial(by_hand, y)}, 0.3))
+
+
 def main() -> None:
     for name, model, *arrays in cases():
         contenders = {
@@ -44,6 +64,7 @@ def main() -> None:
             "numpy sum": lambda arrays=arrays: [array.sum() for array in arrays],
         }
         report(name, race(contenders, 0.3), target=0.5)
+    small()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Time from a model's first line to the means and sds of its unknowns.
 
 Usage: python -m benchmarks.beliefs.speed [pairs] [bayespy] [nuts] [scaling]
+
+Without arguments it runs all but scaling, which takes minutes and several GB.
 """
 
 import sys
@@ -88,6 +90,6 @@ def scaling() -> None:
 PARTS = {"pairs": pairs.main, "bayespy": against_bayespy, "nuts": against_nuts, "scaling": scaling}
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
+    for part in sys.argv[1:] or list(PARTS)[:-1]:
         print(f"\n{part}", flush=True)
         PARTS[part]()

@@ -25,6 +25,7 @@ from priorly.inference.observations import Batch, Observed, frozen, stacked
 from priorly.inference.posterior import Posterior
 from priorly.inference.settings import Settings
 from priorly.inference.solving import solve
+from priorly.inference.tilting import tilted_blocks
 
 _READING = threading.RLock()  # beliefs are computed when first asked for, which moves the nodes
 
@@ -58,6 +59,8 @@ class GeneralPosterior(Posterior):
     def method(self) -> str:
         if not self.exact:
             correction = self._solved.answer.correction
+            if correction and tilted_blocks(self._network):
+                correction = f"{correction} and " * bool(self._network.leading) + "expectation propagation"
             return "variational message passing, " + (
                 f"corrected by {correction}" if correction else "mean-field"
             )

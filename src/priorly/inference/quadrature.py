@@ -5,6 +5,7 @@ on a grid, and more on a lattice that is fitted to the posterior and weighted.
 """
 
 import math
+import warnings
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from scipy import special
 
 from priorly._arrays import Floats
 from priorly.distributions.special import LOG_2PI
+from priorly.errors import ConvergenceWarning
 from priorly.inference.answers import Answer, chunks
 from priorly.inference.network import MOST_INTEGRATED
 from priorly.inference.parameters import RateNode
@@ -24,7 +26,7 @@ _GRIDS = {1: (0.25, 6.5), 2: (0.65, 5.3), 3: (0.9, 4.9)}  # the spacing and the 
 _MOST_RECENTRED = 6
 _BUDGET = 1.5e8  # numbers, over all points
 _CHEAP = 1e6  # below this, a grid costs less than asking whether it is needed
-_WANTED, _ENOUGH = 1200.0, 250.0  # effective points of a lattice
+_WANTED, _ENOUGH = 1200.0, 50.0  # effective points of a lattice
 _MOST_POINTS = 30_000
 
 
@@ -185,6 +187,13 @@ def _on_lattice(response: Response, rng: np.random.Generator, most: float) -> Po
         centre, root, skew = _refitted(pooled, centre, root, skew)
         count = int(min(max((1.1 * _WANTED - pooled.effective) / efficiency, count), 2.5 * count))
     if pooled.effective < _ENOUGH:
+        warnings.warn(
+            f"the integral over {dims} numbers did not converge ({pooled.effective:.0f} effective points of "
+            f"{spent:,}), so the intervals are from linear response and may be too narrow. The data leave "
+            "much open: use firmer priors or, in a mixture, fewer components",
+            ConvergenceWarning,
+            stacklevel=8,
+        )
         return None
     # Less twice its standard error, so that it is still a lower bound as a rule.
     error = math.sqrt(max(1 / pooled.effective - 1 / len(pooled.weights), 0.0))
