@@ -12,7 +12,7 @@ import numpy as np
 import priorly as pr
 from benchmarks.beliefs.examples import Example, examples, harder
 
-DRAWS = 40_000
+DRAWS, HARDER_DRAWS = 40_000, 10_000
 
 
 def reference(name: str, example: Example, folder: Path) -> dict[str, np.ndarray]:
@@ -21,7 +21,7 @@ def reference(name: str, example: Example, folder: Path) -> dict[str, np.ndarray
     if not path.exists():
         from benchmarks.beliefs import nuts
 
-        draws, _ = nuts.run(name.split(",")[0], example.data, DRAWS)
+        draws, _ = nuts.run(name.split(",")[0], example.data, HARDER_DRAWS if name in harder() else DRAWS)
         np.savez(path, **{key: [draws[key].mean(axis=0), draws[key].std(axis=0)] for key in example.reported})
     return dict(np.load(path))
 

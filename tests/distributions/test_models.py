@@ -68,3 +68,16 @@ def test_a_mask_and_a_product_that_numpy_would_get_wrong_are_refused():
         w[np.array([True, False, True])]
     with pytest.raises(pr.UndefinedError, match="@ w"):
         np.dot(np.eye(3), w)
+
+
+def test_readings_of_a_chain_follow_its_path():
+    readings = pr.Normal(pr.RandomWalk(pr.Normal(0, sd=1), sd=2), sd=1).sample(2000, seed=0)
+    assert np.diff(readings).var() == pytest.approx(4 + 2, rel=0.1)
+
+
+def test_one_vector_is_sliced_by_coordinate():
+    vectors = pr.MultivariateNormal([[0, 1, 2], [4, 5, 8]], cov=[1, 2, 3])
+    assert vectors.at[1].at[2].var == 3
+    for components in (vectors, [vectors.at[0], vectors.at[1]]):
+        last = pr.Mixture([0.5, 0.5], components).at[2]
+        assert (last.mean, last.var) == pytest.approx((5, 12))

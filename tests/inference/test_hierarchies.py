@@ -283,3 +283,19 @@ def test_heavy_tails_on_one_row_per_group(groups):
     sd = np.sqrt(masses @ (s - masses @ s) ** 2)
     assert posterior[spread].mean == pytest.approx(masses @ s, abs=0.1 * sd)
     assert posterior[spread].sd == pytest.approx(sd, rel=0.05)
+
+
+@pytest.mark.parametrize("keyword", ["precision", "sd"])
+def test_a_spread_far_above_what_its_prior_expects(keyword):
+    y = np.random.default_rng(9).normal(0, 1e7, 30)
+    spread = pr.Gamma(1, rate=1) if keyword == "precision" else pr.HalfCauchy(1)
+    median = pr.infer({pr.Normal(pr.Normal(0, **{keyword: spread}, size=30), sd=1e6): y})[spread].median
+    assert (median**-0.5 if keyword == "precision" else median) == pytest.approx(y.std(), rel=0.1)
+
+
+def test_a_walk_far_from_zero_and_on_a_steep_slope():
+    steps, noise = pr.Gamma(1, rate=0.1), pr.Gamma(1, rate=1)
+    reading = pr.Normal(pr.RandomWalk(pr.Normal(0, sd=np.inf), precision=steps), precision=noise)
+    near, far = (pr.infer({reading: np.cumsum(Y) / 5 + Y + offset}) for offset in (0, 1e9))
+    assert far[noise].mean == pytest.approx(near[noise].mean, rel=1e-3)
+    assert pr.infer({reading: 1e3 * np.arange(100)})[steps].mean == pytest.approx(1e-6, rel=0.1)

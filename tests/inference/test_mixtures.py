@@ -141,3 +141,9 @@ def test_a_loaded_die_is_found_although_single_throws_do_not_cluster():
     faces, state = pr.Dirichlet(np.ones(6), size=2), pr.MarkovChain([0.5, 0.5], pr.Dirichlet([1, 1], size=2))
     posterior = pr.infer({pr.Categorical(faces[state]): throws}, intervals="mean-field")
     np.testing.assert_allclose(np.sort(posterior[faces].mean[:, 5]), [1 / 6, 7 / 12], atol=0.05)
+
+
+def test_a_rare_far_cluster_in_many_rows():
+    rng = np.random.default_rng(0)
+    y = rng.normal(rng.choice([0, 10, 40], 50_000, p=[0.9, 0.0996, 0.0004]))
+    np.testing.assert_allclose(np.sort(pr.infer({mixture(3): y})["means"].mean), [0, 10, 40], atol=0.7)

@@ -120,7 +120,7 @@ class Distribution(Term, storage.Storable):
 
     @property
     def at(self) -> "Slicer[Self]":
-        """`belief.at[index]` is part of a batch, as a belief. (`belief[index]` builds a model.)"""
+        """`belief.at[index]` is part of a batch or a vector, as a belief. (`[index]` builds a model.)"""
         return Slicer(self)
 
     @property
@@ -318,7 +318,12 @@ class Slicer(Generic[D]):
     def __getitem__(self, index: Any) -> D:
         if self._batch.is_model:
             raise UndefinedError("only a belief can be sliced; index a model with plain brackets")
-        return self._batch._select(index)
+        batch: Any = self._batch
+        if not batch.batch_shape:
+            if len(batch.event_shape) != 1:
+                raise InputError(f"{batch!r} is a single belief, so it cannot be sliced")
+            batch = batch.coordinates()
+        return batch._select(index)  # type: ignore[no-any-return]
 
 
 def draw_jointly(
@@ -340,7 +345,8 @@ def draw_jointly(
         if isinstance(term, Expression):
             draws[term] = term.evaluate(draws)
         elif isinstance(term, Distribution):
-            own = term.per_observation or term in leaves or any(len(draws[p]) > 1 for p in term.parents)
+            own = term.per_observation or term.chained or term in leaves
+            own = own or any(len(draws[parent]) > 1 for parent in term.parents)
             draws[term] = np.asarray(term.draw_given(draws, count if own or not one_world else 1, rng))
     return draws
 

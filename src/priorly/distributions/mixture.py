@@ -87,6 +87,14 @@ class Mixture(Distribution):
         total: Floats = belief._average(belief._each("cov") + offsets[..., None] * offsets[..., None, :], 2)
         return total
 
+    def coordinates(self) -> "Mixture":
+        """The belief about each coordinate on its own, for components that are vectors."""
+        weights = self.weights[..., None, :]
+        if not self._stacked:
+            return self.unchecked(weights, [part.coordinates() for part in self.components])
+        each = self.components.coordinates().at[:]
+        return self.unchecked(weights, each.unchecked(**{k: v.mT for k, v in each.parameters.items()}))
+
     def responsibilities(self, x: Any) -> Floats:
         """The probability that each component produced `x`, along a last axis."""
         belief: Any = self.marginal()

@@ -119,7 +119,7 @@ class Block(Node):
         total: Any = sum(f.design.gradient(s.weights, s.slopes) for f, s in sites.items())
         return -total[:, :-1]
 
-    def _curvature(self, sites: dict[Any, Any]) -> Any:
+    def curvature(self, sites: dict[Any, Any]) -> Any:
         return sum(f.design.precision(s.weights, s.matrix) for f, s in sites.items())
 
     def _solved(self, mean: Floats, precision: Floats, pull: Floats) -> Gaussian:
@@ -136,7 +136,7 @@ class Block(Node):
     def update(self, factors: list[Any] | None = None) -> None:
         """A Newton step, so a second one refines the first. A logit's is shortened if it overshoots."""
         sites, old = {factor: factor.site() for factor in factors or self.factors}, self.state
-        pull, precision = self._pull(sites), self._curvature(sites)
+        pull, precision = self._pull(sites), self.curvature(sites)
         if old.precision is None or all(factor.always_improves for factor in self.factors):
             self.state = self._solved(old.mean, precision, pull)
             return
@@ -153,14 +153,14 @@ class Block(Node):
     def step(self, replaced: dict[Any, Any]) -> None:
         """Solve with these sites in place of their factors' own."""
         sites = {factor: replaced.get(factor) or factor.site() for factor in self.factors}
-        self.state = self._solved(self.state.mean, self._curvature(sites), self._pull(sites))
+        self.state = self._solved(self.state.mean, self.curvature(sites), self._pull(sites))
 
     def _objective(self) -> Any:
         return sum((factor.total() for factor in self.factors), self.state.entropy)
 
     def respond(self) -> None:
         """Widen the belief by the linear response of the hidden scales of heavy tails."""
-        precision = self._curvature({factor: factor.response_site() for factor in self.factors})
+        precision = self.curvature({factor: factor.response_site() for factor in self.factors})
         self.state = self._solved(self.state.mean, precision, np.zeros((len(self.state.mean), self.dims)))
 
     def values(self, variable: Any) -> Any:

@@ -17,12 +17,14 @@ from priorly.inference.layout import lay_out
 from priorly.inference.network import Network, build
 from priorly.inference.observations import Observed, data_name
 from priorly.inference.parameters import Parameter
+from priorly.inference.points import PointNode
 from priorly.inference.residuals import NormalFactor, VectorFactor
 from priorly.inference.scheduler import ascend
 
 _SAMPLE = 1500  # rows on which the starts of a large mixture are tried
 _BUDGET = 3e6  # numbers per pass, over all starts
 _SEEDINGS = 3
+_POINT_STEPS = 12  # each moves a scale by a factor of up to 7
 _STRETCH = 11  # rows
 
 
@@ -31,12 +33,11 @@ def start(network: Network, rng: np.random.Generator, most_sweeps: int = 25) -> 
     _from_priors(network)
     _check_data(network)
     labels = [node for node in network.following if isinstance(node, Discrete)]
-    if (
-        not labels
-        or network.is_enumerated
-        or (network.is_exact and not network.leading)
-        or _from_sample(network, rng)
-    ):
+    if network.is_enumerated or (network.is_exact and not network.leading):
+        return []
+    if not labels:
+        return _pooled_or_not(network, most_sweeps)
+    if _from_sample(network, rng):
         return []
     blocks = [node for node in network.members if isinstance(node, Block)]
     fresh = [block.state for block in blocks]
@@ -62,6 +63,42 @@ def _from_priors(network: Network) -> None:
     for variable, node in network.nodes.items():
         if isinstance(node, Parameter) and node.factors:
             node.update([factor for factor in node.factors if factor.clause.variable is variable])
+
+
+def _pooled_or_not(network: Network, most_sweeps: int) -> list[float]:
+    """A spread that starts far below the data's may stay there, so a wide start is tried as well."""
+    blocks, fresh = [node for node in network.members if isinstance(node, Block)], network.states()
+    loosened = {block: sites for block in blocks if (sites := _loosened(block))}
+    runs = []
+    for replaced in (loosened, {}) if loosened else ({},):
+        network.restore(fresh)
+        for block in blocks:
+            if block in replaced or block in network.following:  # a spread is learned from errors
+                block.step(replaced.get(block, {}))
+        if not loosened:
+            return []
+        for node in network.members if replaced else ():
+            if not isinstance(node, Block):
+                for _ in range(_POINT_STEPS if isinstance(node, PointNode) else 1):
+                    node.update()
+        runs.append(([float(b[0]) for b in ascend(network, 0.3, min(most_sweeps, 25))[0]], network.states()))
+    bounds, states = max(reversed(runs), key=lambda run: np.nan_to_num(run[0][-1], nan=-np.inf))
+    network.restore(states)
+    return bounds
+
+
+def _loosened(block: Block) -> dict[Any, Any]:
+    """The sites of priors with an unknown spread that would outweigh the data, scaled down to match them."""
+    priors = [f for f in block.factors if not f.clause.observed and len(f.nodes) > 1]
+    observed = [factor for factor in block.factors if factor.clause.observed]
+    if not priors or not observed:
+        return {}
+    data, sites = abs(block.curvature({factor: factor.site() for factor in observed})), {}
+    for factor in priors:
+        own = abs(block.curvature({factor: (site := factor.site())}))
+        if 0 < (share := data[own > 0].sum() / own.sum()) < 0.02:
+            sites[factor] = site._replace(weights=share * site.weights)
+    return sites
 
 
 def _check_data(network: Network) -> None:
@@ -97,22 +134,46 @@ def _from_sample(network: Network, rng: np.random.Generator) -> bool:
         return False
     if any(seen.weights is not None for seen in batch.values()):
         return False
+    weights = None
     if any(variable.chained for variable in layout.counts):  # stretches from all over the series
         firsts = np.linspace(0, rows[0] - _SAMPLE // 30, 30).astype(int)
         chosen = (firsts[:, None] + np.arange(_SAMPLE // 30)).ravel()
+    elif all(variable.categories for variable in layout.local):
+        chosen, weights = _far_rows_too([seen.values for seen in batch.values()], rng)
     else:
         chosen = np.sort(rng.choice(rows[0], _SAMPLE, replace=False))
-    sample = build(lay_out([{v: Observed(seen.values[chosen], (_SAMPLE,)) for v, seen in batch.items()}], {}))
+    part = {
+        variable: Observed(
+            seen.values[chosen],
+            (_SAMPLE,),
+            None if weights is None else weights.reshape(-1, *(1,) * len(variable.batch_shape)),
+        )
+        for variable, seen in batch.items()
+    }
+    sample = build(lay_out([part], {}))
     twins = {node: sample.nodes.get(next(iter(node.shapes))) for node in network.leading}
     if any(twin not in sample.leading or twin.shapes != node.shapes for node, twin in twins.items()):
         return False
     start(sample, rng)
-    ascend(sample, 0.01, 50)
+    ascend(sample, 0.01 * (1 if weights is None else weights.mean()), 50)
     for node, twin in twins.items():
         node.state = twin.state  # type: ignore[union-attr]
     for node in network.following:
         node.update()
     return True
+
+
+def _far_rows_too(data: list[Floats], rng: np.random.Generator) -> tuple[Any, Floats]:
+    """A weighted sample of the rows that favours those far out, so that it holds a rare cluster."""
+    far = np.zeros(len(data[0]))
+    for values in data:
+        present = ~np.isnan(columns := values.reshape(len(far), -1))
+        centre = columns.sum(axis=0, where=present) / np.maximum(present.sum(axis=0), 1)
+        squares = np.where(present, columns - centre, 0.0) ** 2
+        far += squares @ (1 / np.maximum(squares.sum(axis=0), 1e-300))
+    chances = 0.85 / len(far) + 0.15 * far**2 / max(far @ far, 1e-300)
+    chosen = rng.choice(len(far), _SAMPLE, p=(chances := chances / chances.sum()))
+    return chosen, 1 / (_SAMPLE * chances[chosen])
 
 
 def _first_potentials(
