@@ -225,3 +225,16 @@ def test_many_fleeting_ramps_start_no_regimes():
     kicks = np.where(np.arange(6000) % 200 == 100, rng.choice([-1.5, 1.5], 6000), 0.1 * noise(1, 6000))
     result = pr.track(np.cumsum(lfilter([1], [1, -0.9], kicks)) + 0.5 * noise(2, 6000))
     assert "bend" not in result.events["kind"]
+
+
+def test_noisy_days_and_quiet_nights_each_get_their_own_interval():
+    hours = np.arange(24 * 61)
+    busy = np.abs(hours % 24 - 13) < 5
+    y = 10 * np.sin(2 * np.pi * hours / 24) + np.where(busy, 3.0, 0.3) * noise(4, len(hours))
+    y[24 * 40] += 3  # ordinary by day, but this is at night
+    result = pr.track(y[:-24], forecast=24)
+    assert "varies with the season" in words(result) and rows(result, "is_anomaly") == [24 * 40]
+    lower, upper = result["predicted_lower"], result["predicted_upper"]
+    inside = (lower <= y) & (y <= upper)
+    assert 0.92 < inside[busy].mean() < 0.98 and 0.92 < inside[~busy].mean() < 0.98
+    assert_allclose((upper - lower)[-24:] / 3.92, np.where(busy, 3.0, 0.3)[-24:], rtol=0.5)

@@ -19,9 +19,9 @@ from priorly.tracker import filtering as f
 from priorly.tracker.filtering import belief_at, learn, move, multiply, start, write_loadings
 from priorly.tracker.learning import Model
 from priorly.tracker.scales import Numbers, Scale
-from priorly.tracker.volatility import adapt
+from priorly.tracker.volatility import Rhythm, adapt, phase_of
 
-# `params`; then come the model's parameters, its shapes and the frequencies.
+# `params`; then come the model's parameters, its shapes, the frequencies and the noise's rhythm.
 _STATES, _WAVES, _POWER, CENTRE, UNIT, _MEMORY, _DRIFT_FOLLOWS, _PATIENCE = range(8)
 _LEAST_SPIKE, _LEAST_STEP, _SPIKE_ODDS, _SCATTER, _BINARY, _THETA = range(8, 14)
 
@@ -59,15 +59,16 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
     write_loadings(state[_TIME], at(shapes, 4 * stride), waves, sensor)
     for column in range(f.HEAD + 2 * waves, n):
         sensor[column] = row[2 + column - f.HEAD - 2 * waves]
-    first = not state[_READINGS]
+    first, rhythm = not state[_READINGS], at(shapes, 4 * stride + waves)
+    seasonal = rhythm[2 + int(phase_of(state[_TIME], rhythm[0], rhythm[1]))]
     if first:
         start(belief, theta, shapes)
         belief.mean[f.LEVEL], state[_NOISE_LEVEL] = 0.0 if math.isnan(y) else y, 1.0
     else:
-        move(belief, theta, shapes, gap, state[_NOISE_LEVEL] if params[_DRIFT_FOLLOWS] else 1.0)
+        move(belief, theta, shapes, gap, seasonal * state[_NOISE_LEVEL] if params[_DRIFT_FOLLOWS] else 1.0)
     multiply(belief.cov, sensor, n, stride, link)
     mean, doubt = dot(belief.mean, sensor, 0, n), max(dot(link, sensor, 0, n), 0.0)
-    noise = theta[f.NOISE_VAR] * state[_NOISE_LEVEL]
+    noise = theta[f.NOISE_VAR] * seasonal * state[_NOISE_LEVEL]
     if params[_SCATTER]:
         rate = params[CENTRE] + params[UNIT] * mean
         noise *= 0.15 + 0.85 * max(rate * (1.0 - rate) if params[_BINARY] else rate, 0.0) / params[_SCATTER]
@@ -154,6 +155,7 @@ class Follower(SequenceModel):
     drift_follows: bool
     patient: bool
     scatter: float
+    rhythm: Rhythm = dataclasses.field(default_factory=Rhythm)
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -169,9 +171,10 @@ class Follower(SequenceModel):
             model.rules.least_step,
             model.rules.bias + math.log(min((spikes + 0.3) / (len(rows) + 100) + 3e-4, 0.03) * 0.266),
             model.memory,
-            bool(rows[0, f.DRIFT_WEIGHT] != 1.0),
+            model.drift_follows,
             bool(steps < 2 * spikes + 5),
             model.scatter,
+            model.rhythm,
         )
 
     @classmethod
@@ -202,7 +205,7 @@ class Follower(SequenceModel):
 
     def recursion(self, widths: Widths) -> Recursion:
         n = f.HEAD + 2 * len(self.frequencies) + widths["x"]
-        scale, stride = self.scale, padded(n)
+        scale, stride, (period, factors) = self.scale, padded(n), self.rhythm
         if self.shapes.shape != (4, stride) or len(self.theta) != f.PARAMETERS:
             raise ValueError("the tracker's shapes do not match its waves and regressors")
         head = [
@@ -225,6 +228,8 @@ class Follower(SequenceModel):
                     self.theta,
                     self.shapes.ravel(),
                     self.frequencies,
+                    [period, len(factors)],
+                    factors,
                 ]
             ),
             {**dict.fromkeys(_STATUS, 0.0), "mean": np.zeros(stride), "cov": np.zeros((n, stride))},

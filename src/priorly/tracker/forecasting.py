@@ -41,7 +41,7 @@ def forecast(model: Model, t: Floats, x: Floats) -> tuple[Floats, Floats]:
     past, count = model.recent, len(t)
     rows = rows_for(np.full(count, np.nan), t)
     rows[0, f.GAP] = t[0] - model.readings.t[-1]
-    rows[:, _WEIGHTS] = _future_weights(model, past.rows[-1], count)
+    rows[:, _WEIGHTS] = _future_weights(model, len(model.readings.t) - 1, t)
     loadings = past.loadings
     if past.n > f.HEAD:
         loadings = np.concatenate([loadings, loadings_for(t, model.waves, x)])
@@ -110,16 +110,20 @@ def rehearse(model: Model, horizon: int) -> Floats:
         trial = sheet.part(slice(origin + horizon)).copy()
         future = trial.rows[origin:]
         future[:, f.IS_SPIKE], future[:, [f.LEVEL_DOUBT, f.SLOPE_DOUBT]] = 1.0, 1e-30
-        future[:, _WEIGHTS] = _future_weights(model, trial.rows[origin - 1], horizon)
+        first = len(model.readings.t) - count + origin
+        future[:, _WEIGHTS] = _future_weights(model, first - 1, model.readings.t[first : first + horizon])
         predictions = trial.predict(model.best.theta)[0][origin:]
         scores[index] = (future[:, f.Y] - predictions[:, f.MEAN]) / np.sqrt(predictions[:, f.VAR])
     return scores
 
 
-def _future_weights(model: Model, last_row: Floats, count: int) -> Floats:
-    """The noise level is expected to drift back towards its usual one."""
-    fading = np.exp(-np.arange(count) / (2.0 * model.memory))[:, None]
-    return np.asarray(1.0 + (last_row[_WEIGHTS] - 1.0) * (0.5 + 0.5 * fading))
+def _future_weights(model: Model, last: int, t: Floats) -> Floats:
+    """At the times `t` after the row `last`. The noise level drifts back towards its season's usual one."""
+    seasonal = model.rhythm.at(np.append(model.readings.t[last], t))
+    level = model.sheet.rows[last, f.NOISE_WEIGHT] / seasonal[0]
+    fading = np.exp(-np.arange(len(t)) / (2.0 * model.memory))
+    noise = seasonal[1:] * (1.0 + (level - 1.0) * (0.5 + 0.5 * fading))
+    return np.column_stack([noise, noise if model.drift_follows else np.ones(len(t))])
 
 
 def jump_variances(model: Model, t: Floats, level: float) -> Floats:

@@ -53,8 +53,8 @@ def describe(model: Model, calendar: Mapping[float, str], step: str, last: float
     if model.numbers.kind in _KINDS:
         parts.append(f"the scatter of {_KINDS[model.numbers.kind]}")
     else:
-        parts.append(
-            f"{quality} that varies (now {size})" if model.memory < math.inf else f"{quality} of {size}"
-        )
+        how = " with the season" * (len(model.rhythm.factors) > 1)
+        varies = how or model.memory < math.inf
+        parts.append(f"{quality} that varies{how} (now {size})" if varies else f"{quality} of {size}")
     ending = {0.0: ", on a log scale", 0.5: ", on a square-root scale"}.get(scale.power, "")
     return f"{', '.join(parts[:-1])} and {parts[-1]}{ending}"
