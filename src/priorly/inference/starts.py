@@ -171,7 +171,7 @@ def _far_rows_too(data: list[Floats], rng: np.random.Generator) -> tuple[Any, Fl
         centre = columns.sum(axis=0, where=present) / np.maximum(present.sum(axis=0), 1)
         squares = np.where(present, columns - centre, 0.0) ** 2
         far += squares @ (1 / np.maximum(squares.sum(axis=0), 1e-300))
-    chances = 0.85 / len(far) + 0.15 * far**2 / max(far @ far, 1e-300)
+    chances = 0.85 / len(far) + 0.15 * far**2 / np.maximum(far @ far, 1e-300)
     chosen = rng.choice(len(far), _SAMPLE, p=(chances := chances / chances.sum()))
     return chosen, 1 / (_SAMPLE * chances[chosen])
 
