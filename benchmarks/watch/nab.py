@@ -1,10 +1,13 @@
 """Anomaly detection on the Numenta Anomaly Benchmark: `python -m benchmarks.watch.nab`.
 
 Needs PRIORLY_DATA/nab, with the series and `windows.json`. The scoring follows NAB's standard profile.
+The last three runs show how far the score moves with things that should hardly matter.
 """
 
+import io
 import json
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -34,37 +37,49 @@ def raw_score(detections: list[int], rows: int, windows: list[tuple[int, int]]) 
     return total, len(found), false
 
 
-def main() -> None:
-    folder, series, inside = data_folder() / "nab", [], []
+def watched(skip: int = 0, threshold: float | None = None) -> list[tuple[list, list[tuple[int, int]]]]:
+    """For each series without its first `skip` rows, the results and the labelled windows."""
+    folder, series = data_folder() / "nab", []
     for name, spans in json.loads((folder / "windows.json").read_text()).items():
-        rows = list(pr.watch(folder / name))
+        header, *lines = (folder / name).read_bytes().splitlines(keepends=True)
+        rows = list(pr.watch(io.BytesIO(b"".join([header, *lines[skip:]])), threshold=threshold))
         times = np.array([row.time for row in rows], "M8[us]")
         within = (
             np.flatnonzero((times >= start) & (times <= stop)) for start, stop in np.array(spans, "M8[us]")
         )
-        series.append((np.array([row.anomaly_score for row in rows]), [(one[0], one[-1]) for one in within]))
-        usual = [row for row in rows if row.status == "ok"]
-        inside.append(np.mean([row.predicted_lower <= row.observed <= row.predicted_upper for row in usual]))
-    windows = sum(len(spans) for _, spans in series)
+        series.append((rows, [(one[0], one[-1]) for one in within]))
+    return series
 
-    def at(threshold: float) -> tuple[float, str]:
+
+def scored(series: list, thresholds: Iterable[float]) -> str:
+    """The score at the best of these thresholds."""
+    scores = [(np.array([row.anomaly_score for row in rows]), spans) for rows, spans in series]
+    windows, outcomes = sum(len(spans) for _, spans in series), []
+    for threshold in thresholds:
         each = [
-            raw_score(np.flatnonzero(one >= threshold).tolist(), len(one), spans) for one, spans in series
+            raw_score(np.flatnonzero(one >= threshold).tolist(), len(one), spans) for one, spans in scores
         ]
-        total, found, false = np.sum(each, axis=0)
-        score = 100.0 * total / (2 * windows)
-        return (
-            score,
-            f"{score:.1f} at {threshold:.3f}: {found:.0f} of {windows} windows, {false:.0f} false alarms",
-        )
+        outcomes.append((*np.sum(each, axis=0), threshold))
+    total, found, false, threshold = max(outcomes)
+    score = 100.0 * total / (2 * windows)
+    return f"{score:.1f} at {threshold:.3f}: {found:.0f} of {windows} windows, {false:.0f} false alarms"
 
-    print(f"{len(series)} series, {sum(len(one) for one, _ in series):,} rows")
-    print("default threshold:    ", at(0.5)[1])
-    print("best shared threshold:", max(map(at, np.arange(300, 900, 2) / 1000))[1])
-    print("nearby thresholds:    ", ", ".join(f"{at(one)[0]:.1f} at {one}" for one in (0.4, 0.45, 0.55, 0.6)))
-    print(
-        f"95% prediction intervals hold {np.mean(inside):.1%} (from {min(inside):.1%} to {max(inside):.1%})"
-    )
+
+def main() -> None:
+    series = watched()
+    print(f"{len(series)} series, {sum(len(rows) for rows, _ in series):,} rows")
+    print("default threshold:    ", scored(series, [0.5]))
+    print("best shared threshold:", scored(series, np.arange(300, 900, 2) / 1000))
+    inside = [
+        np.mean(
+            [row.predicted_lower <= row.observed <= row.predicted_upper for row in rows if row.status == "ok"]
+        )
+        for rows, _ in series
+    ]
+    print(f"95% prediction intervals hold {np.mean(inside):.1%} ({min(inside):.1%} to {max(inside):.1%})")
+    print("starting 50 rows late:", scored(watched(skip=50), [0.5]))
+    for threshold in (0.4, 0.6):
+        print(f"--threshold {threshold}:      ", scored(watched(threshold=threshold), [threshold]))
 
 
 if __name__ == "__main__":

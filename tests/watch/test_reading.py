@@ -183,6 +183,7 @@ def test_encodings():
         ("time,temp\n1,1\n", {"value": "tmp"}, "Did you mean 'temp'"),
         ("2024-01-01,1\n", {"value": "temp"}, "no header"),
         pytest.param("1" * (MAX_LINE_LENGTH + 1), {}, "longer than the limit", id="endless"),
+        ('[\n{"t": 1, "v": 2}\n]\n', {}, "JSON array"),
         ("a\nb\nc\nd\n", {}, "no row of numbers"),
         ("t,v\n1,2\n".encode("utf-16"), {}, "--encoding"),
         ("t,v\n1,2\n", {"threshold": 2}, "between 0 and 1"),

@@ -1,7 +1,9 @@
 """Cuts and replays change nothing, and a state file is never harmed."""
 
 import json
+import shutil
 import tempfile
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 from watch.helpers import Pieces, column, noise, same, sensor_lines, stamps, watched
 
 import priorly as pr
+from priorly.streams import checkpoints
 from priorly.streams.series import HISTORY
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -187,6 +190,28 @@ def test_other_columns_or_options_are_refused(state, text, options, message):
         watched(text, state=state, **options)
     assert state.read_bytes() == before
     assert column(watched("time,a,b\n3,1,2\n", state=state), "series") == ["a"]
+
+
+def test_a_state_of_the_first_layout_still_opens(tmp_path):
+    """The file holds the first 300 of these lines. If this fails, raise `LAYOUT` and convert the old one."""
+    state = shutil.copy(Path(__file__).with_name("layout_1.json"), tmp_path)
+    rows = watched(sensor_lines(500), state=state)
+    assert column(rows, "status") == ["replayed"] * 300 + ["ok"] * 200
+    assert np.std([row.observed - row.predicted for row in rows[300:]]) < 1.15
+    assert np.mean([row.predicted_upper - row.predicted_lower for row in rows[300:]]) < 5
+
+
+def test_a_slow_disk_holds_up_no_row(tmp_path, monkeypatch):
+    writing, done, save = threading.Event(), threading.Event(), checkpoints.save
+    monkeypatch.setattr(checkpoints, "save", lambda *what: (writing.set(), done.wait(60), save(*what)))
+    with pr.watch(state=tmp_path / "a.json", checkpoint_every=0.01) as watcher:
+        watcher.update(1.0)
+        assert writing.wait(60)
+        watcher.update(2.0)
+        assert not (tmp_path / "a.json").exists()
+        done.set()
+    list(pr.watch([1.0, 2.0], state=tmp_path / "b.json"))
+    assert (tmp_path / "a.json").read_bytes() == (tmp_path / "b.json").read_bytes()
 
 
 def test_the_state_stops_growing(tmp_path):

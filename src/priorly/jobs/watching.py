@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 import narwhals as nw
+import numpy as np
 
 from priorly.errors import InputError
 from priorly.storage import FilePath
@@ -20,7 +21,7 @@ from priorly.streams.parsing import Parser
 from priorly.streams.results import Results, Row
 from priorly.streams.rows import RecordReader
 from priorly.streams.setup import Setup
-from priorly.streams.state import WatchState, load_engine
+from priorly.streams.state import load_engine
 from priorly.streams.times import check_time_format
 from priorly.tables.options import Reading, ReadOptions, listed
 
@@ -81,7 +82,7 @@ def watch(
             if Path(state).exists():
                 engine = load_engine(state)
                 engine.setup.take_over(asked, str(state))
-            checkpoints = Checkpoints(WatchState(engine), state, checkpoint_every, warn)
+            checkpoints = Checkpoints(engine, state, checkpoint_every, warn)
             stack.callback(checkpoints.close)
         engine.resume(from_start=replay)
         return Watcher(engine, checkpoints, stack.pop_all(), source, options.encoding)
@@ -98,19 +99,16 @@ class Watcher:
         source: Any,
         encoding: str | None,
     ) -> None:
-        self.setup, self._engine, self._checkpoints, self._cleanup = (
-            engine.setup,
-            engine,
-            checkpoints,
-            cleanup,
-        )
+        self.setup, self._engine = engine.setup, engine
+        self._checkpoints, self._cleanup = checkpoints, cleanup
         self._encoding, self._records = encoding, RecordReader(engine.setup, "the stream")
         self._changing: AbstractContextManager[None] = checkpoints or nullcontext()
+        self._names: dict[tuple[bool, bool], list[tuple[str, int]]] = {}
         self._rows, self._closed = self._results_of(source), False
 
     def update(self, value: Any, *, time: Any = None, key: Any = None) -> Row:
         """Take in one reading; None and NaN are missing."""
-        if len(self.setup.value or ()) > 1 or isinstance(value, Mapping):
+        if len(self.setup.value or ()) > 1 or (type(value) is not float and isinstance(value, Mapping)):
             raise InputError("update takes one number; give whole rows to feed")
         return self._take([self._record(value, time, key)])[0]
 
@@ -188,7 +186,9 @@ class Watcher:
         yield from found
 
     def _as_record(self, row: Any) -> Mapping[Any, Any]:
-        if isinstance(row, Mapping):
+        if isinstance(row, float):
+            return self._record(row, None, None)
+        if isinstance(row, dict | Mapping):
             return row
         if isinstance(row, tuple | list):
             if len(row) != 2:
@@ -197,17 +197,27 @@ class Watcher:
         return self._record(row, None, None)
 
     def _record(self, value: Any, time: Any, key: Any) -> dict[str, Any]:
-        record = {}
-        for option, default, cell in (("time", "time", time), ("by", "key", key), ("value", "value", value)):
+        shape = time is None, key is None
+        if (names := self._names.get(shape)) is None:
+            names = self._names[shape] = self._names_for(time, key)
+        cells = time, key, value
+        return {name: cells[place] for name, place in names}
+
+    def _names_for(self, time: Any, key: Any) -> list[tuple[str, int]]:
+        """The columns that a time, a key and a value, in that order, go into."""
+        found = []
+        for place, (option, default, cell) in enumerate(
+            (("time", "time", time), ("by", "key", key), ("value", "value", 0.0))
+        ):
             names = getattr(self.setup, option)
             if names is None:
-                names = [default] if cell is not None or option == "value" else []
+                names = [default] if cell is not None else []
                 setattr(self.setup, option, names)
             if cell is not None and len(names) != 1:
                 had = f"several, so give whole rows: {names}" if names else "none"
                 raise InputError(f"a {default} was given, but the earlier rows had {had}")
-            record.update(dict.fromkeys(names, cell))
-        return record
+            found += [(name, place) for name in names]
+        return found
 
     def _take(self, records: Sequence[Mapping[Any, Any]]) -> list[Row]:
         if self._closed:
@@ -237,6 +247,8 @@ def _rows_of(source: Any) -> tuple[Iterator[Any], bool]:
         source = source.rename_axis(source.index.name or "time").reset_index()
     if nw.dependencies.is_into_dataframe(source):
         return nw.from_native(source, eager_only=True).iter_rows(named=True), True
+    if isinstance(source, np.ndarray) and source.dtype.kind in "fiub":
+        source = source.tolist()
     if not isinstance(source, Iterable):
         raise InputError(f"cannot watch a {type(source).__name__}: give rows, a data frame or a file")
     return iter(source), hasattr(source, "__len__")

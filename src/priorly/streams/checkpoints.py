@@ -1,6 +1,7 @@
 """A state file that one process owns, and that is written again as the stream moves on."""
 
 import glob
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from priorly.errors import InputError, PriorlyError, StateFileError
 from priorly.storage import FilePath, save
+from priorly.streams.engine import Engine
 from priorly.streams.state import WatchState
 
 _SHARE_OF_TIME = 0.1  # the most that saving a large state may take
@@ -42,16 +44,16 @@ def owning(path: FilePath) -> Iterator[None]:
 
 
 class Checkpoints:
-    """Saves `state` at most `seconds` after it changes. Change it only within `with checkpoints:`.
+    """Saves `engine` about `seconds` after it changes. Change it only within `with checkpoints:`.
 
     If such a block fails, the state may be ahead of what was reported, so it is never saved again.
+    Rows wait while the state is copied, but not while a thread writes the copy to the disk.
     """
 
-    def __init__(
-        self, state: WatchState, path: FilePath, seconds: float, warn: Callable[[str], None]
-    ) -> None:
-        self._state, self._path, self._seconds, self._warn = state, path, seconds, warn
+    def __init__(self, engine: Engine, path: FilePath, seconds: float, warn: Callable[[str], None]) -> None:
+        self._engine, self._path, self._seconds, self._warn = engine, path, seconds, warn
         self._lock, self._closed = threading.Lock(), threading.Event()
+        self._writer: threading.Thread | None = None
         self._changed = self._failing = False
         self._sound = True
         self._due = time.monotonic() + seconds
@@ -63,7 +65,7 @@ class Checkpoints:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         try:
             if error is None:
-                self._changed = bool(self._state.engine.keys)
+                self._changed = bool(self._engine.keys)
                 self._save_if_due()
             elif not isinstance(error, InputError):  # refused input changes nothing
                 self._sound = False
@@ -72,33 +74,41 @@ class Checkpoints:
 
     def save(self) -> None:
         with self._lock:
-            self._save()
+            if self._writer:
+                self._writer.join()
+            if self._changed and self._sound:
+                save(WatchState(self._engine), self._path)
+                self._changed = False
 
     def close(self) -> None:
-        with self._lock:
-            self._closed.set()
-            self._save()
-
-    def _save(self) -> None:
-        if self._changed and self._sound:
-            save(self._state, self._path)
-            self._changed = False
+        self._closed.set()
+        self.save()
 
     def _save_if_due(self) -> None:
         started = time.monotonic()
-        if started < self._due or not self._changed or self._closed.is_set():
+        if started < self._due or not (self._changed and self._sound) or self._closed.is_set():
             return
+        state = WatchState(self._engine)
+        self._changed, self._due = False, math.inf
+        self._writer = threading.Thread(target=self._write, args=(state, started), daemon=True)
+        self._writer.start()
+        if not self._seconds:
+            self._writer.join()
+
+    def _write(self, state: WatchState, started: float) -> None:
         try:
-            self._save()
+            save(state, self._path)
             self._failing = False
-        except PriorlyError as error:
-            if not self._failing:
-                self._warn(f"{error}. The last checkpoint is kept, and saving will be tried again")
-            self._failing = True
-        now = time.monotonic()
-        self._due = now + max(self._seconds, (now - started) / _SHARE_OF_TIME)
+        except (PriorlyError, MemoryError) as error:
+            self._changed, warned, self._failing = True, self._failing, True
+            if not warned:
+                cause = str(error) or f"there is no memory left to write {self._path}"
+                self._warn(f"{cause}. The last checkpoint is kept, and saving will be tried again")
+        finally:
+            now = time.monotonic()
+            self._due = now + (self._seconds and max(self._seconds, (now - started) / _SHARE_OF_TIME))
 
     def _save_while_idle(self) -> None:
-        while not self._closed.wait(min(max(self._due - time.monotonic(), _NAP_SECONDS), 60.0)):
+        while not self._closed.wait(_NAP_SECONDS):
             with self._lock:
                 self._save_if_due()

@@ -10,7 +10,7 @@ from priorly._arrays import Floats
 from priorly.streams import stepping as s
 from priorly.streams.fitting import Recipe
 from priorly.streams.marks import Mark, Verdict
-from priorly.streams.results import Results, evidence_for
+from priorly.streams.results import Results
 from priorly.streams.rows import Batch
 from priorly.streams.series import Policy, Series
 from priorly.streams.setup import DEFAULT_LEVEL, DEFAULT_THRESHOLD, Setup
@@ -40,7 +40,7 @@ class Engine:
             setup = self.setup
             setup.level, setup.threshold = setup.level or DEFAULT_LEVEL, setup.threshold or DEFAULT_THRESHOLD
             recipe = Recipe(setup.level, setup.structure, setup.periods, setup.clock not in (None, "number"))
-            self._policy = Policy(recipe, evidence_for(setup.threshold), setup.missing is None)
+            self._policy = Policy(recipe, s.evidence_for(setup.threshold), setup.missing is None)
         return self._policy
 
     def resume(self, *, from_start: bool) -> None:
@@ -125,19 +125,14 @@ class Engine:
         """Each key's rows are numbered from 1, and the numbers serve as times."""
         numbers, times = self._row_numbers, []
         for name in batch.keys:
-            if name is None:
-                times.append(math.nan)
-                continue
-            if name not in numbers:
-                known = name in self.keys and not self._from_start
-                numbers[name] = self.keys[name].mark.last if known else 0.0
-            numbers[name] += 1.0
-            times.append(numbers[name])
-            if name not in self.keys:
-                del numbers[name]
-                if not self._is_full():
-                    numbers[name] = 1.0
-                    self.add(name)
+            if name in numbers:
+                numbers[name] = number = numbers[name] + 1.0
+            elif name is None or (name not in self.keys and self._is_full()):
+                number = math.nan if name is None else 1.0
+            else:
+                mark = (self.keys.get(name) or self.add(name)).mark
+                numbers[name] = number = 1.0 if self._from_start else max(mark.last, 0.0) + 1.0
+            times.append(number)
         batch.labels = ["" if math.isnan(time) else str(int(time)) for time in times]
         return times
 

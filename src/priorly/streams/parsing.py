@@ -60,6 +60,8 @@ class Parser:
         if "\0" in line:
             raise InputError(f"{self._source} holds NUL bytes: it is not text, or needs --encoding")
         text = line.strip()
+        if re.match(r"\[\s*($|\{)", text):
+            raise InputError(f"{self._source} is a JSON array, but watch needs one object on each line")
         if text.startswith("{") and _decoded(text):
             self.format = "jsonl"
         elif text.strip(",;") and not is_comment([text]) and ('":' in text or not self._starts_table(line)):

@@ -1,6 +1,5 @@
 """What `watch` says about each row: as tuples for Python, and as CSV or JSON Lines."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -37,14 +36,8 @@ class Row(NamedTuple):
 
 CSV_HEADER = ",".join(Row._fields) + "\n"
 _JSON_ROW = "{" + ",".join(f'"{name}":%s' for name in Row._fields) + "}"
-_NUMBERS = s.CHANGE_PROBABILITY + 1
 _FLAGS = np.array(["false", "true"], dtype=object)
 _STATUSES = np.array(s.STATUSES, dtype=object)
-
-
-def evidence_for(score: float) -> float:
-    """The evidence e at which the score, 1 - 2 ** -e², reaches this."""
-    return math.sqrt(-math.log2(1.0 - score))
 
 
 class Results:
@@ -53,19 +46,8 @@ class Results:
     def __init__(self, out: Floats, names: list[str], batch: Batch, threshold: float) -> None:
         self.out, self.names, self.batch = out, names, batch
         self._width = len(batch.values)
-        if out[:, s.KIND].any():
+        if s.finish(out, threshold):
             _whole_ends(out)
-        scores = out[:, s.EVIDENCE]
-        if scores.any():
-            # What repeats an incident stays under the threshold, so that score and flag always agree.
-            scores[:] = (1.0 - np.exp2(-scores * scores)) * np.where(
-                out[:, s.IS_REPEAT], 0.5 * threshold, 1.0
-            )
-            np.copyto(scores, np.floor(1e6 * scores) / 1e6)
-            np.copyto(scores, np.maximum(scores, threshold), where=out[:, s.IS_ANOMALY] > 0)
-        out[:, s.CHANGE_PROBABILITY] = np.rint(1e6 * out[:, s.CHANGE_PROBABILITY]) / 1e6
-        if batch.faults:
-            out[np.isinf(out[:, s.OBSERVED]), s.OBSERVED] = np.nan
 
     def count(self) -> Ints:
         """The number of results with each status, and then of alarms."""
@@ -87,10 +69,8 @@ class Results:
         """`times` are as the caller gave them; without them, a time is its text."""
         each = self._for_each_column(self.batch.labels if times is None else times)
         for name, time, row in zip(self.names, each, self.out.tolist(), strict=True):
-            flags = bool(row[s.IS_ANOMALY]), row[s.CHANGE_PROBABILITY], bool(row[s.IS_CHANGE])
-            yield Row._make(
-                (name, time, *row[: s.CHANGE_PROBABILITY], *flags, s.STATUSES[int(row[s.STATUS])])
-            )
+            *numbers, chance, anomaly, change, _, _, status = row
+            yield Row._make((name, time, *numbers, anomaly > 0, chance, change > 0, s.STATUSES[int(status)]))
 
     def text(self, *, as_json: bool, plain_times: bool, alarms_only: bool) -> str:
         """`plain_times` says that they are numbers, which JSON leaves without quotes."""

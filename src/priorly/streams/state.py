@@ -24,30 +24,15 @@ LAYOUT = 1
 class WatchState(Storable):
     """What `watch --state` keeps. `pr.watch(state=...)` carries on from it."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, record: dict[str, Any] | None = None) -> None:
+        """The numbers are copied now, so the engine may move on while they are written."""
+        self.engine, self._record = engine, record or _record_of(engine)
 
     def __repr__(self) -> str:
         return f"WatchState(value={self.engine.setup.value}, keys={len(self.engine.keys):,})"
 
     def to_record(self) -> dict[str, Any]:
-        keys = self.engine.keys
-        marks, series = (
-            [key.mark for key in keys.values()],
-            [one for key in keys.values() for one in key.series],
-        )
-        return {
-            "layout": LAYOUT,
-            "setup": self.engine.setup.to_record(),
-            "keys": list(keys),
-            "marks": {name: _packed([getattr(one, name) for one in marks]) for name in Mark.NUMBERS},
-            "held": _ragged([one.held for one in marks]),
-            "strays": _ragged([one.strays for one in marks]),
-            "series": {name: _packed([getattr(one, name) for one in series]) for name in Series.NUMBERS},
-            "times": _ragged([one.times[-HISTORY:] for one in series]),
-            "values": _ragged([one.values[-HISTORY:] for one in series]),
-            "blocks": _ragged([one.to_save() for one in series]),
-        }
+        return self._record
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
@@ -65,7 +50,7 @@ class WatchState(Storable):
             _set_all(series, name, (array("d", part.tobytes()) for part in _parts(record[name])))
         for one, saved in zip(series, _parts(record["blocks"]), strict=True):
             one.restore(saved)
-        return cls(engine)
+        return cls(engine, record)
 
 
 def load_engine(path: FilePath) -> Engine:
@@ -73,6 +58,24 @@ def load_engine(path: FilePath) -> Engine:
     if not isinstance(state, WatchState):
         raise StateFileError(f"{path} holds a {type(state).__name__}, not a state of watch")
     return state.engine
+
+
+def _record_of(engine: Engine) -> dict[str, Any]:
+    keys = engine.keys
+    marks = [key.mark for key in keys.values()]
+    series = [one for key in keys.values() for one in key.series]
+    return {
+        "layout": LAYOUT,
+        "setup": engine.setup.to_record(),
+        "keys": list(keys),
+        "marks": {name: _packed([getattr(one, name) for one in marks]) for name in Mark.NUMBERS},
+        "held": _ragged([one.held for one in marks]),
+        "strays": _ragged([one.strays for one in marks]),
+        "series": {name: _packed([getattr(one, name) for one in series]) for name in Series.NUMBERS},
+        "times": _ragged([one.times[-HISTORY:] for one in series]),
+        "values": _ragged([one.values[-HISTORY:] for one in series]),
+        "blocks": _ragged([one.to_save() for one in series]),
+    }
 
 
 def _packed(numbers: Any) -> str:
@@ -84,15 +87,15 @@ def _unpacked(text: str) -> Floats:
 
 
 def _ragged(parts: Sequence[Any]) -> dict[str, str]:
-    joined = np.concatenate([np.empty(0), *(part for part in parts if len(part))])
+    joined = np.frombuffer(
+        b"".join(array("d", part) if type(part) is tuple else part for part in parts if len(part))
+    )
     return {"lengths": _packed(list(map(len, parts))), "numbers": _packed(joined)}
 
 
 def _parts(record: dict[str, str]) -> list[Floats]:
-    numbers, ends = (
-        _unpacked(record["numbers"]),
-        accumulate(map(int, _unpacked(record["lengths"])), initial=0),
-    )
+    numbers = _unpacked(record["numbers"])
+    ends = accumulate(map(int, _unpacked(record["lengths"])), initial=0)
     return [numbers[start:stop] for start, stop in pairwise(ends)]
 
 

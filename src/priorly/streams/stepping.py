@@ -15,7 +15,7 @@ from priorly._lanes import SCALAR, Pointer, at, padded, pointer
 from priorly.sequential.drivers import aligned_zeros
 from priorly.streams.surprise import SURPRISE_SIZE, evidence
 from priorly.tracker import bands, causal
-from priorly.tracker.causal import Follower
+from priorly.tracker.causal import Follower, step
 from priorly.tracker.scales import Kind
 
 # The columns of `out`. For counts and 0/1 values, the predictive's ends are left to `tracker.bands`:
@@ -45,6 +45,7 @@ _PREDICTED_MEAN, _PREDICTED_VAR, _MEAN, _VAR, _SCORE, _JUMP, _ADJUSTED, _CHANGE 
 _CALIBRATION_RATE = 0.02
 _FIT_ROWS = 512.0
 _NO_ROWS = np.empty((2, 0))
+_BLANK = np.array([[math.nan] * EVIDENCE + [0.0] * (COLUMNS - EVIDENCE)])
 
 
 class Pace(NamedTuple):
@@ -72,12 +73,12 @@ def new_block(follower: Follower, pace: Pace, level: float, readings: int, *, le
     return block
 
 
-def rescaled(fresh: Floats, centre: float, unit: float, step: float) -> Floats:
+def rescaled(fresh: Floats, centre: float, unit: float, usual_gap: float) -> Floats:
     """A copy of a new block, for readings of another size and pace."""
     block = whole_block(fresh)
     block[_CENTRE] = block[_PARAMS + causal.CENTRE] = centre
     block[_UNIT] = block[_PARAMS + causal.UNIT] = unit
-    block[_STEP] = step
+    block[_STEP] = usual_gap
     return block
 
 
@@ -108,9 +109,7 @@ def recent_fit(block: Floats) -> float:
 
 
 def blank_rows(count: int) -> Floats:
-    out = np.zeros((count, COLUMNS))
-    out[:, :EVIDENCE] = np.nan
-    return out
+    return _BLANK.repeat(count, 0)
 
 
 def advance(block: Floats, time: float, y: float, out: Floats, slot: int) -> float:
@@ -121,6 +120,27 @@ def advance(block: Floats, time: float, y: float, out: Floats, slot: int) -> flo
 def advance_many(block: Floats, times: Any, values: Any, out: Floats, slot: int, spacing: int) -> float:
     """The rows of `out` are `spacing` apart."""
     return _advance_rows(block, 0.0, 0.0, np.array([times, values]), out, slot, spacing)
+
+
+def evidence_for(score: float) -> float:
+    """The evidence e at which the score, 1 - 2 ** -e², reaches this."""
+    return math.sqrt(-math.log2(1.0 - score))
+
+
+@quick_kernel
+def finish(out: Floats, threshold: float) -> bool:
+    """Turn evidence into scores, and round. Returns whether any row is of counts or 0/1 values."""
+    whole = False
+    for row in range(len(out)):
+        score = 1.0 - np.exp2(-out[row, EVIDENCE] * out[row, EVIDENCE])
+        if out[row, IS_REPEAT]:  # it stays under the threshold, so that score and flag always agree
+            score *= 0.5 * threshold
+        out[row, EVIDENCE] = max(np.floor(1e6 * score) / 1e6, threshold * out[row, IS_ANOMALY])
+        out[row, CHANGE_PROBABILITY] = np.rint(1e6 * out[row, CHANGE_PROBABILITY]) / 1e6
+        if math.isinf(out[row, OBSERVED]):
+            out[row, OBSERVED] = math.nan
+        whole |= out[row, KIND] != 0.0
+    return whole
 
 
 @quick_kernel
@@ -145,7 +165,7 @@ def _advance(block: Floats, time: float, y: float, out: Floats, slot: int) -> fl
     whole = np.rint(gap)
     own[_ROW], own[_ROW + 1] = y, whole if whole and abs(gap - whole) <= model[_SLACK] else gap
     own[_TIME], own[_ROWS] = time, own[_ROWS] + 1.0
-    causal.step(
+    step(
         block[_PARAMS:start],
         block[start + _STATE : memory],
         block[start + _ROW : start + _FOUND],

@@ -177,10 +177,8 @@ class TimeReader:
     def _moment(self, moment: datetime, *, timed: bool = True) -> Time:
         zoned = moment.tzinfo is not None
         self._require("utc" if zoned else "local")
-        label = moment.isoformat()
-        return float((moment - (_UTC_START if zoned else _START)) // _MICROSECOND), label if timed else label[
-            :10
-        ]
+        label = moment.isoformat() if timed else moment.date().isoformat()
+        return float((moment - (_UTC_START if zoned else _START)) // _MICROSECOND), label
 
     def _require(self, clock: str) -> None:
         known = self._setup.clock = self._setup.clock or clock
