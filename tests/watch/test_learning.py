@@ -7,7 +7,8 @@ from watch.helpers import column, noise, same, stamps
 import priorly as pr
 from priorly.tracker import bands
 from priorly.tracker.causal import Follower
-from priorly.tracker.learning import Readings, Settings, learn
+from priorly.tracker.learning import learn
+from priorly.tracker.model import Readings, Settings
 
 T = np.arange(2000)
 DAY = 8 * np.sin(2 * np.pi * T / 48)
