@@ -117,4 +117,4 @@ def _pooled(
         points = integrate(log_density, start, len(summaries))
     states = pair.combine(prior(points.location, points.log_concentration), summaries[:, None])
     belief = belief or pair.belief
-    return Mixture.unchecked(points.weights, belief(states)), belief(prior(*points.mode)).at[()]
+    return Mixture.unchecked(points.weights, belief(states)), belief(prior(*points.mode))

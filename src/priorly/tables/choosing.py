@@ -8,13 +8,20 @@ from priorly.errors import InputError
 from priorly.tables.cells import is_missing, is_number, parse_answer, parse_number
 from priorly.tables.clocks import Clock, number_format
 from priorly.tables.dataset import ROWS_PER_PART, Dataset, Field, shown
-from priorly.tables.names import COUNTER_WORDS, DATE_WORDS, TIME_WORDS, mentions_time, time_role, words
+from priorly.tables.names import (
+    COUNTER_WORDS,
+    DATE_WORDS,
+    LABEL_WORDS,
+    TIME_WORDS,
+    mentions_time,
+    time_role,
+    words,
+)
 from priorly.tables.numbers import Numbers, read_numbers
 from priorly.tables.stamps import is_clock, is_dotted_month, is_stamp, is_suffix
 
 _KEY_ROWS = 2_000_000  # enough to see times repeat
 _DATED = ("date", "stamp", "zoned")
-_LABELS = frozenset({"id", "index", "idx", "row", "record", "unnamed", "uuid", "userid", "zip"})
 
 
 def choose_time(dataset: Dataset, taken: Collection[Field], keys: Sequence[Field]) -> list[Field]:
@@ -208,7 +215,7 @@ def _may_be_numeric(dataset: Dataset, field: Field) -> bool:
 
 def _is_label(dataset: Dataset, field: Field, timed: bool) -> bool:
     name, cells = words(field.name), _filled(dataset, field)
-    if any(re.fullmatch(r"0\d+", cell) for cell in cells) or (name and name[-1] in _LABELS):
+    if any(re.fullmatch(r"0\d+", cell) for cell in cells) or (name and name[-1] in LABEL_WORDS):
         return True
     if timed and (time_role(field.name) or (name and set(name) <= TIME_WORDS | {"decimal"})):
         return True

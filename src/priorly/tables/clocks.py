@@ -20,6 +20,8 @@ from priorly.tables.stamps import (
     COMPACT,
     DAY,
     ELAPSED,
+    EPOCHS,
+    EXCEL_EPOCH,
     HOUR,
     SECOND,
     STAMP,
@@ -31,14 +33,12 @@ from priorly.tables.stamps import (
 )
 
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}(:[0-5][0-9](\.[0-9]{1,6})?)?)?"
-_EPOCHS = {"epoch-s": SECOND, "epoch-ms": 1000, "epoch-us": 1, "epoch-ns": 0.001}
 _UNITS = {
     "epoch-s": "seconds",
     "epoch-ms": "milliseconds",
     "epoch-us": "microseconds",
     "epoch-ns": "nanoseconds",
 }
-_EXCEL_EPOCH = 25569
 _NOT_A_TIME = "is not a time that can be read. Choose another column with --time, or give --time-format"
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
@@ -60,11 +60,6 @@ def read_clock(dataset: Dataset, fields: Sequence[Field]) -> Clock:
     first, pattern = fields[0], dataset.options.time_format
     if pattern and "%" in pattern:
         return _from_pattern(dataset, fields, pattern)
-    if pattern not in (None, "number", "excel", *_EPOCHS):
-        raise InputError(
-            f"--time-format is {pattern!r}, but must be a pattern such as %d.%m.%Y, "
-            f"or one of {shown(['number', 'excel', *_EPOCHS])}"
-        )
     if len(fields) > 1:
         parts = [first, *(one for one in fields[1:] if not all(map(is_suffix, dataset.sample[one])))]
         text, order = _joined(dataset, parts) if len(parts) > 1 else (first.text, dataset.options.date_order)
@@ -151,7 +146,7 @@ def number_format(name: str, low: float, high: float, whole: bool) -> str:
         and all(150001 <= end <= 220012 and 1 <= end % 100 <= 12 for end in (low, high))
     ):
         return "compact"
-    for epoch, scale in _EPOCHS.items():
+    for epoch, scale in EPOCHS.items():
         if low * scale >= 1e8 * SECOND and high * scale <= 5e9 * SECOND:
             return epoch
     if time_role(name) == "year" or (
@@ -201,15 +196,15 @@ def _from_numbers(dataset: Dataset, field: Field) -> Clock:
         return _from_text(dataset, [field], f"{sql}::BIGINT::VARCHAR", "ymd")
     if meaning == "number" and not dataset.options.time_format and _are_packed_dates(dataset, field):
         dataset.require(field, "true", "may be a date. Give --time-format, as in %d%m%Y or %y%m%d, or number")
-    if meaning in _EPOCHS:
+    if meaning in EPOCHS:
         dataset.note(f"{field.name}: read as {_UNITS[meaning]} since 1970, in UTC.")
-        return _checked(dataset, [field], "zoned", f"try_cast({sql} * {literal(_EPOCHS[meaning])} AS BIGINT)")
+        return _checked(dataset, [field], "zoned", f"try_cast({sql} * {literal(EPOCHS[meaning])} AS BIGINT)")
     if meaning == "excel":
         dataset.note(
             f"{field.name}: read as spreadsheet day numbers; --time-format number keeps them as numbers."
         )
         return _checked(
-            dataset, [field], "stamp", f"try_cast(({sql} - {_EXCEL_EPOCH}) * 86400 AS BIGINT) * {SECOND}"
+            dataset, [field], "stamp", f"try_cast(({sql} - {EXCEL_EPOCH}) * 86400 AS BIGINT) * {SECOND}"
         )
     if numbers.whole and max(-numbers.low, numbers.high) < 2**62:
         return _checked(dataset, [field], "year" if meaning == "year" else "whole", f"{sql}::BIGINT")

@@ -27,6 +27,7 @@ TIME_WORDS = DATE_WORDS | {"time", "ts", "zeit", "uhrzeit", "unixtime", "unix"}
 COUNTER_WORDS = frozenset(
     {"t", "step", "index", "period", "trial", "sample", "epoch", "seconds", "elapsed", "days"}
 )
+LABEL_WORDS = frozenset({"id", "index", "idx", "row", "record", "unnamed", "uuid", "userid", "zip"})
 
 
 def folded(name: str) -> str:

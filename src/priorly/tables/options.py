@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from priorly.errors import InputError
+from priorly.tables.stamps import EPOCHS
 
 MAX_LINE_LENGTH = 16_000_000
 MAX_FORECAST = 1_000_000
@@ -46,6 +47,12 @@ class ReadOptions:
             raise InputError(f"--decimal is {self.decimal!r}, but must be '.' or ','")
         if self.date_order not in (None, *DATE_ORDERS):
             raise InputError(f"--date-order is {self.date_order!r}, but must be dmy, mdy or ymd")
+        named = ("number", "excel", *EPOCHS)
+        if self.time_format not in (None, *named) and "%" not in str(self.time_format):
+            raise InputError(
+                f"--time-format is {self.time_format!r}, but must be a pattern such as %d.%m.%Y, "
+                f"or one of {', '.join(map(repr, named))}"
+            )
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:

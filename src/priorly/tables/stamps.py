@@ -7,6 +7,8 @@ from typing import NamedTuple
 SECOND = 1_000_000  # times are whole microseconds since 1970
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
+EPOCHS = {"epoch-s": SECOND, "epoch-ms": 1000, "epoch-us": 1, "epoch-ns": 0.001}
+EXCEL_EPOCH = 25569  # a spreadsheet's number for 1970-01-01
 
 # These patterns are valid in DuckDB too. STAMP splits off the clock: date, hour, minute, second, rest.
 _CLOCK = r"([0-9]{1,2})[:.h]([0-9]{1,2})(?:[:.]([0-9]{1,2}(?:[.,][0-9]+)?))?"
