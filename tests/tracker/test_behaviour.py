@@ -238,3 +238,18 @@ def test_noisy_days_and_quiet_nights_each_get_their_own_interval():
     inside = (lower <= y) & (y <= upper)
     assert 0.92 < inside[busy].mean() < 0.98 and 0.92 < inside[~busy].mean() < 0.98
     assert_allclose((upper - lower)[-24:] / 3.92, np.where(busy, 3.0, 0.3)[-24:], rtol=0.5)
+
+
+def test_small_steps_that_drift_could_cover_are_found_together():
+    steps = [100, 200, 300, 400, 500]
+    signal = np.repeat([0, 2.5, 0, 2.5, 5, 2.5], 100)
+    for seed in range(4):
+        assert_allclose(rows(pr.track(signal + noise(seed, 600)), "is_change"), steps, atol=4)
+
+
+def test_a_gentle_ramp_after_a_flat_stretch_is_a_bend():
+    results = [pr.track(0.1 * np.maximum(T[:200] - 120, 0) + noise(seed, 200)) for seed in range(10)]
+    found = [result.events for result in results if result.events.height]
+    assert len(found) >= 7
+    for events in found:
+        assert events["kind"].tolist() == ["bend"] and abs(events["time"][0] - 120) < 12

@@ -17,7 +17,8 @@ from priorly.tables.batches import Series, timeline
 from priorly.tables.frames import Table
 from priorly.tracker.analysis import analyse
 from priorly.tracker.backtest import backtest
-from priorly.tracker.learning import STRUCTURES, Readings, Settings
+from priorly.tracker.learning import STRUCTURES
+from priorly.tracker.model import Readings, Settings
 from priorly.tracker.outcome import Outcome
 from priorly.tracker.seasons import calendar_periods
 

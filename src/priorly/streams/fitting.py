@@ -13,7 +13,8 @@ from priorly.streams.stepping import LONGEST_GAP, Pace, new_block, rescaled
 from priorly.tables.axis import TimeType, time_axis
 from priorly.tables.stamps import DAY, SECOND
 from priorly.tracker.causal import Follower
-from priorly.tracker.learning import Readings, Settings, learn
+from priorly.tracker.learning import learn
+from priorly.tracker.model import Readings, Settings
 from priorly.tracker.scales import Scale
 from priorly.tracker.seasons import calendar_periods
 

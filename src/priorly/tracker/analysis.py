@@ -11,7 +11,8 @@ from priorly.tracker import filtering as f
 from priorly.tracker.causal import Follower
 from priorly.tracker.changes import find_changes
 from priorly.tracker.hindsight import SIGNAL, SPIKE
-from priorly.tracker.learning import Model, Readings, Settings, learn
+from priorly.tracker.learning import learn
+from priorly.tracker.model import Model, Readings, Settings
 from priorly.tracker.outcome import Event, Outcome, blank_columns, fill
 from priorly.tracker.passes import Hindsight
 
@@ -115,6 +116,11 @@ def _final_events(model: Model) -> tuple[events.Survey, list[placing.Place]]:
         if not moved:
             break
         found = events.survey(sheet, theta, model.rules)
+    for index, place in enumerate(places):
+        calls = [
+            chance for row, chance in model.close_calls.items() if 0 <= row - place.first < len(place.shares)
+        ]
+        places[index] = place._replace(chance=min([place.chance, *calls]))
     return found, places
 
 

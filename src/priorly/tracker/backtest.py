@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly.errors import InputError
-from priorly.tracker.learning import Readings
+from priorly.tracker.model import Readings
 from priorly.tracker.outcome import Outcome
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from priorly.sequential.model import SequenceModel
-from priorly.tracker.learning import Readings
+from priorly.tracker.model import Readings
 from priorly.tracker.outcome import Event, Outcome, blank_columns, fill
 
 

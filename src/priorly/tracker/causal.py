@@ -17,7 +17,7 @@ from priorly.sequential.model import SequenceModel
 from priorly.sequential.recursion import Recursion, Widths
 from priorly.tracker import filtering as f
 from priorly.tracker.filtering import belief_at, learn, move, multiply, start, write_loadings
-from priorly.tracker.learning import Model
+from priorly.tracker.model import Model
 from priorly.tracker.scales import Numbers, Scale
 from priorly.tracker.volatility import Rhythm, adapt, phase_of
 

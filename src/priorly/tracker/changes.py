@@ -4,7 +4,7 @@ import numpy as np
 
 from priorly._arrays import Floats
 from priorly.tracker import filtering as f
-from priorly.tracker.learning import Model
+from priorly.tracker.model import Model
 from priorly.tracker.outcome import Event
 from priorly.tracker.regimes import find_regimes
 

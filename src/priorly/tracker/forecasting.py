@@ -7,7 +7,7 @@ from scipy import special
 
 from priorly._arrays import Floats
 from priorly.tracker import filtering as f
-from priorly.tracker.learning import Model
+from priorly.tracker.model import Model
 from priorly.tracker.passes import Candidate, Sheet, loadings_for, rows_for
 from priorly.tracker.scoring import HIGHEST, LOWEST
 

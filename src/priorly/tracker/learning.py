@@ -1,119 +1,33 @@
 """From a bare series to a fitted model: seasons, scale, events, noise level and components, in turn."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from priorly._arrays import Floats
 from priorly._lanes import padded
 from priorly.errors import InputError
-from priorly.tracker import events, volatility
 from priorly.tracker import filtering as f
-from priorly.tracker.events import Rules, Survey
-from priorly.tracker.hindsight import BEND, SIGNAL, SPIKE, STEP
-from priorly.tracker.passes import Candidate, Sheet, loadings_for, rows_for
+from priorly.tracker.events import Rules
+from priorly.tracker.jumps import reconsider_jumps
+from priorly.tracker.model import Model, Readings, Settings, candidate
+from priorly.tracker.noise import weigh_noise
+from priorly.tracker.passes import Sheet, loadings_for, rows_for
 from priorly.tracker.scales import Numbers, Scale, describe_numbers, least_spike, raised, recurring, tame
 from priorly.tracker.scoring import CENTRE, HIGHEST, LOWEST, SPREAD
 from priorly.tracker.seasons import MOST_WAVES, Proposal, Spectrum, Waves
 
-_PARTS = {
-    "trend": (f.SLOPE_VAR, f.SLOPE_SCALE),
-    "disturbance": (f.ROUGH_VAR, f.SMOOTH_VAR, f.FADE_SCALE),
-    "seasons": (f.EVEN_DRIFT, f.SHAPED_DRIFT, f.AMPLITUDE),
-}
 STRUCTURES = {
     "auto": (("trend", "disturbance"), (), ("trend",), ("disturbance",)),
     "level": ((),),
     "trend": (("trend",),),
 }
 MOST_REGRESSORS = 200
-_FIT_BUDGET = 1_000_000  # rows, times the cost of one, on which parameters are learned
 _LEAST_VARIANCE = 1e-8
 _WEEK_OF_MINUTES = 10_080
 _NEGLIGIBLE = 3e-3  # of a usual step: less is no event, even in a series without noise
-
-
-@dataclass(frozen=True)
-class Settings:
-    """`periods` are the user's, in steps; None means to look for them, starting with the `calendar`'s."""
-
-    structure: str = "auto"
-    periods: tuple[float, ...] | None = None
-    calendar: Mapping[float, str] = field(default_factory=dict)
-    sensitivity: float = 1.0
-    step: str = "step"  # in words
-
-
-class Readings(NamedTuple):
-    """`y` is NaN where missing, `t` counts usual steps, and `x` (time, column) is standardised."""
-
-    y: Floats
-    t: Floats
-    x: Floats
-
-
-@dataclass
-class Model:
-    """A series on one scale with one set of seasons, and what has been learned of it so far."""
-
-    readings: Readings
-    numbers: Numbers
-    scale: Scale
-    waves: Waves
-    sheet: Sheet
-    rules: Rules
-    best: Candidate
-    rivals: list[Candidate] = field(default_factory=list)
-    memory: float = math.inf  # of the noise level
-    rhythm: volatility.Rhythm = field(default_factory=volatility.Rhythm)  # likewise
-    scatter: float = 0.0  # for counts, the mean variance that their rate implies
-
-    @property
-    def recent(self) -> Sheet:
-        """The rows that parameters are learned from: all, unless the series is long."""
-        count = max(3000, _FIT_BUDGET // (10 + self.sheet.n * padded(self.sheet.n) // 8))
-        if len(self.sheet.rows) <= count:
-            return self.sheet
-        observed = np.flatnonzero(~np.isnan(self.readings.y))
-        first = observed[max(0, len(observed) - count)]
-        shapes = self.sheet.shapes.copy()
-        shapes[f.FIXED_PRIOR, f.LEVEL] += min(self.sheet.rows[first, f.Y] ** 2, 1e8)
-        return replace(self.sheet.part(slice(first, None)), shapes=shapes)
-
-    @property
-    def evidence(self) -> float:
-        """In the data's own units, so that scales compare. Spikes and jumps are taken as given."""
-        rows = self.recent.rows
-        used = ~np.isnan(rows[:, f.Y]) & (rows[:, f.IS_SPIKE] == 0)
-        y = np.maximum(self.readings.y[-len(rows) :][used], 0.25 * self.numbers.resolution or 1e-300)
-        return self.best.evidence + float(np.log(self.scale.slope(y)).sum())
-
-    @property
-    def disturbance_is_noise(self) -> bool:
-        """A disturbance that fades within a few rows is autocorrelated noise. A slower one is signal."""
-        theta = self.best.theta
-        rough, smooth = theta[f.ROUGH_VAR], theta[f.SMOOTH_VAR]
-        return bool(rough and theta[f.FADE_SCALE] * (1.0 + smooth / (rough + smooth)) < 4.0)
-
-    @property
-    def drift_follows(self) -> bool:
-        """Whether the drift grows and shrinks with the noise level."""
-        return bool(self.sheet.rows[0, f.DRIFT_WEIGHT] != 1.0)
-
-    def refit(self) -> None:
-        self.best = self.recent.fit(self.best)
-
-    def settle(self) -> Survey:
-        """Find events and fit in turn, until neither changes."""
-        for _ in range(4):
-            found = events.survey(self.recent, self.best.theta, self.rules)
-            if not found.changed:
-                break
-            self.refit()
-        return found
 
 
 def learn(readings: Readings, settings: Settings) -> Model:
@@ -126,9 +40,9 @@ def learn(readings: Readings, settings: Settings) -> Model:
         chosen = _best_scale(model, view)
         found = found if chosen is model else chosen.settle()
         model = chosen
-    _weigh_noise(model, found)
+    weigh_noise(model, found)
     _choose_components(model, structures)
-    _try_best_jumps(model)
+    reconsider_jumps(model)
     return model
 
 
@@ -197,7 +111,7 @@ class _View:
         sheet = Sheet(
             f.HEAD + 2 * len(waves.frequencies) + x.shape[1], rows, loadings_for(t, waves, x), shapes, priors
         )
-        start = _candidate(priors, (*parts, "seasons") if periods else parts) if like is None else like.best
+        start = candidate(priors, (*parts, "seasons") if periods else parts) if like is None else like.best
         start = start._replace(theta=np.maximum(start.theta, np.where(start.theta > 0, priors[LOWEST], 0.0)))
         measured, bias = self.numbers.kind == "measurement", 3.0 * math.log(self.settings.sensitivity)
         rules = Rules(bias, self.least, self.least if measured else 0.0, math.inf if measured else 0.4)
@@ -256,17 +170,6 @@ def _priors(span: float, rounding: float) -> Floats:
     return priors
 
 
-def _candidate(priors: Floats, parts: tuple[str, ...], like: Candidate | None = None) -> Candidate:
-    free = np.array([f.NOISE_VAR, f.LEVEL_VAR, *(which for part in parts for which in _PARTS[part])])
-    theta = np.zeros(f.PARAMETERS)
-    theta[[f.SLOPE_SCALE, f.FADE_SCALE]] = 1e12, 1.0
-    start = np.where(priors[SPREAD] > 0, priors[CENTRE], 0.2 * priors[CENTRE])
-    theta[free] = (start if like is None else like.theta)[free]
-    if like is not None:  # what the parts left out explained goes to the level and the noise, to begin with
-        theta[: f.LEVEL_VAR + 1] += 0.03
-    return Candidate(theta, free)
-
-
 def _best_scale(model: Model, view: _View) -> Model:
     """The plain scale, or the logarithm or the square root if the evidence is clearly higher there."""
     rows, y = model.sheet.rows, model.readings.y
@@ -287,96 +190,8 @@ def _best_scale(model: Model, view: _View) -> Model:
     return best
 
 
-def _weigh_noise(model: Model, found: Survey) -> None:
-    """Let the noise level follow the rate (for counts), or else the season and nearby errors if it varies."""
-    sheet, rows, t = model.sheet, model.sheet.rows, model.readings.t
-    if len(found.odds) < len(rows):
-        found = events.survey(sheet, model.best.theta, model.rules, rounds=12)
-    if model.numbers.kind != "measurement":
-        _follow_rate(model, found.hindsight.findings)
-        return
-    squares, periods = _squared_errors(rows, found.hindsight.predictions), model.waves.periods
-    if not np.nansum(np.minimum(squares, 9.0)) > 0.2 * np.isfinite(squares).sum():
-        return  # the noise is at its floor
-    for _ in range(2):  # the first errors are blurred by a fit that took the noise for steady
-        if (rhythm := volatility.choose_rhythm(squares, t, periods)) is None:
-            break
-        model.rhythm = rhythm._replace(factors=rhythm.factors * model.rhythm.factors)
-        _set_noise_level(model, model.rhythm.at(t))
-        squares, periods = _squared_errors(rows, sheet.predict(model.best.theta)[0]), (rhythm.period,)
-    model.memory = volatility.choose_memory(squares)
-    if model.memory < math.inf:
-        _set_noise_level(model, model.rhythm.at(t) * volatility.levels(squares, model.memory))
-
-
-def _follow_rate(model: Model, findings: Floats) -> None:
-    rows = model.sheet.rows
-    others_say = rows[:, f.Y] - findings[:, 2 * SPIKE]  # a reading must not set its own weight
-    rate = model.scale.original(np.where(np.isnan(others_say), findings[:, 2 * SIGNAL], others_say))
-    scatter = np.maximum(rate * (1 - rate) if model.numbers.kind == "binary" else rate, 0.0)
-    model.scatter = float(scatter.mean()) or 1.0
-    rows[:, f.NOISE_WEIGHT] = 0.15 + 0.85 * scatter / model.scatter
-    model.refit()
-    model.settle()
-
-
-def _set_noise_level(model: Model, levels: Floats) -> None:
-    """The drift takes these weights too, if the evidence is higher that way."""
-    rows = model.sheet.rows
-    rows[:, f.NOISE_WEIGHT], rows[:, f.DRIFT_WEIGHT] = levels, 1.0
-    noise_only = model.recent.fit(model.best)
-    rows[:, f.DRIFT_WEIGHT] = levels
-    model.refit()
-    if noise_only.evidence > model.best.evidence:
-        rows[:, f.DRIFT_WEIGHT], model.best = 1.0, noise_only
-    model.settle()
-
-
-def _squared_errors(rows: Floats, predictions: Floats) -> Floats:
-    """Each prediction's, over its variance. NaN where the variance is a jump's or the start's."""
-    squares = (rows[:, f.Y] - predictions[:, f.MEAN]) ** 2 / predictions[:, f.VAR]
-    return np.where((rows[:, f.LEVEL_DOUBT] > 0) | (rows[:, f.GAP].cumsum() == 0), np.nan, squares)
-
-
 def _choose_components(model: Model, structures: tuple[tuple[str, ...], ...]) -> None:
     seasons, full, sheet = ("seasons",) if model.waves.periods else (), model.best, model.recent
-    others = [sheet.fit(_candidate(sheet.priors, parts + seasons, full)) for parts in structures[1:]]
+    others = [sheet.fit(candidate(sheet.priors, parts + seasons, full)) for parts in structures[1:]]
     model.rivals = sorted([full, *others], key=lambda one: -one.evidence)
     model.best = model.rivals[0]
-
-
-def _try_best_jumps(model: Model) -> None:
-    """Drift that was fitted without a jump has partly explained it away, so refit with the likeliest one."""
-    for _ in range(3):
-        found = model.settle()
-        if not (
-            _try_jump(model, found, STEP) or (model.best.theta[f.SLOPE_VAR] and _try_jump(model, found, BEND))
-        ):
-            return
-
-
-def _try_jump(model: Model, found: Survey, kind: int) -> bool:
-    sheet, findings = model.recent, found.hindsight.findings
-    odds = np.where(sheet.rows[:, events.MARKS[kind]] > 0, -np.inf, found.odds[:, kind])
-    scores = np.where(odds > -np.inf, findings[:, 2 * kind] ** 2 / findings[:, 2 * kind + 1], 0.0)
-    row = int(scores.argmax())
-    if scores[row] < (7.0 if kind == STEP else 5.0) or odds[row] < (-6.0 if kind == STEP else -10.0):
-        return False
-    trial, theta = sheet.copy(), model.best.theta.copy()
-    events.mark(trial.rows, findings, row, kind)
-    given = _likelihood_gain(trial.rows, trial.predict(theta)[0], found.hindsight.predictions)
-    if kind == BEND:
-        theta[f.SLOPE_SCALE] = max(theta[f.SLOPE_SCALE], 10.0 * sheet.priors[CENTRE, f.SLOPE_SCALE])
-    fitted = trial.fit(model.best._replace(theta=theta))
-    near = np.logaddexp.reduce(odds[max(row - 5, 0) : row + 6])  # it need not be at just that row
-    if not near + fitted.evidence - model.best.evidence - given > 0.7:
-        return False
-    sheet.rows[:], model.best = trial.rows, fitted
-    return True
-
-
-def _likelihood_gain(rows: Floats, new: Floats, old: Floats) -> float:
-    costs = [
-        (rows[:, f.Y] - one[:, f.MEAN]) ** 2 / one[:, f.VAR] + np.log(one[:, f.VAR]) for one in (old, new)
-    ]
-    return 0.5 * float(np.nansum((costs[0] - costs[1])[rows[:, f.IS_SPIKE] == 0]))

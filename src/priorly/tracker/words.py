@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from priorly.tracker import filtering as f
-from priorly.tracker.learning import Model
+from priorly.tracker.model import Model
 
 _KINDS = {"count": "counts", "binary": "0/1 values", "intermittent": "amounts that are often zero"}
 _ADJECTIVES = {"day": "daily", "minute": "per-minute"}
