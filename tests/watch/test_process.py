@@ -39,6 +39,10 @@ def exchange(process, lines):
     return [process.stdout.readline() for _ in lines]
 
 
+def messages(process):
+    return "".join(line for line in process.stderr if "compiling" not in line)
+
+
 def state_after(lines, tmp_path):
     watched(lines, state=tmp_path / "unbroken.json")
     return (tmp_path / "unbroken.json").read_bytes()
@@ -53,7 +57,7 @@ def wait_for(condition):
 
 def test_kills_at_any_moment_lose_nothing(tmp_path):
     """It saves after every read, so a kill often lands within a save."""
-    lines, reached = sensor_lines(900), 0
+    lines = sensor_lines(900)
     for answered, pause in ((50, 0.0), (250, 0.002), (500, 0.0005)):
         with started("--state", "s.json", "--checkpoint-every", "0") as process:
             exchange(process, lines[: answered - 1])
@@ -64,9 +68,8 @@ def test_kills_at_any_moment_lose_nothing(tmp_path):
             time.sleep(pause)
             process.kill()
         assert process.returncode == -signal.SIGKILL
-        reached = answered - 2
     output = finished(lines, "--state", "s.json").stdout
-    assert reached <= output.count("replayed") < 900
+    assert answered - 2 <= output.count("replayed") < 900
     assert (tmp_path / "s.json").read_bytes() == state_after(lines, tmp_path)
     assert not [path for path in tmp_path.glob(".*") if path.suffix != ".lock"]
 
@@ -79,7 +82,7 @@ def test_a_signal_saves_the_whole_rows(tmp_path, number):
         process.stdin.flush()
         process.send_signal(number)
         assert process.wait(60) == 128 + number
-        assert process.stderr.read().startswith("99 rows")
+        assert messages(process).startswith("99 rows")
     assert (tmp_path / "s.json").read_bytes() == state_after(LINES[:100], tmp_path)
 
 
@@ -119,7 +122,7 @@ def test_a_closed_pipe_ends_quietly_and_saves_no_unwritten_row(tmp_path):
         process.stdout.close()
         process.stdin.write("".join(LINES[10:20]))
         process.stdin.flush()
-        assert (process.wait(60), process.stderr.read()) == (0, "")
+        assert (process.wait(60), messages(process)) == (0, "")
     assert (tmp_path / "s.json").read_bytes() == state_after(LINES[:10], tmp_path)
 
 

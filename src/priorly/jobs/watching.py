@@ -22,7 +22,6 @@ from priorly.streams.results import Results, Row
 from priorly.streams.rows import RecordReader
 from priorly.streams.setup import Setup
 from priorly.streams.state import load_engine
-from priorly.streams.times import check_time_format
 from priorly.tables.options import Reading, ReadOptions, listed
 
 CHECKPOINT_SECONDS = 1.0
@@ -60,7 +59,6 @@ def watch(
         warn: Called with a message when a save fails.
     """
     options = ReadOptions(**reading)
-    check_time_format(options.time_format)
     if options.sheet is not None:
         raise InputError("watch reads CSV and JSON Lines, which have no --sheet")
     if not (isinstance(checkpoint_every, Real) and checkpoint_every >= 0):
@@ -206,14 +204,13 @@ class Watcher:
     def _names_for(self, time: Any, key: Any) -> list[tuple[str, int]]:
         """The columns that a time, a key and a value, in that order, go into."""
         found = []
-        for place, (option, default, cell) in enumerate(
-            (("time", "time", time), ("by", "key", key), ("value", "value", 0.0))
-        ):
+        parts = (("time", "time", time is not None), ("by", "key", key is not None), ("value", "value", True))
+        for place, (option, default, given) in enumerate(parts):
             names = getattr(self.setup, option)
             if names is None:
-                names = [default] if cell is not None else []
+                names = [default] if given else []
                 setattr(self.setup, option, names)
-            if cell is not None and len(names) != 1:
+            if given and len(names) != 1:
                 had = f"several, so give whole rows: {names}" if names else "none"
                 raise InputError(f"a {default} was given, but the earlier rows had {had}")
             found += [(name, place) for name in names]

@@ -10,11 +10,10 @@ from priorly.streams.setup import Setup
 from priorly.tables.cells import is_missing, is_number, parse_answer, parse_number
 from priorly.tables.clocks import number_format
 from priorly.tables.dataset import shown
-from priorly.tables.names import COUNTER_WORDS, DATE_WORDS, TIME_WORDS, folded, time_role, words
+from priorly.tables.names import COUNTER_WORDS, DATE_WORDS, LABEL_WORDS, TIME_WORDS, folded, time_role, words
 from priorly.tables.stamps import is_clock, is_stamp
 
 MAX_VALUE_COLUMNS = 10_000
-_LABELS = frozenset({"id", "index", "idx", "row", "record", "unnamed", "uuid"})
 _REMARKS = frozenset(
     {"note", "notes", "comment", "comments", "remark", "remarks", "message", "error", "flag"}
 )
@@ -142,4 +141,4 @@ def _is_spare(name: str, columns: int) -> bool:
 
 def _is_label(name: str, timed: bool) -> bool:
     parts = words(name)
-    return bool(parts) and (parts[-1] in _LABELS or (timed and set(parts) <= TIME_WORDS))
+    return bool(parts) and (parts[-1] in LABEL_WORDS or (timed and set(parts) <= TIME_WORDS))

@@ -12,10 +12,8 @@ from priorly.errors import InputError
 from priorly.streams.setup import Setup
 from priorly.tables.cells import parse_number
 from priorly.tables.clocks import number_format
-from priorly.tables.stamps import DAY, ELAPSED, HOUR, SECOND, parse_stamp
+from priorly.tables.stamps import DAY, ELAPSED, EPOCHS, EXCEL_EPOCH, HOUR, SECOND, parse_stamp
 
-_EPOCHS = {"epoch-s": SECOND, "epoch-ms": 1000, "epoch-us": 1, "epoch-ns": 0.001}
-_EXCEL_EPOCH = 25569
 _START, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _UTC_START = _START.replace(tzinfo=UTC)
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:")
@@ -31,12 +29,6 @@ _CLOCKS = {
 _LARGEST = 1e30
 
 Time = tuple[float, str]
-
-
-def check_time_format(pattern: str | None) -> None:
-    if pattern and "%" not in pattern and pattern not in ("number", "excel", *_EPOCHS):
-        words = ", ".join(["number", "excel", *_EPOCHS])
-        raise InputError(f"--time-format is {pattern!r}, but must be a pattern such as %d.%m.%Y, or {words}")
 
 
 class TimeReader:
@@ -71,13 +63,13 @@ class TimeReader:
         """What `_time` gives, for the forms that machines usually write."""
         joined, setup = "\n".join(cells) + "\n", self._setup
         shapes = joined.translate(_DIGITS_AS_ZEROS)
-        if setup.numbers_mean in ("number", *_EPOCHS) and not shapes.strip("0\n"):
+        if setup.numbers_mean in ("number", *EPOCHS) and not shapes.strip("0\n"):
             numbers = np.array(cells, dtype=np.int64)
             if setup.numbers_mean == "number":
                 return (numbers * 1.0).tolist(), list(map(str, numbers.tolist()))
             unit = setup.numbers_mean.removeprefix("epoch-")
             stamps, zone = numbers.view(f"M8[{unit}]").astype("M8[us]"), "+00:00"
-            if numbers.max() * float(_EPOCHS[setup.numbers_mean]) > 1e17:
+            if numbers.max() * float(EPOCHS[setup.numbers_mean]) > 1e17:
                 return None
         else:
             shape = shapes[: len(cells[0]) + 1]
@@ -137,10 +129,10 @@ class TimeReader:
         elif meaning == "compact":
             time = self._written(cell)
         elif meaning == "excel":
-            moment = _START + timedelta(seconds=round((number - _EXCEL_EPOCH) * 86400))
+            moment = _START + timedelta(seconds=round((number - EXCEL_EPOCH) * 86400))
             time = self._moment(moment, timed=not number.is_integer())
-        elif meaning in _EPOCHS:
-            scale = _EPOCHS[meaning]
+        elif meaning in EPOCHS:
+            scale = EPOCHS[meaning]
             exact = int(cell) * round(1000 * scale) // 1000 if cell.isdigit() else round(number * scale)
             time = self._moment(_UTC_START + exact * _MICROSECOND)
         else:
