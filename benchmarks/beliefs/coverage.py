@@ -23,14 +23,8 @@ def in_order(draws: dict[str, np.ndarray], key: str) -> dict[str, np.ndarray]:
     return ordered
 
 
-def are_apart(belief: pr.Distribution) -> bool:
-    """Whether no two components have intervals that overlap in every coordinate."""
-    low, high = (end.reshape(len(end), -1) for end in belief.interval())
-    return bool(((low[:, None] < high) & (low < high[:, None])).all(axis=-1).sum() == len(low))
-
-
-def trial(example: Example, rng: np.random.Generator) -> tuple[dict[str, float], bool]:
-    """The share of each variable's entries that is covered, and whether components were told apart."""
+def trial(example: Example, rng: np.random.Generator) -> dict[str, float]:
+    """The share of each variable's entries that is covered."""
     ((observed, data),) = example.build(**example.data).items()
     rows = len(data) if data.ndim > len(observed.value_shape) else 1
     world = draw_jointly([observed], rows, rng, one_world=True)
@@ -42,10 +36,9 @@ def trial(example: Example, rng: np.random.Generator) -> tuple[dict[str, float],
         intervals = {name: np.quantile(values, [0.025, 0.975], axis=0) for name, values in draws.items()}
     else:
         intervals = {name: posterior[name].interval() for name in truth}
-    covered = {
+    return {
         name: np.mean((low <= truth[name]) & (truth[name] <= high)) for name, (low, high) in intervals.items()
     }
-    return covered, bool(key) and are_apart(posterior[key])
 
 
 def show(title: str, trials: list[dict[str, float]]) -> None:
@@ -61,11 +54,7 @@ def main() -> None:
     for name, example in examples().items():
         if name in (sys.argv[2:] or [name]):
             rng = np.random.default_rng(0)
-            trials = [trial(example, rng) for _ in range(repeats)]
-            show(name, [covered for covered, _ in trials])
-            # Choosing trials by their data alone leaves the coverage of an exact posterior at 95%.
-            if apart := [covered for covered, is_apart in trials if is_apart]:
-                show(f"{name}, components told apart", apart)
+            show(name, [trial(example, rng) for _ in range(repeats)])
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 Usage: python -m benchmarks.beliefs.speed [pairs] [bayespy] [nuts] [scaling]
 
-Without arguments it runs all but scaling, which takes minutes and several GB.
+Without arguments it runs all but scaling, which takes five minutes and 6 GB.
 """
 
 import sys
