@@ -253,3 +253,12 @@ def test_a_gentle_ramp_after_a_flat_stretch_is_a_bend():
     assert len(found) >= 7
     for events in found:
         assert events["kind"].tolist() == ["bend"] and abs(events["time"][0] - 120) < 12
+
+
+def test_short_series_that_may_grow_exponentially_are_forecast_with_that_in_mind():
+    inside = []
+    for seed in range(60):
+        y = 100 * np.exp(np.cumsum(0.04 + 0.05 * noise(seed, 21)))
+        result = pr.track(y[:15], forecast=6)
+        inside.append((result["predicted_lower"] <= y)[15:] & (y <= result["predicted_upper"])[15:])
+    assert 0.9 < np.mean(inside) < 0.995

@@ -48,7 +48,10 @@ def analyse(readings: Readings, future: Readings, settings: Settings, level: flo
         columns, "predicted", past, bands.reading_band(scale, numbers, causal["predicted_mean"], spread, sds)
     )
     if len(future.t):
-        _fill_forecast(columns, model, future, level, widening)
+        for name, band in zip(
+            ("predicted", "estimate"), _forecast(model, future, level, widening), strict=True
+        ):
+            fill(columns, name, slice(count, None), band)
 
     rows = model.sheet.rows
     spikes = rows[:, f.IS_SPIKE] > 0
@@ -75,10 +78,11 @@ def analyse(readings: Readings, future: Readings, settings: Settings, level: flo
     )
 
 
-def _fill_forecast(
-    columns: dict[str, np.ndarray], model: Model, future: Readings, level: float, widening: float
-) -> None:
-    """`widening` calibrates one step ahead. Further on, intervals widen as earlier forecasts needed."""
+def _forecast(model: Model, future: Readings, level: float, widening: float) -> list[bands.Band]:
+    """The bands of the readings and of the signal.
+
+    `widening` calibrates one step ahead. Further on, intervals widen as earlier forecasts needed.
+    """
     count = int(np.count_nonzero(~np.isnan(model.readings.y)))
     means, variances = forecasting.forecast(model, future.t, future.x)
     spread = variances[:, 0] + (widening**2 - 1.0) * variances[0, 0]
@@ -86,15 +90,18 @@ def _fill_forecast(
         needed = bands.calibration(forecasting.rehearse(model, len(future.t)).ravel(), level, 0.3)
         spread = np.maximum(spread, variances[:, 0] * needed**2 * (needed > 1.0))
     variances[:, 0] = spread
-    jumps, sds = forecasting.jump_variances(model, future.t, level), bands.reach(level, count)
-    for which, (name, band) in enumerate(
-        (("predicted", bands.reading_band), ("estimate", bands.signal_band))
-    ):
+    jumps, sds, found = forecasting.jump_variances(model, future.t, level), bands.reach(level, count), []
+    for which, band in enumerate((bands.reading_band, bands.signal_band)):
         below, above = (
             band(model.scale, model.numbers, means[:, which], variances[:, which] + side, sds)
             for side in jumps
         )
-        fill(columns, name, slice(-len(future.t), None), (below.centre, below.lower, above.upper))
+        found.append(bands.Band(below.centre, below.lower, above.upper))
+    if model.other_scale is None:
+        return found
+    share, other = model.other_scale
+    others = _forecast(other, future, level, widening)
+    return [bands.blend(*pair, share) for pair in zip(found, others, strict=True)]
 
 
 def _constant(columns: dict[str, np.ndarray], observed: Floats) -> Outcome:

@@ -61,3 +61,13 @@ def reading_band(scale: Scale, numbers: Numbers, mean: Floats, var: Floats, sds:
     return Band(
         band.centre, np.minimum(lower, np.floor(band.centre)) + 0.0, np.maximum(upper, np.ceil(band.centre))
     )
+
+
+def blend(band: Band, other: Band, share: float) -> Band:
+    """Give another view a share. As in a mixture, each end lies nearer to the one that reaches further."""
+    lower, upper, far, near = other.lower - band.lower, other.upper - band.upper, share**0.5, share**2
+    return Band(
+        band.centre + share * (other.centre - band.centre),
+        band.lower + lower * np.where(lower < 0, far, near),
+        band.upper + upper * np.where(upper > 0, far, near),
+    )

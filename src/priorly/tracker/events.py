@@ -90,7 +90,7 @@ def _revise(
             elif odds[row, kind] < -0.5:  # a margin, so that a close call cannot flip for ever
                 _mark(rows, findings, row, kind, False)
                 settled = False
-            elif kind != SPIKE and odds[row, kind] > 0.0:
+            elif kind != SPIKE:
                 _mark(rows, findings, row, kind, True)
     if not settled or strongest <= 0.0:
         return settled

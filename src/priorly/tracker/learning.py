@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from priorly._arrays import Floats
 from priorly._lanes import padded
@@ -26,6 +27,7 @@ STRUCTURES = {
 }
 MOST_REGRESSORS = 200
 _LEAST_VARIANCE = 1e-8
+_SHORT = 100  # readings: so few may not settle the scale, which matters far ahead
 _WEEK_OF_MINUTES = 10_080
 _NEGLIGIBLE = 3e-3  # of a usual step: less is no event, even in a series without noise
 
@@ -174,9 +176,10 @@ def _best_scale(model: Model, view: _View) -> Model:
     """The plain scale, or the logarithm or the square root if the evidence is clearly higher there."""
     rows, y = model.sheet.rows, model.readings.y
     usual = y[~np.isnan(y) & (rows[:, f.IS_SPIKE] == 0)]
-    if np.nanmin(y) < 0 or len(usual) < 8 or not usual.max() > 1.5 * usual.min():
+    short = len(usual) <= _SHORT
+    if np.nanmin(y) < 0 or len(usual) < 8 or not usual.max() > (1.2 if short else 1.5) * usual.min():
         return model
-    best, height = model, model.evidence + 2.0
+    best, height, trial = model, model.evidence + 2.0, model
     positive = bool(np.nanmin(y) > 0)
     for power in (0.5, 0.0) if positive else (0.5,) if np.mean(usual == 0) < 0.05 else ():
         trial = _View(model.readings, model.numbers, view.settings, power).fitted(
@@ -185,8 +188,11 @@ def _best_scale(model: Model, view: _View) -> Model:
         evidence = trial.evidence
         if evidence > height:
             best, height = trial, evidence
-        elif evidence < height - 2.0:
+        elif evidence < height - (4.0 if short else 2.0):
             break
+    if short and best is model and trial is not model and (odds := trial.evidence - model.evidence) > -2.0:
+        trial.settle()
+        trial.rivals, best.other_scale = [trial.best], (float(special.expit(0.5 * odds - 0.5)), trial)
     return best
 
 

@@ -59,6 +59,7 @@ class Model:
     memory: float = math.inf  # of the noise level
     rhythm: volatility.Rhythm = field(default_factory=volatility.Rhythm)  # likewise
     scatter: float = 0.0  # for counts, the mean variance that their rate implies
+    other_scale: "tuple[float, Model] | None" = None  # one that the data cannot rule out, and its share
     close_calls: dict[int, float] = field(default_factory=dict)  # by row, a jump's chance against mere drift
 
     @property
