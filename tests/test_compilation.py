@@ -36,8 +36,13 @@ def python(*arguments, **variables):
     ).stdout
 
 
-def test_kernels_are_reused_until_any_of_their_sources_changes(tmp_path):
-    (tmp_path / "program.py").write_text(PROGRAM)
+@pytest.mark.parametrize(
+    "program",
+    [PROGRAM, PROGRAM.replace("from helper import gain", "import helper").replace("gain()", "helper.gain()")],
+    ids=["by name", "through the module"],
+)
+def test_kernels_are_reused_until_any_of_their_sources_changes(tmp_path, program):
+    (tmp_path / "program.py").write_text(program)
     outputs = []
     for gain in (1.0, 1.0, 2.0):
         (tmp_path / "helper.py").write_text(HELPER.format(gain))

@@ -24,6 +24,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Fused multiply-add only: the other fast-math flags would break the NaN checks for missing data.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_DEFINING: set[str] = set()  # the modules that define compiled helpers
 
 
 class _Announcer(event.Listener):
@@ -82,6 +83,7 @@ def quick_kernel(function: F) -> F:
 def _register(function: F, **options: Any) -> F:
     register_jitable(pipeline_class=HELPER_PIPELINE, **(_OPTIONS | options))(function)
     vars(function)["jitable"] = True
+    _DEFINING.add(function.__module__)
     return function
 
 
@@ -119,10 +121,13 @@ def _digest(functions: Iterable[Callable[..., Any]], captured: list[object]) -> 
 
 
 def _reach(name: str, modules: set[str]) -> None:
-    """Add a module, and those from which it imports compiled functions, to `modules`."""
+    """Add a module, and those whose compiled functions it can call, to `modules`."""
     if name in modules:
         return
     modules.add(name)
     for value in list(getattr(sys.modules.get(name), "__dict__", {}).values()):
-        if not isinstance(value, ModuleType) and _is_compiled_source(value):
-            _reach(value.__module__, modules)
+        if not isinstance(value, ModuleType):
+            if _is_compiled_source(value):
+                _reach(value.__module__, modules)
+        elif value.__name__ in _DEFINING:
+            _reach(value.__name__, modules)
