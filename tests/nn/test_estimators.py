@@ -224,6 +224,15 @@ def test_classifier_finds_a_curved_boundary_and_knows_where_it_is_unsure():
     assert np.abs(model.draw_predictions(x, 60, seed=0).mean(0) - model.predict_proba(x)).mean() < 0.02
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_classifier_sees_a_trend_in_few_rows(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(1040, 10))
+    y = x[:, :4].sum(1) + rng.normal(size=len(x)) > 0
+    probabilities = BayesianClassifier(random_state=0).fit(x[:40], y[:40]).predict_proba(x[40:])
+    assert -np.log(probabilities[np.arange(1000), y[40:] * 1]).mean() < 0.62  # guessing costs 0.69
+
+
 def test_one_class():
     x, y = load_iris(return_X_y=True)
     with pytest.raises(pr.InputError, match="only one class"):

@@ -211,24 +211,29 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
         if np.ndim(hidden) != 1:
             raise InputError(f"hidden is {hidden!r}, but must list the layers' sizes, such as (50, 50)")
         sizes = (x.shape[1], *(check_count(size, "a size in hidden") for size in hidden), outputs)
-        structure = self._structure(Perceptron(sizes, "tanh"), rows)
-
-        def train(recipe: Recipe) -> Member:
-            return self._train(Perceptron(sizes, recipe.activation), structure, recipe, data, generator)
-
-        if len(sizes) == 2:  # linear: there is one mode, and MacKay's updates need no correction
-            members = [train(replace(self._cautious, caution=1.0))]
-        else:
-            recipes = (self._bold,) if rows > _MANY_ROWS else (self._bold, self._cautious)
-            best = max(map(train, recipes), key=lambda member: member.score)
-            changes = [self._variants[index % len(self._variants)] for index in range(count - 1)]
-            members = [best, *(train(replace(best.recipe, **change)) for change in changes)]
+        members = self._train_members(sizes, count, data, generator)
         shares = special.softmax([member.score / self._score_tolerance for member in members])
         useful = shares >= _SMALLEST_SHARE * shares.max()
         self.members_ = [member for member, keep in zip(members, useful, strict=True) if keep]
         self.shares_ = shares[useful] / shares[useful].sum()
         self.n_samples_seen_, self._sensitivity = 0, np.zeros(x.shape[1])
         self._finish(data, first=True)
+
+    def _train_members(
+        self, sizes: tuple[int, ...], count: int, data: Data, generator: torch.Generator
+    ) -> list[Member]:
+        rows = len(data[0])
+        structure = self._structure(Perceptron(sizes, "tanh"), rows)
+
+        def train(recipe: Recipe) -> Member:
+            return self._train(Perceptron(sizes, recipe.activation), structure, recipe, data, generator)
+
+        if len(sizes) == 2:  # linear: there is one mode, and MacKay's updates need no correction
+            return [train(replace(self._cautious, caution=1.0))]
+        recipes = (self._bold,) if rows > _MANY_ROWS else (self._bold, self._cautious)
+        best = max(map(train, recipes), key=lambda member: member.score)
+        changes = [self._variants[index % len(self._variants)] for index in range(count - 1)]
+        return [best, *(train(replace(best.recipe, **change)) for change in changes)]
 
     def _continue(self, x: Floats, y: Any) -> None:
         if self._kept:

@@ -13,7 +13,7 @@ from priorly._arrays import Floats, Ints, Seed
 from priorly.distributions import Categorical
 from priorly.errors import InputError
 from priorly.nn.curvature import Curvature
-from priorly.nn.estimators.base import Data, Member, NetworkEstimator
+from priorly.nn.estimators.base import KEPT_ROWS, Data, Member, NetworkEstimator
 from priorly.nn.estimators.perceptron import Perceptron
 from priorly.nn.estimators.training import Recipe, Training
 from priorly.nn.likelihoods import all_logits
@@ -154,6 +154,21 @@ class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
         before = earlier.posterior if earlier else None
         posterior = Training(network, structure, recipe, data, generator, before).run()
         return Member(network, recipe, posterior, posterior.log_evidence / len(data[0]))
+
+    def _train_members(
+        self, sizes: tuple[int, ...], count: int, data: Data, generator: torch.Generator
+    ) -> list[Member]:
+        """Few labels can leave hidden layers at zero, a mode where the network sees not even a trend.
+
+        A linear model has no such mode, and takes over if both its fit and its evidence are better.
+        """
+        members = super()._train_members(sizes, count, data, generator)
+        if self.hidden is not None or len(data[0]) > KEPT_ROWS:
+            return members
+        (linear,) = super()._train_members((sizes[0], sizes[-1]), 1, data, generator)
+        best = max(members, key=lambda member: member.score)
+        better = linear.score > best.score and linear.posterior.misfit < best.posterior.misfit
+        return [linear] if better else members
 
     def _pool(self, data: Data, first: bool) -> None:
         best = self.members_[int(self.shares_.argmax())]
