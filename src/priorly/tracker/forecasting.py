@@ -104,15 +104,16 @@ def rehearse(model: Model, horizon: int) -> Floats:
     count = len(sheet.rows)
     horizon = max(1, min(horizon, count // 8))
     last = count - horizon
-    origins = np.unique(np.linspace(max(count // 3, last - 30 * horizon), last, _REHEARSALS).astype(int))
-    scores = np.empty((len(origins), horizon))
-    for index, origin in enumerate(origins.tolist()):
-        trial = sheet.part(slice(origin + horizon)).copy()
-        future = trial.rows[origin:]
-        future[:, f.IS_SPIKE], future[:, [f.LEVEL_DOUBT, f.SLOPE_DOUBT]] = 1.0, 1e-30
-        first = len(model.readings.t) - count + origin
-        future[:, _WEIGHTS] = _future_weights(model, first - 1, model.readings.t[first : first + horizon])
-        predictions = trial.predict(model.best.theta)[0][origin:]
+    first = max(count // 3, last - 30 * horizon)
+    origins = np.linspace(last, first, min(_REHEARSALS, 1 + (last - first) // horizon)).astype(int)
+    scores, trial = np.empty((len(origins), horizon)), sheet.copy()
+    varies = model.memory < np.inf or len(model.rhythm.factors) > 1
+    for index, origin in enumerate(origins.tolist()):  # latest first, so that one copy serves them all
+        future, row = trial.rows[origin : origin + horizon], len(model.readings.t) - count + origin
+        future[:, f.IS_SPIKE], future[:, f.LEVEL_DOUBT :: 2] = 1.0, 1e-30
+        if varies:
+            future[:, _WEIGHTS] = _future_weights(model, row - 1, model.readings.t[row : row + horizon])
+        predictions = trial.part(slice(origin + horizon)).predict(model.best.theta)[0][origin:]
         scores[index] = (future[:, f.Y] - predictions[:, f.MEAN]) / np.sqrt(predictions[:, f.VAR])
     return scores
 

@@ -4,6 +4,8 @@ Drift that was fitted without a jump has grown to cover it, and then the jump lo
 model is fitted again with jumps put in, and the two explanations are compared by their evidence.
 """
 
+import math
+
 import numpy as np
 from scipy import special
 
@@ -16,7 +18,7 @@ from priorly.tracker.model import Model, candidate
 from priorly.tracker.passes import Candidate, Sheet
 from priorly.tracker.scoring import CENTRE
 
-_NEEDED_BY_ONE, _NEEDED_BY_ALL = 0.7, 1.5  # log odds
+_NEEDED_BY_ONE, _NEEDED_BY_ALL, _HOPELESS = 0.7, 1.5, -6.0  # log odds
 _MOST_FREEDOM = 150  # a signal that follows more rows than this is no short list of straight pieces
 
 
@@ -48,35 +50,36 @@ def _try_without_drift(model: Model, found: Survey) -> None:
         start.theta[f.NOISE_VAR] = theta[f.NOISE_VAR] + 0.5 * max(usual - noise, 0.0)
         start.theta[f.LEVEL_VAR] = 0.1 * noise / span
         start.theta[f.SLOPE_SCALE] = 300.0 * span if trend else start.theta[f.SLOPE_SCALE]
-        trial, fitted, found = _with_jumps(model, start)
+        gain, trial, fitted = _with_jumps(model, start, base)
         disguised_trend = not trend and trial.rows[: len(trial.rows) // 10, f.SLOPE_DOUBT].any()
-        if _jumps_in(trial).sum() > _jumps_in(sheet).sum() and not disguised_trend:
-            trials.append(
-                (fitted.evidence + _log_prior(trial, found, model.rules.bias) - base, trial, fitted)
-            )
-    if trials and (best := max(trials, key=lambda one: one[0]))[0] > _NEEDED_BY_ALL:
-        _adopt(model, best[1], best[2], best[0])
+        if gain > _NEEDED_BY_ALL and _jumps_in(trial).sum() > _jumps_in(sheet).sum() and not disguised_trend:
+            trials.append((trial, fitted, gain))
+    if trials:
+        _adopt(model, *max(trials, key=lambda one: one[2]))
         model.settle()
 
 
-def _with_jumps(model: Model, fitted: Candidate) -> tuple[Sheet, Candidate, Survey]:
-    """Find jumps and fit in turn. The spikes stay as they are, so that the evidence compares."""
-    sheet = model.recent
+def _with_jumps(model: Model, fitted: Candidate, base: float) -> tuple[float, Sheet, Candidate]:
+    """Find jumps and fit in turn, and give the gain over `base`. The spikes stay, so that it compares."""
+    sheet, gain = model.recent, -math.inf
     trial = sheet.copy()
     for rounds in (8, 4):
         found = events.survey(trial, fitted.theta, model.rules, rounds=rounds)
         if not found.changed:
             break
         trial.rows[:, f.IS_SPIKE] = sheet.rows[:, f.IS_SPIKE]
-        fitted = trial.fit(fitted)
-    return trial, fitted, found
+        bar = base - _log_prior(trial, found, model.rules.bias)
+        fitted = trial.fit(fitted, bar)
+        if (gain := fitted.evidence - bar) < _HOPELESS:
+            break
+    return gain, trial, fitted
 
 
 def _log_prior(sheet: Sheet, found: Survey, bias: float) -> float:
     """What the evidence lacks: it gives each jump a wide Gaussian, in place of its chance and Cauchy size."""
     rows, findings, total = sheet.rows, found.hindsight.findings, 0.0
     usual, count = _usual_variance(sheet, found), np.count_nonzero(~np.isnan(rows[:, f.Y]))
-    for kind, expected, spread in ((STEP, 1.0, 9.0), (BEND, 0.4, 0.1)):
+    for kind, expected, spread in ((STEP, 1.0, 9.0), (BEND, 1.0, 0.1)):
         if len(at := rows[:, events.MARKS[kind]].nonzero()[0]):
             size, scale = np.abs(findings[at, 2 * kind]) + 1e-100, spread * usual + findings[at, 2 * kind + 1]
             # How many rows would have served it about as well.
@@ -114,12 +117,13 @@ def _try_jump(model: Model, found: Survey, kind: int) -> bool:
     given = _likelihood_gain(trial.rows, trial.predict(theta)[0], found.hindsight.predictions)
     if kind == BEND:
         theta[f.SLOPE_SCALE] = max(theta[f.SLOPE_SCALE], 10.0 * sheet.priors[CENTRE, f.SLOPE_SCALE])
-    fitted = trial.fit(model.best._replace(theta=theta))
     near = np.logaddexp.reduce(odds[max(row - 5, 0) : row + 6])  # it need not be at just that row
-    gain = near + fitted.evidence - model.best.evidence - given
+    bar = model.best.evidence + given - float(near)
+    fitted = trial.fit(model.best._replace(theta=theta), bar)
+    gain = fitted.evidence - bar
     if gain > _NEEDED_BY_ONE:
         _adopt(model, trial, fitted, gain)
-    return bool(gain > _NEEDED_BY_ONE)
+    return gain > _NEEDED_BY_ONE
 
 
 def _likelihood_gain(rows: Floats, new: Floats, old: Floats) -> float:

@@ -198,6 +198,8 @@ def _best_scale(model: Model, view: _View) -> Model:
 
 def _choose_components(model: Model, structures: tuple[tuple[str, ...], ...]) -> None:
     seasons, full, sheet = ("seasons",) if model.waves.periods else (), model.best, model.recent
-    others = [sheet.fit(candidate(sheet.priors, parts + seasons, full)) for parts in structures[1:]]
+    others = [
+        sheet.fit(candidate(sheet.priors, parts + seasons, full), full.evidence) for parts in structures[1:]
+    ]
     model.rivals = sorted([full, *others], key=lambda one: -one.evidence)
     model.best = model.rivals[0]

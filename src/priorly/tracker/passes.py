@@ -16,8 +16,6 @@ from priorly.tracker.hindsight import look_back
 from priorly.tracker.scoring import climb
 from priorly.tracker.seasons import Waves
 
-_TOLERANCE = 0.03  # in the log density
-
 
 class Candidate(NamedTuple):
     """A choice of components (the `free` parameters), fitted."""
@@ -46,14 +44,14 @@ class Sheet:
 
     def part(self, rows: slice) -> "Sheet":
         """Some of the rows. Events found there are also the whole's."""
-        return replace(
-            self, rows=self.rows[rows], loadings=self.loadings[rows if self.n > HEAD else slice(1)]
-        )
+        loadings = self.loadings[rows if self.n > HEAD else slice(1)]
+        return Sheet(self.n, self.rows[rows], loadings, self.shapes, self.priors)
 
     def copy(self) -> "Sheet":
         return replace(self, rows=self.rows.copy())
 
-    def fit(self, start: Candidate) -> Candidate:
+    def fit(self, start: Candidate, bar: float = -math.inf) -> Candidate:
+        """A candidate that stays well below the evidence `bar` is fitted only roughly."""
         theta, size, count = start.theta.copy(), len(start.free), len(self.rows)
         slopes, root = np.zeros((size + 2, padded(2 * count))), np.zeros((size + 3, PARAMETERS))
         work, link = self._work()
@@ -70,7 +68,7 @@ class Sheet:
             link,
             slopes,
             root,
-            _TOLERANCE,
+            bar,
         )
         return Candidate(theta, start.free, evidence, root[:size, :size])
 

@@ -11,6 +11,7 @@ from priorly.tracker.filtering import IS_SPIKE, MEAN, PARAMETERS, VAR, Y, sweep
 # The rows of `priors`. With a SPREAD of 0 the square root is half-Cauchy, and else the log is normal.
 CENTRE, SPREAD, LOWEST, HIGHEST = range(4)
 
+_TOLERANCE, _CARELESSNESS = 0.03, 0.15  # in the log density; as a share of the distance to the bar
 _NUDGE = 1e-4
 _LONGEST_STEP = 2.5
 _LEAST_CURVATURE = 0.35  # of a vanishing variance, about which the Fisher information says nothing
@@ -30,12 +31,13 @@ def climb(
     link: Floats,
     slopes: Floats,
     root: Floats,
-    tolerance: float,
+    bar: float,
 ) -> float:
     """Move the `free` entries of `theta` to the peak, and return the log evidence.
 
     `root` gets the triangular factor of the curvature, and three more rows to work in. `slopes` has
     a row for each free parameter and two more, each with two padded numbers per row of data.
+    The further below `bar` it is, the less the exact peak matters, and the sooner it stops.
     """
     size, count, length = len(free), len(rows), slopes.shape[1]
     base, misfit, factor = (
@@ -44,7 +46,7 @@ def climb(
         pointer(root, VECTOR),
     )
     step, best = at(factor, size * PARAMETERS), at(factor, (size + 1) * PARAMETERS)
-    height, reach, evaluations = -math.inf, 1.0, 0
+    height, reach, evaluations, tolerance = -math.inf, 1.0, 0, _TOLERANCE
     while evaluations < 60:
         evaluations += 1
         sweep(theta, shapes, n, rows, loadings, work, predictions, link, link[:0])
@@ -54,6 +56,7 @@ def climb(
         if found > height:
             gained, height, reach = found - height, found, min(1.0, 2.0 * reach)
             copy(best, pointer(theta, VECTOR), PARAMETERS)
+            tolerance = max(_TOLERANCE, _CARELESSNESS * (bar - height))
             if gained < 0.3 * tolerance:
                 break
             for index in range(count):
