@@ -10,11 +10,11 @@ from scipy import special
 from priorly._arrays import Floats, as_finite, require
 from priorly.distributions import Dirichlet
 from priorly.errors import InputError
-from priorly.tables.frames import Table
+from priorly.tables.frames import Table, Tabular
 
 
 @dataclass(frozen=True, eq=False)
-class ModelSelection:
+class ModelSelection(Tabular):
     """How common each model is in the population, when participants may differ in which they follow.
 
     Attributes:

@@ -18,7 +18,7 @@ from priorly.inference.layout import variables_of
 from priorly.inference.matching import adopted, names_of
 from priorly.inference.observations import Batch, read_batch
 from priorly.inference.predictions import predict_by_draws
-from priorly.tables.frames import Table
+from priorly.tables.frames import Table, Tabular
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _MOST_DRAWN = 2e7  # numbers; above this, variables with a copy per observation are drawn only on request
 
 
-class Posterior(storage.Storable):
+class Posterior(storage.Storable, Tabular):
     """The belief about every unknown of a model, given its data. It never changes.
 
     Attributes:
@@ -121,11 +121,8 @@ class Posterior(storage.Storable):
             {"variable": np.array(labels, dtype=object)} | {k: np.concatenate(v) for k, v in columns.items()}
         )
 
-    def to_pandas(self) -> Any:
-        return self.summary().to_pandas()
-
-    def to_polars(self) -> Any:
-        return self.summary().to_polars()
+    def to_table(self) -> Table:
+        return self.summary()
 
     def plot(self, variables: Iterable[Any] | None = None) -> "Figure":
         """A panel for each shared unknown and chain, or for each of `variables`."""

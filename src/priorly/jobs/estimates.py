@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +12,9 @@ from priorly.distributions import Dirichlet, Distribution
 from priorly.distributions.base import Size
 from priorly.errors import UndefinedError
 from priorly.groups.ranking import joint_draws
+from priorly.jobs.results import Result
 from priorly.storage import FilePath
-from priorly.tables.frames import Column, Table
-from priorly.tables.writing import check_outputs, writing
+from priorly.tables.frames import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,7 +32,7 @@ _SUMMARY_ROWS, _PLOT_ROWS, _PAGE_ROWS, _CURVES = 12, 80, 500, 6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Estimates:
+class Estimates(Result):
     """`result["mean"]` is a column of `table`.
 
     Attributes:
@@ -57,21 +56,6 @@ class Estimates:
     control: str | None
     best: str
     level: float
-    inputs: tuple[Path, ...]
-
-    def __getitem__(self, name: str) -> Column:
-        return self.table[name]
-
-    def to_pandas(self) -> Any:
-        return self.table.to_pandas()
-
-    def to_polars(self) -> Any:
-        return self.table.to_polars()
-
-    def write(self, path: FilePath) -> None:
-        """Write the table as CSV, Parquet or JSON Lines."""
-        with writing(path, self.inputs) as write:
-            write(self.table)
 
     def thompson(self, size: Size = None, seed: Seed = None) -> Any:
         """The group to try next, or `size` of them: each is chosen with its probability of being best."""
@@ -95,8 +79,6 @@ class Estimates:
             )
         blocks = [[self._model()], lines, self._verdicts(), [f"Note: {note}" for note in self.notes]]
         return "\n\n".join("\n".join(block) for block in blocks if block)
-
-    __repr__ = summary
 
     def plot(self) -> "Figure":
         """The posteriors as curves; with many groups, as intervals."""
@@ -139,7 +121,6 @@ class Estimates:
         """Write a self-contained HTML page."""
         from priorly.jobs.pages import Page
 
-        check_outputs([path], self.inputs)
         page = Page(f"Estimates of {self.subject}", self.source)
         page.bullets(self._verdicts())
         page.figure(self.plot(), "What the data say about each mean.")
@@ -155,7 +136,7 @@ class Estimates:
         page.heading("Model")
         page.text(self._model())
         page.bullets(self.notes)
-        page.save(path)
+        self._save(page, path)
 
     @property
     def _are_shares(self) -> bool:

@@ -10,7 +10,6 @@ from priorly.jobs.track_results import Tracking
 from priorly.jobs.track_summary import _backtest, counted, rounded, with_interval
 from priorly.motion.following import JUMP, SPIKE
 from priorly.storage import FilePath
-from priorly.tables.writing import check_outputs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,8 +59,9 @@ class PathTracking(Tracking):
     def report(self, path: FilePath) -> None:
         from priorly.jobs.track_report import page
 
-        check_outputs([str(path)], self.inputs)
-        page(self, self._pictured(), self._show_maps if len(self.work.columns) > 1 else None).save(path)
+        self._save(
+            page(self, self._pictured(), self._show_maps if len(self.work.columns) > 1 else None), path
+        )
 
     def _show_maps(self, report: "Page") -> None:
         for route in self._routes():

@@ -122,8 +122,9 @@ def study(
             _, kept, failed = run_series(view, work, out=regressors, keep_rows=False, progress=progress)
             people, failures = [name for part, _ in kept for name in part], list(failed)
             fits = {name: Fits.join([part[name] for _, part in kept]) for name in plans}
+        notes = [coding.description, *view.notes]
         result = Study(
-            people, trials, plans, fits, failures, [coding.description, *view.notes], restarts, dataset.name
+            people, trials, plans, fits, failures, notes, restarts, dataset.name, inputs=dataset.paths
         )
         if np.isnan(result.log_evidence).all():
             raise ModelError("no fit succeeded. {}: {}".format(*result.failures[-1]))

@@ -17,6 +17,7 @@ from priorly.cohorts.selection import ModelSelection, select_models
 from priorly.cohorts.simulation import simulate_at
 from priorly.cohorts.trials import INPUT, Trials
 from priorly.errors import InputError, ModelError
+from priorly.jobs.results import Result
 from priorly.jobs.running import Failure
 from priorly.learners.base import check_count
 from priorly.storage import FilePath
@@ -31,7 +32,7 @@ _SCORES = ("log_evidence", "log_likelihood", "log_joint", "aic", "bic")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class Study(Result):
     """Every model's fit to every participant. `table` has a row for each, and `selection` compares them."""
 
     participants: Sequence[str]
@@ -146,12 +147,6 @@ class Study:
             simulated[name] = trials.take(np.flatnonzero(~failed)), fit.points[who[~failed]]
         return refit({name: self.plans[name] for name in simulated}, simulated, self.restarts)
 
-    def to_pandas(self) -> Any:
-        return self.table.to_pandas()
-
-    def to_polars(self) -> Any:
-        return self.table.to_polars()
-
     def plot(self) -> "Figure":
         """The models' frequencies in the group, and their probabilities for each participant."""
         from priorly.plots.studies import plot_selection
@@ -171,9 +166,9 @@ class Study:
         """Write a self-contained page."""
         from priorly.jobs.study_report import page
 
-        page(self, recovery).save(path)
+        self._save(page(self, recovery), path)
 
-    def __repr__(self) -> str:
+    def summary(self) -> str:
         from priorly.jobs.study_report import summary
 
         return summary(self)

@@ -2,26 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from priorly.errors import InputError, UndefinedError
+from priorly.jobs.results import Result
 from priorly.jobs.running import Failure, Piece
 from priorly.jobs.track_summary import summarise
 from priorly.jobs.track_work import MOST_PICTURES, Detail, TrackWork, most_notable
 from priorly.storage import FilePath
-from priorly.tables.frames import Column, Table
-from priorly.tables.writing import check_outputs, writing
+from priorly.tables.frames import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tracking:
-    """`result["estimate"]` is a column of `table`.
+class Tracking(Result):
+    """What `track` found. `result["estimate"]` is a column of `table`.
 
     Attributes:
         overview: One row per series, those that most need attention first.
@@ -39,7 +38,6 @@ class Tracking:
     work: TrackWork
     source: str
     time_name: str | None
-    inputs: Sequence[Path]
 
     @classmethod
     def of(
@@ -62,7 +60,7 @@ class Tracking:
             work,
             source,
             time_name,
-            tuple(inputs),
+            inputs=tuple(inputs),
         )
 
     @property
@@ -71,20 +69,6 @@ class Tracking:
         if self.rows is None:
             raise UndefinedError("the rows were not kept, because keep_rows was false")
         return self.rows
-
-    def __getitem__(self, column: str) -> Column:
-        return self.table[column]
-
-    def to_pandas(self) -> Any:
-        return self.table.to_pandas()
-
-    def to_polars(self) -> Any:
-        return self.table.to_polars()
-
-    def write(self, path: FilePath) -> None:
-        """Write the table as CSV, Parquet or JSON Lines."""
-        with writing(path, self.inputs) as write:
-            write(self.table)
 
     def summary(self) -> str:
         return summarise(self)
@@ -102,13 +86,9 @@ class Tracking:
         """Write one self-contained HTML page."""
         from priorly.jobs.track_report import page
 
-        check_outputs([str(path)], self.inputs)
-        page(self, self._pictured()).save(path)
+        self._save(page(self, self._pictured()), path)
 
     def _pictured(self) -> Sequence[Detail]:
         if not self.details:
             raise UndefinedError("no pictures were kept; pass keep_pictures=True")
         return self.details
-
-    def __repr__(self) -> str:
-        return self.summary()

@@ -12,14 +12,14 @@ from priorly.errors import InputError
 from priorly.sequential.fitting import Fit
 from priorly.sequential.model import SequenceModel
 from priorly.sequential.trace import Trace
-from priorly.tables.frames import Table
+from priorly.tables.frames import Table, Tabular
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class Comparison(Tabular):
     """The models in the order given; `to_table` ranks them. All are scored on the same `rows`."""
 
     names: list[str]
@@ -42,12 +42,6 @@ class Comparison:
     def to_table(self) -> Table:
         columns = {"model": self.names, "log_evidence": self.log_evidence, "probability": self.probability}
         return Table(columns).take(np.argsort(-self.log_evidence, kind="stable"))
-
-    def to_pandas(self) -> Any:
-        return self.to_table().to_pandas()
-
-    def to_polars(self) -> Any:
-        return self.to_table().to_polars()
 
     def plot(self) -> "Figure":
         """The models' predictions, and below them their learning rates."""

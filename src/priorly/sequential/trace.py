@@ -12,7 +12,7 @@ from priorly.errors import UndefinedError
 from priorly.sequential import drivers
 from priorly.sequential.data import Data
 from priorly.sequential.recursion import Recursion
-from priorly.tables.frames import Table
+from priorly.tables.frames import Table, Tabular
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,7 +80,7 @@ def detached(data: Data) -> Data:
     return Data(data.rows.copy(), data.widths, data.spans, data.clocks)
 
 
-class _Results:
+class _Results(Tabular):
     """The fields that a trace of one series and a trace of many have in common."""
 
     def __init__(self, outputs: Outputs) -> None:
@@ -186,12 +186,6 @@ class Trace(_Results):
         """One row per time. A field with further axes gets a column for each entry, such as `mean_0`."""
         return Table(_columns(self._defined()))
 
-    def to_pandas(self) -> Any:
-        return self.to_table().to_pandas()
-
-    def to_polars(self) -> Any:
-        return self.to_table().to_polars()
-
     def plot(self) -> "Figure":
         """The observations with the signal (or else the prediction), and the learning rate."""
         from priorly.plots.traces import plot_trace
@@ -270,12 +264,6 @@ class Traces(_Results):
         return Table(
             {"series": np.repeat(np.arange(len(self)), spans[:, 1] - spans[:, 0]), **whole.to_table()}
         )
-
-    def to_pandas(self) -> Any:
-        return self.to_table().to_pandas()
-
-    def to_polars(self) -> Any:
-        return self.to_table().to_polars()
 
 
 def _columns(fields: Mapping[str, Floats]) -> dict[str, Floats]:

@@ -147,6 +147,19 @@ class Table(Mapping[str, Column]):
         return "\n".join(lines)
 
 
+class Tabular:
+    """A result that can be seen as a table."""
+
+    def to_table(self) -> Table:
+        raise NotImplementedError
+
+    def to_pandas(self) -> Any:
+        return self.to_table().to_pandas()
+
+    def to_polars(self) -> Any:
+        return self.to_table().to_polars()
+
+
 def _read_only(values: Any) -> Column:
     column: Column = np.asarray(values).view()
     column.flags.writeable = False

@@ -112,6 +112,6 @@ def study(
     if report is not None:
         result.report(report, recovery)
     if out is not None:
-        result.table.write(out)
-    summary = repr(result) if recovery is None else f"{result!r}\n\n{recovery_summary(recovery)}"
+        result.write(out)
+    summary = result.summary() if recovery is None else f"{result.summary()}\n\n{recovery_summary(recovery)}"
     finish(summary, "-" if regressors == "-" else out, result.failures)
