@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,3 +42,13 @@ def test_a_failed_write_keeps_the_old_file(saved, monkeypatch):
     with pytest.raises(pr.InputError, match="No space left"):
         pr.Kalman(Q=5, R=5).save(saved)
     assert pr.load(saved).R == 2 and os.listdir(saved.parent) == ["model.json"]
+
+
+def test_posteriors_saved_in_format_1_open_and_learn_on():
+    folder = Path(__file__).with_name("format_1")
+    bias = pr.load(folder / "conjugate_posterior.json").update({"flip": [0]})["bias"]
+    assert (bias.alpha, bias.beta) == (4, 3)
+    robust = pr.load(folder / "general_posterior.json")
+    assert (
+        74 < robust["level"].mean < 76 and robust.update({"volts": [75] * 9})["level"].sd < robust["level"].sd
+    )

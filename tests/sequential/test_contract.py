@@ -1,6 +1,8 @@
 """What every public sequence model promises. A new model needs one line in `CASES`."""
 
 import pickle
+import re
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -126,6 +128,17 @@ def test_saving_and_resuming_changes_nothing(case, seen, tmp_path):
     for resumed in copies:
         assert_close(stream(resumed, case, y, seen), expected)
         assert_close(resumed.log_evidence, live.log_evidence)
+
+
+def test_states_saved_in_format_1_carry_on():
+    files = {path.stem: path for path in (Path(__file__).parents[1] / "format_1").glob("*.json")}
+    saved = [
+        (case, files[stem]) for name, case in CASES.items() if (stem := re.sub(r"\W+", "_", name)) in files
+    ]
+    assert len(saved) == 20
+    for case, path in saved:
+        y, live = with_gaps(case), getattr(case.model, "load", pr.load)(path)
+        assert_close(stream(live, case, y, 25), case.model.filter(y, **case.inputs).surprise[25:])
 
 
 def test_inputs_and_model_stay_unchanged(case):
