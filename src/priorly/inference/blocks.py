@@ -44,6 +44,9 @@ class Block(Node):
     def is_fresh(self) -> bool:
         return self.state is self._fresh
 
+    def reset(self) -> None:
+        self.state = self._fresh
+
     def value_shape(self, variable: Any) -> Shape:
         return self.shapes[variable]
 

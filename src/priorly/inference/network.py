@@ -42,6 +42,10 @@ class Network:
         return self.leading + self.following
 
     @property
+    def labels(self) -> list[Discrete]:
+        return [node for node in self.following if isinstance(node, Discrete)]
+
+    @property
     def is_enumerated(self) -> bool:
         return bool(self.leading) and isinstance(self.leading[0], Labels)
 

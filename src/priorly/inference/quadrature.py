@@ -1,11 +1,13 @@
 """Integrating over the leading nodes, where they are few and their posterior is not nearly Normal.
 
 With them held at a point, the bound is the log of the joint density there. Up to three numbers are integrated
-on a grid, and more on a lattice that is fitted to the posterior and weighted.
+on a grid, and more on a lattice that is fitted to the posterior and weighted. Where labels overlap, the
+posterior has ridges and several peaks, which no lattice fits; the points then come from a mixture of bumps.
 """
 
 import math
 import warnings
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -18,8 +20,10 @@ from priorly.errors import ConvergenceWarning
 from priorly.inference.answers import Answer, chunks
 from priorly.inference.network import MOST_INTEGRATED
 from priorly.inference.parameters import RateNode
+from priorly.inference.proposals import Bumps
 from priorly.inference.response import Response
 from priorly.inference.scheduler import settle
+from priorly.inference.splits import clouds_about_splits, one_numbering
 from priorly.inference.tilting import propagate, tilted_blocks
 
 _GRIDS = {1: (0.25, 6.5), 2: (0.65, 5.3), 3: (0.9, 4.9)}  # the spacing and the radius, before stretching
@@ -28,6 +32,7 @@ _BUDGET = 1.5e8  # numbers, over all points
 _CHEAP = 1e6  # below this, a grid costs less than asking whether it is needed
 _WANTED, _ENOUGH = 1200.0, 50.0  # effective points of a lattice
 _MOST_POINTS = 30_000
+_POOR = 0.2  # the effective share of a lattice's points
 
 
 class Points(NamedTuple):
@@ -69,13 +74,13 @@ def enumerate_labels(start: Answer) -> Points:
     return _weighed(values, _log_joint(start, values))
 
 
-def _log_joint(response: Answer, offsets: Any) -> Any:
+def _log_joint(response: Answer, offsets: Any, allowed: Callable[[], Any] = lambda: True) -> Any:
     network, parts = response.network, []
     for chunk in chunks(network, len(offsets)):
         network.move(response.anchors, offsets[chunk], certain=True)
         settle(network, 1e-3)
         gains = sum(map(propagate, tilted_blocks(network)))
-        parts.append(network.bound() + gains)
+        parts.append(np.where(allowed(), network.bound() + gains, -np.inf))
     return np.nan_to_num(np.concatenate(parts), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
 
@@ -184,6 +189,10 @@ def _on_lattice(response: Response, rng: np.random.Generator, most: float) -> Po
         pooled, efficiency = _pooled(rounds), rounds[-1].effective / count
         if pooled.effective >= _WANTED or (len(rounds) >= 5 and pooled.effective < 0.01 * spent):
             break
+        if response.network.labels and len(rounds) >= 2 and efficiency < _POOR:
+            pooled = _on_bumps(response, rng, most)
+            spent = len(pooled.weights)
+            break
         centre, root, skew = _refitted(pooled, centre, root, skew)
         count = int(min(max((1.1 * _WANTED - pooled.effective) / efficiency, count), 2.5 * count))
     if pooled.effective < _ENOUGH:
@@ -200,6 +209,35 @@ def _on_lattice(response: Response, rng: np.random.Generator, most: float) -> Po
     return pooled._replace(log_evidence=pooled.log_evidence - 2 * error)
 
 
+def _on_bumps(response: Response, rng: np.random.Generator, most: float) -> Points:
+    """Each point is weighed against the proposals of all rounds (Cornuet and others, 2012)."""
+    count, allowed, best = int(most / 15), one_numbering(response), 0.0
+    proposals = [Bumps.about(clouds_about_splits(response, rng))]
+    offsets, logs, densities = np.zeros((0, len(response.root))), np.zeros(0), np.zeros(0)
+    while True:
+        new = proposals[-1].draw(count, rng)
+        densities = np.append(
+            densities + proposals[-1].density(offsets), sum(own.density(new) for own in proposals)
+        )
+        offsets, logs = np.vstack([offsets, new]), np.append(logs, _log_joint(response, new, allowed))
+        points = _weighed(offsets, logs - np.log(count * densities))
+        best = max(best, points.effective)
+        # A fall from the best means that a new peak was found, which is worth more rounds.
+        limit = 2 * most if points.effective < best / 2 and best >= _ENOUGH else most
+        if len(offsets) + count > limit or (len(proposals) >= 4 and points.effective >= _WANTED):
+            return points
+        heaviest = np.argsort(-points.weights)[:1000]
+        weights = _flattened(points.weights[heaviest], len(heaviest) / 5)
+        proposals.append(Bumps.fitted(offsets[heaviest], weights, rng))
+
+
+def _flattened(weights: Floats, effective: float) -> Any:
+    """Where too few points count, aim only part of the way to them."""
+    while weights.sum() ** 2 < effective * (weights @ weights):
+        weights = np.maximum(weights, 1e-300) ** 0.7
+    return weights / weights.sum()
+
+
 def _pooled(rounds: list[Points]) -> Points:
     """Each round counts by its effective size. Those far less efficient than the best are dropped."""
     best = max(points.effective / len(points.weights) for points in rounds)
@@ -213,10 +251,7 @@ def _pooled(rounds: list[Points]) -> Points:
 
 def _refitted(points: Points, centre: Floats, root: Floats, skew: Floats) -> tuple[Any, Any, Any]:
     """Move towards the weighted moments, as far as their noise allows."""
-    dims, weights = len(centre), points.weights
-    while 1 / (weights @ weights) < 2 * dims:  # too few points count: aim part of the way there
-        weights = np.maximum(weights, 1e-300) ** 0.7
-        weights /= weights.sum()
+    dims, weights = len(centre), _flattened(points.weights, 2 * len(centre))
     effective = 1 / (weights @ weights)
     mean, cov = _moments(np.linalg.solve(root, (points.offsets - centre).T).T, weights)
     trust = np.where(np.eye(dims), effective / (effective + 10), effective / (effective + 8 * dims))

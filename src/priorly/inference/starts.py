@@ -30,9 +30,9 @@ _STRETCH = 11  # rows
 
 def start(network: Network, rng: np.random.Generator, most_sweeps: int = 25) -> list[float]:
     """Give every node a belief, in one world. Returns the bounds that it took to get there."""
-    _from_priors(network)
+    from_priors(network)
     _check_data(network)
-    labels = [node for node in network.following if isinstance(node, Discrete)]
+    labels = network.labels
     if network.is_enumerated or (network.is_exact and not network.leading):
         return []
     if not labels:
@@ -40,15 +40,14 @@ def start(network: Network, rng: np.random.Generator, most_sweeps: int = 25) -> 
     if _from_sample(network, rng):
         return []
     blocks = [node for node in network.members if isinstance(node, Block)]
-    fresh = [block.state for block in blocks]
     for block in blocks:
         block.update([factor for factor in block.factors if not factor.clause.observed])
     expected = [node.potentials() for node in labels]
-    for block, state in zip(blocks, fresh, strict=True):
-        block.state = state
+    for block in blocks:
+        block.reset()
     most = max(1, int(_BUDGET / network.cost))
     for node, potentials in zip(labels, expected, strict=True):
-        node.solve(_first_potentials(node, potentials, rng, most))
+        node.solve(first_potentials(node, potentials, rng, most))
     # The sweep takes the continuous nodes first, so they learn from these labels.
     bounds, _ = ascend(network, 0.3, min(most_sweeps, 25) if most > 1 else 1)
     best = int(np.argmax(np.nan_to_num(bounds[-1], nan=-np.inf)))
@@ -56,9 +55,11 @@ def start(network: Network, rng: np.random.Generator, most_sweeps: int = 25) -> 
     return [float(bound[best % len(bound)]) for bound in bounds]
 
 
-def _from_priors(network: Network) -> None:
+def from_priors(network: Network) -> None:
     for node in network.members:
-        if isinstance(node, Discrete):
+        if isinstance(node, Block):
+            node.reset()
+        elif isinstance(node, Discrete):
             node.solve({(k,): np.zeros((1, v.categories, node.count)) for k, v in enumerate(node.variables)})
     for variable, node in network.nodes.items():
         if isinstance(node, Parameter) and node.factors:
@@ -176,7 +177,7 @@ def _far_rows_too(data: list[Floats], rng: np.random.Generator) -> tuple[Any, Fl
     return chosen, 1 / (_SAMPLE * chances[chosen])
 
 
-def _first_potentials(
+def first_potentials(
     node: Discrete, expected: dict[Any, Any], rng: np.random.Generator, most: int
 ) -> dict[Any, Any]:
     tables = {}
