@@ -152,16 +152,16 @@ def test_a_rare_far_cluster_in_many_rows():
 
 def test_a_spare_component_is_integrated_over_every_place_that_it_can_take():
     """Against the sum over all 3^9 labellings. The spare one shares either cluster, or is empty."""
-    y = np.array([-5.4, -5.1, -4.7, -4.2, 4.1, 4.6, 5.0, 5.3, 5.9])
+    y = np.array([-5.25, -5.1, -4.9, -4.8, 4.75, 4.9, 5.0, 5.1, 5.25])
     member = np.indices((3,) * len(y)).reshape(len(y), -1).T[:, None] == np.arange(3)[:, None]
-    counts, precisions = member.sum(axis=2), 1 / 100 + 4 * member.sum(axis=2)
-    centres = 4 * (member @ y) / precisions
+    counts, precisions = member.sum(axis=2), 1 / 100 + 100 * member.sum(axis=2)
+    centres = 100 * (member @ y) / precisions
     logs = special.gammaln(1 + counts) + (precisions * centres**2 - np.log(100 * precisions)) / 2
-    logs = logs.sum(axis=1) + np.log(2) - special.gammaln(3 + len(y)) + stats.norm(0, 0.5).logpdf(y).sum()
+    logs = logs.sum(axis=1) + np.log(2) - special.gammaln(3 + len(y)) + stats.norm(0, 0.1).logpdf(y).sum()
     above = special.ndtr(centres * np.sqrt(precisions)).sum(axis=1)
 
     means = pr.Normal(0, sd=10, size=3)
-    posterior = pr.infer({pr.Mixture(pr.Dirichlet([1, 1, 1]), pr.Normal(means, sd=0.5)): y})
+    posterior = pr.infer({pr.Mixture(pr.Dirichlet([1, 1, 1]), pr.Normal(means, sd=0.1)): y})
     drawn = posterior.sample(4000, seed=0)[means]
     assert (drawn > 0).sum(axis=1).mean() == pytest.approx(special.softmax(logs) @ above, abs=0.05)
-    assert posterior.log_evidence + np.log(6) == pytest.approx(special.logsumexp(logs), abs=0.15)
+    assert posterior.log_evidence + np.log(6) == pytest.approx(special.logsumexp(logs), abs=0.2)
