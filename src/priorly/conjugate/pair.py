@@ -150,9 +150,9 @@ class Pair:
     def combine(self, states: Floats, summaries: Floats) -> Floats:
         """The states after learning what the summaries hold."""
         states, summaries = np.broadcast_arrays(states, summaries)
-        result = np.array(np.moveaxis(states, -1, 0), order="C")
-        self.steps.blend(result, 1.0, np.moveaxis(summaries, -1, 0), 1.0, np.empty_like(result))
-        return np.moveaxis(result, 0, -1)
+        result = np.array(states.T, order="C")
+        self.steps.blend(result, 1.0, summaries.T, 1.0, np.empty_like(result))
+        return result.T
 
     def summarise(self, rows: Rows) -> Floats:
         """One summary for each copy."""
