@@ -8,8 +8,9 @@ BENCHMARKS := $(patsubst benchmarks/%/requirements.txt,bench-%,$(wildcard benchm
 demo: .venv/installed
 	$(BIN)/priorly track --example co2 --forecast 104 --plot co2.png
 
+# The two workers have a core each, so threads in BLAS and PyTorch would only wait for one another.
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -52,5 +53,5 @@ bench-%: .venv-%/installed
 
 # pyhgf needs Python 3.12. Under pyenv, the variable selects it.
 .venv-learners/installed: PYTHON = PYENV_VERSION=3.12 python3.12
-# SciPy's optimiser is slower with threads on such small problems, which would flatter Priorly.
-bench-learners: export OPENBLAS_NUM_THREADS = 1
+# The peers' BLAS is slower with threads on such small problems, which would flatter Priorly.
+bench-kalman bench-learners bench-tracker: export OPENBLAS_NUM_THREADS = 1
