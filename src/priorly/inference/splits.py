@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+import scipy  # loads its slow `optimize` only when that is used
 
 from priorly._arrays import Floats
 from priorly.inference.indexing import FLOOR
@@ -107,5 +107,5 @@ def _renumbered(chances: Floats, target: Floats) -> Any:
 
 def _best_orders(overlaps: Any) -> Any:
     return np.array(
-        [optimize.linear_sum_assignment(own, maximize=True)[1] for own in np.nan_to_num(overlaps)]
+        [scipy.optimize.linear_sum_assignment(own, maximize=True)[1] for own in np.nan_to_num(overlaps)]
     )
