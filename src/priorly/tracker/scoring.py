@@ -11,7 +11,7 @@ from priorly.tracker.filtering import IS_SPIKE, MEAN, PARAMETERS, VAR, Y, sweep
 # The rows of `priors`. With a SPREAD of 0 the square root is half-Cauchy, and else the log is normal.
 CENTRE, SPREAD, LOWEST, HIGHEST = range(4)
 
-_TOLERANCE, _CARELESSNESS = 0.03, 0.15  # in the log density; as a share of the distance to the bar
+_TOLERANCE, _CARELESSNESS = 0.15, 0.15  # in the log density; as a share of the distance to the bar
 _NUDGE = 1e-4
 _LONGEST_STEP = 2.5
 _LEAST_CURVATURE = 0.35  # of a vanishing variance, about which the Fisher information says nothing
@@ -57,7 +57,7 @@ def climb(
             gained, height, reach = found - height, found, min(1.0, 2.0 * reach)
             copy(best, pointer(theta, VECTOR), PARAMETERS)
             tolerance = max(_TOLERANCE, _CARELESSNESS * (bar - height))
-            if gained < 0.3 * tolerance:
+            if gained < 0.1 * tolerance:
                 break
             for index in range(count):
                 used = not (math.isnan(rows[index, Y]) or rows[index, IS_SPIKE])
@@ -92,10 +92,9 @@ def climb(
                 root[slot, slot] += curvature
             if not cholesky(factor, size, PARAMETERS, at(best, PARAMETERS)):
                 return -math.inf
-            if _solve(factor, size, step) < 2.0 * tolerance:
-                break
+            expected = 0.5 * _solve(factor, size, step)
         else:
-            reach *= 0.3
+            reach, expected = 0.3 * reach, math.inf
             if reach < 0.01 or height == -math.inf:
                 break
         longest = _LONGEST_STEP
@@ -105,6 +104,10 @@ def climb(
             which = free[slot]
             value = best[which] * math.exp(reach * step[slot] * _LONGEST_STEP / longest)
             theta[which] = min(max(value, priors[LOWEST, which]), priors[HIGHEST, which])
+        if expected < tolerance:  # so small a step needs no check
+            copy(best, pointer(theta, VECTOR), PARAMETERS)
+            height += 0.5 * reach * expected
+            break
     if height > -math.inf:
         copy(pointer(theta, VECTOR), best, PARAMETERS)
         for slot in range(size):
