@@ -197,6 +197,38 @@ def combine(weights: Pointer, spacing: int, rows: Pointer, stride: int, count: i
 
 
 @inlined
+def combine_into(
+    target: Pointer,
+    weights: Pointer,
+    spacing: int,
+    rows: Pointer,
+    stride: int,
+    count: int,
+    first: int,
+    stop: int,
+) -> None:
+    """Store `combine` of the columns `first` to `stop`. Four vectors share each load of a weight."""
+    lanes = width(rows)
+    if stop - first <= lanes:  # the commonest case, for which the loops would cost more than the sum
+        store(target, first, combine(weights, spacing, at(rows, first), stride, count))
+        return
+    while lanes > 1 and first + 3 * lanes < stop:
+        one = two = three = four = zeros(rows)
+        for index in range(count):
+            weight, row = weights[index * spacing], at(rows, index * stride + first)
+            one, two = fma(weight, load(row, 0), one), fma(weight, load(row, lanes), two)
+            three, four = fma(weight, load(row, 2 * lanes), three), fma(weight, load(row, 3 * lanes), four)
+        store(target, first, one)
+        store(target, first + lanes, two)
+        store(target, first + 2 * lanes, three)
+        store(target, first + 3 * lanes, four)
+        first += 4 * lanes
+    while first < stop:
+        store(target, first, combine(weights, spacing, at(rows, first), stride, count))
+        first += lanes
+
+
+@inlined
 def dot(left: Pointer, right: Pointer, first: int, stop: int) -> float:
     """The inner product of two padded rows, one of which is zero outside `first` to `stop`."""
     index = first & -width(left)

@@ -23,9 +23,9 @@ def random_system(seed, n, m, count):
     return F, rng.standard_normal((count, m, n)), covariances(n, n - 1), covariances(m, m + 1), y, rng
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(18))
 def test_varying_matrices_controls_and_diffuse_starts_match_one_joint_gaussian(seed):
-    n, m = [(2, 1), (3, 3), (5, 2), (11, 4)][seed % 4]
+    n, m = [(2, 1), (3, 3), (5, 2), (11, 4), (35, 9), (64, 16)][seed // 3]
     F, H, Q, R, y, rng = random_system(seed, n, m, 24)
     B, u, x0 = rng.standard_normal((n, 2)), rng.standard_normal((24, 2)), rng.standard_normal(n)
     flat = range([0, 1, n][seed % 3])
@@ -55,7 +55,8 @@ def test_the_smoother_does_not_depend_on_its_chunks(monkeypatch):
     y[:70] = np.nan
     model = pr.Kalman(F, H, Q, R)
     whole = model.smooth(y)
-    monkeypatch.setattr(smoother, "_TAPE_SIZE", 1)
+    monkeypatch.setattr(smoother, "_WHOLE_TAPE", 1)
+    monkeypatch.setattr(smoother, "_CHUNK_TAPE", 1)
     assert_allclose(model.smooth(y).mean, whole.mean, rtol=1e-9)
     assert_allclose(model.smooth(y).cov, whole.cov, rtol=1e-8)
 

@@ -23,7 +23,6 @@ from priorly.sequential.model import Fields, SequenceModel, check_parameter
 from priorly.sequential.recursion import Recursion, Shape, Widths
 
 MAX_SIZE = 2_000  # states, or sensors
-_LARGEST_FIXED = 4  # up to this many states, the size is compiled in
 
 
 class System(NamedTuple):
@@ -145,8 +144,8 @@ class StateSpaceModel(SequenceModel):
             system = self.system(widths)
             self._systems[key] = (system, *prior_rows(system.cov))
         system, factor, flat = self._systems[key]
-        fixed = n if stride is None and n <= _LARGEST_FIXED else 0
-        stride = fixed or stride or core.row_length(n)
+        fixed = core.fixed_sizes(n, m) if stride is None else 0
+        stride = n if fixed else stride or core.row_length(n)
         rows = np.zeros((2 * n + 1, stride))
         rows[0, :n], rows[1 : n + 1, :n], rows[n + 1 :, :n] = system.mean, factor, np.diag(flat)
         status = dict.fromkeys(core.SAVED_STATUS, 0.0) | {"is_diffuse": float(flat.any()), "time": np.nan}

@@ -57,7 +57,7 @@ class Core(NamedTuple):
 def row_length(columns: int) -> int:
     """Padded to whole vectors. A multiple of 64 would put a column's entries in the same few cache sets."""
     length = padded(columns)
-    return length + WIDTH * (length % 64 == 0)
+    return length + WIDTH * (length % 128 == 0)
 
 
 def work_size(n: int, m: int, stride: int) -> int:
@@ -65,11 +65,17 @@ def work_size(n: int, m: int, stride: int) -> int:
     return (7 * n + 5 * m + 4) * stride + _STATUS_SIZE + 6 * n + 2 * m * n + 2 * m * m + 5 * m
 
 
+def fixed_sizes(n: int, m: int) -> int:
+    """Small sizes are compiled in, which unrolls the loops and makes every address a constant."""
+    return n + 8 * m * (m <= 2) if n <= 4 else 0
+
+
 @inlined
 def core_of(params: Floats, work: Floats, lanes: tuple[int, ...], fixed: int) -> Core:
-    """`fixed` is the number of states if it is compiled in, and else 0."""
-    n, m = fixed if fixed else int(params[STATES]), int(params[SENSORS])
-    stride = fixed if fixed else int(params[STRIDE])
+    """`fixed` holds the sizes that are compiled in, from `fixed_sizes`, or is 0."""
+    n = fixed % 8 if fixed else int(params[STATES])
+    m = fixed // 8 if fixed >= 8 else int(params[SENSORS])
+    stride = n if fixed else int(params[STRIDE])
     mean = pointer(work, lanes)
     status = at(mean, (2 * n + 1) * stride)
     rows = at(status, _STATUS_SIZE)

@@ -10,6 +10,7 @@ from priorly._lanes import (
     at,
     clear,
     combine,
+    combine_into,
     copy,
     dot,
     fma,
@@ -122,6 +123,10 @@ def _transform(core: Core, row: Pointer, first: int, target: Pointer) -> None:
     """`row`, which is zero before `first`, times F'. Columns that ride along are copied."""
     n, stride, lanes = core.n, core.stride, width(row)
     block = 0
+    if lanes > 1 and n >= 4 * lanes and core.bands[0] == n:  # dense, so there are no bands to follow
+        block = n & -lanes
+        rows = at(core.transition, first * stride)
+        combine_into(target, at(row, first), 1, rows, stride, n - first, 0, block)
     while block < stride:
         value = from_lane(load(row, block), n - block)
         if block < n:

@@ -24,7 +24,7 @@ def as_vector(value: Any, name: str, size: int) -> Floats:
     vector = as_finite(value, name)
     if vector.shape not in ((), (size,), (size, 1)):
         raise InputError(f"{name} has the shape {vector.shape}, but there are {size} states")
-    return _frozen(np.broadcast_to(vector.ravel(), size))
+    return _frozen(np.full(size, vector.ravel()))
 
 
 def as_covariance(value: Any, name: str, size: int, *, prior: bool = False) -> Floats:

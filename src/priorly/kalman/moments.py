@@ -3,7 +3,7 @@
 import math
 
 from priorly._jit import inlined, lean
-from priorly._lanes import Pointer, at, combine, dot, store, width
+from priorly._lanes import Pointer, at, combine_into, dot, width
 from priorly.kalman.diffuse import exact_dot
 
 
@@ -11,11 +11,12 @@ from priorly.kalman.diffuse import exact_dot
 def write_covariance(rows: Pointer, count: int, n: int, stride: int, cov: Pointer) -> None:
     """Write the n by n covariance of `count` rows, triangular if there are n. It overruns by one vector."""
     for column in range(n):
-        block = 0
-        while block < n:
-            used = min(column + 1, block + width(rows)) if count == n else count
-            store(cov, column * n + block, combine(at(rows, column), stride, at(rows, block), stride, used))
-            block += width(rows)
+        first, piece = 0, 4 * width(rows) if width(rows) > 1 else 1
+        while first < n:
+            used = min(column + 1, first + piece) if count == n else count
+            stop = min(first + piece, n)
+            combine_into(at(cov, column * n), at(rows, column), stride, rows, stride, used, first, stop)
+            first += piece
 
 
 @lean

@@ -73,7 +73,9 @@ def search_noises(model: "Kalman", data: Data, slots: dict[str, int]) -> Search:
         found = {cov.name: cov.assemble(values[None])[0] for cov in wanted}
         return {name: float(cov[0, 0]) if cov.size == 1 else cov for name, cov in found.items()}
 
-    return Search(unknowns, parameters, lambda found: model.replace(**found), pack)
+    return Search(
+        unknowns, parameters, lambda found: model.replace(**found), pack, gaussian=not model.noise_df
+    )
 
 
 def _correlation_prior(value: Floats) -> Floats:

@@ -6,6 +6,7 @@ Going back through that tape needs no inverse and decides no rank. The tape is r
 one chunk at a time, from checkpoints, so it stays small.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,7 +15,19 @@ import numpy as np
 
 from priorly._arrays import Floats
 from priorly._jit import lean_kernel
-from priorly._lanes import VECTOR, add_scaled, at, clear, combine, copy, padded, pointer, store, width
+from priorly._lanes import (
+    VECTOR,
+    add_scaled,
+    at,
+    clear,
+    combine_into,
+    copy,
+    padded,
+    pointer,
+    store,
+    width,
+    zeros,
+)
 from priorly.errors import ModelError
 from priorly.kalman.core import NOISE_GIVEN, NOTHING, SAVED_STATUS, SETTLED, core_of, row_length
 from priorly.kalman.cycle import NOISE
@@ -28,7 +41,8 @@ from priorly.sequential.trace import Outputs
 if TYPE_CHECKING:
     from priorly.kalman.base import StateSpaceModel
 
-_TAPE_SIZE = 500_000  # numbers
+# In numbers. A whole series' tape saves the pass that finds checkpoints; a chunk's stays in the cache.
+_WHOLE_TAPE, _CHUNK_TAPE = 5_000_000, 250_000
 
 
 class Chunk(NamedTuple):
@@ -53,6 +67,9 @@ class Smoother:
         self.model, self.data, self.start = model, data, start
         self.n, self.m = model.state_size(data.widths), model.observation_size
         self.noise = np.empty((0, self.m)) if noise is None else noise
+        self._reel = np.empty(
+            0
+        )  # shared by the tapes, since touching fresh memory costs more than filling it
         self.chunks = self._checkpoints()
 
     def moments(self, full: bool) -> dict[str, Floats]:
@@ -93,7 +110,8 @@ class Smoother:
 
     def _checkpoints(self) -> list[Chunk]:
         n, count = self.n, len(self.data.rows)
-        longest = max(32, _TAPE_SIZE // ((2 * n + self.m + 1) * padded(2 * n)))
+        page = (2 * n + self.m + 1) * padded(2 * n)
+        longest = count if count * page <= _WHOLE_TAPE else max(32, _CHUNK_TAPE // page)
         recursion = self.model.recursion_for(self.data.widths, None)
         chunks: list[Chunk] = []
         start, flat = 0, recursion.flat_state if self.start is None else self.start
@@ -129,7 +147,9 @@ class Smoother:
             state[name][...] = chunk.state[name]
         height = 1 + chunk.sources + n + (m if chunk.sources > n else 0) + m
         shape = (chunk.stop - chunk.start, height, stride)
-        tape = drivers.aligned_empty(shape[0] * height * stride).reshape(shape)
+        if len(self._reel) < math.prod(shape):
+            self._reel = drivers.aligned_empty(math.prod(shape))
+        tape = self._reel[: math.prod(shape)].reshape(shape)
         span = slice(chunk.start, chunk.stop)
         rows, noise = self.data.rows[span].copy(), self.noise[span]
         if not _recorder(recursion.step)(recursion.flat_params, work, rows, noise, chunk.sources, tape):
@@ -191,13 +211,14 @@ def _recede(
     for index in range(len(tape) - 1, -1, -1):
         page = pointer(tape[index], VECTOR)
         effects = at(page, stride)
-        block = 0
-        while block < stride:
-            store(spare, block, combine(at(mean, n), 1, at(effects, block), stride, sources))
-            for row in range(sources):
-                weights, first = at(factor, row * stride + n + row), at(effects, row * stride + block)
-                store(rows, row * stride + block, combine(weights, 1, first, stride, sources - row))
-            block += width(page)
+        combine_into(spare, at(mean, n), 1, effects, stride, sources, 0, stride)
+        for row in range(sources):
+            line, weights = at(rows, row * stride), at(factor, row * stride + n + row)
+            first = 0
+            while not flats and first + width(line) <= row:  # a product of triangles is one too
+                store(line, first, zeros(line))
+                first += width(line)
+            combine_into(line, weights, 1, at(effects, row * stride), stride, sources - row, first, stride)
         copy(mean, page, stride)
         add_scaled(mean, 1.0, spare, stride)
         for row in range(flats):

@@ -185,7 +185,9 @@ class Structural(StateSpaceModel):
         if base.flat_params[structural_step.ANCHOR] >= 0:  # a flat level takes up any offset
             rows = data.rows.copy()
             rows[:, 0] -= data.observed[0]
-        return Search(unknowns, parameters, lambda found: self.replace(**found), pack, rows)
+        return Search(
+            unknowns, parameters, lambda found: self.replace(**found), pack, rows, not self.noise_df
+        )
 
     def failure(self, index: int, row: Floats, state: Mapping[str, Floats]) -> PriorlyError:
         for part in self.components:

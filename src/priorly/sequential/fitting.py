@@ -53,6 +53,7 @@ class Search:
         pack: From many sets of values to a recursion with its `params` and first `states` for each.
             Optional: it is quicker than building the models.
         rows: Rows to search on, if they are better conditioned than the data's and equivalent.
+        gaussian: The likelihood is that of a Kalman filter, and so quick and smooth.
     """
 
     unknowns: Sequence[Unknown]
@@ -60,6 +61,7 @@ class Search:
     build: Callable[[dict[str, Any]], "SequenceModel"]
     pack: Callable[[Floats], tuple[Recursion, Floats, Floats]] | None = None
     rows: Floats | None = None
+    gaussian: bool = False
 
     def packed(self, values: Floats, data: Data) -> tuple[Recursion, Floats, Floats]:
         if self.pack is not None:
@@ -83,7 +85,8 @@ def fit(model: "SequenceModel", data: Data, method: str) -> Fit:
         return drivers.run(recursion, rows, spans, params=params, states=states, record=False).log_evidence
 
     try:
-        peak = find_peak(log_likelihood, search.unknowns, with_priors=method == "map")
+        cheap = search.gaussian and len(search.unknowns) <= 2 and len(rows) <= 300
+        peak = find_peak(log_likelihood, search.unknowns, with_priors=method == "map", cheap=cheap)
     except NumericalError:
         # The model can say which row it fails on.
         start = np.array([unknown.value(unknown.start) for unknown in search.unknowns])

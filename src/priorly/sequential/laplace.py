@@ -78,8 +78,12 @@ def find_peak(
     *,
     with_priors: bool = True,
     start: Floats | None = None,
+    cheap: bool = False,
 ) -> Peak:
-    """Climb from `start` (coordinates; by default each unknown's own) to the nearest peak."""
+    """Climb from `start` (coordinates; by default each unknown's own) to the nearest peak.
+
+    If evaluations are `cheap` beside a call, Newton's few large batches beat many small ones.
+    """
 
     def values_at(points: Floats) -> Floats:
         values = np.empty(points.shape)
@@ -99,7 +103,7 @@ def find_peak(
     limits = np.array([unknown.limits for unknown in unknowns]).reshape(-1, 2)
     with np.errstate(all="ignore"):
         if len(unknowns):
-            point = _climb(density, point, limits)
+            point = _feasible(density, point, limits)[0] if cheap else _climb(density, point, limits)
         point, height, cov, shortfall = _polish(density, point, limits)
     values = values_at(point[None])
     likelihood = float(log_likelihood(values)[0]) if with_priors else height
@@ -143,20 +147,26 @@ def _feasible(density: LogDensity, start: Floats, limits: Floats) -> tuple[Float
 def _polish(density: LogDensity, point: Floats, limits: Floats) -> tuple[Floats, float, Floats, float]:
     """Take Newton steps. Returns the point, its height, the inverse curvature and the gain still expected."""
     lengths = np.array([16, 4, 1, 0.5, 0.25, 0.06, 0.01])[:, None]
+    height, gradient, curvature = _derivatives(density, point)
     for _ in range(50):
-        height, gradient, curvature = _derivatives(density, point)
         sizes, axes = np.linalg.eigh(curvature)
         step = axes @ (axes.T @ gradient / np.maximum(np.abs(sizes), 1e-8))
         free = (point > limits[:, 0]) & (point < limits[:, 1])
         shortfall = 0.5 * float(gradient[free] @ step[free])
         if shortfall < _CLOSE_ENOUGH:
             break
+        if np.abs(step).max() < 0.5:  # near the peak, the plain step is nearly always the best
+            nearer = np.clip(point + step, *limits.T)
+            if (found := _derivatives(density, nearer))[0] > height + _CLOSE_ENOUGH:
+                point, (height, gradient, curvature) = nearer, found
+                continue
         trials = np.clip(point + lengths * step / max(1.0, np.abs(step).max() / 4), *limits.T)
         heights = density(trials)
         if not heights.max() > height + _CLOSE_ENOUGH:
             shortfall = 0.0  # rounding, or the edge of where the model works
             break
         point = trials[heights.argmax()]
+        height, gradient, curvature = _derivatives(density, point)
     return point, height, (axes / np.maximum(np.abs(sizes), _FLAT)) @ axes.T, shortfall
 
 
