@@ -21,6 +21,12 @@ from benchmarks.timing import duration, race, report
 
 AHEAD = 24
 PRIORLY = [sys.executable, "-m", "priorly"]
+# A child inherits its parent's peak, so a small process stands between.
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 PEER_SCRIPT = """
 import sys, pandas as pd
 from statsmodels.tsa.statespace.structural import UnobservedComponents
@@ -39,13 +45,10 @@ def readings(length, seasonal=True):
 
 
 def run(*command, **variables):
-    """Seconds, and the peak memory in MB."""
+    """Seconds, and what it printed."""
     start = time.perf_counter()
-    quiet = subprocess.DEVNULL
-    process = subprocess.Popen(command, stdout=quiet, stderr=quiet, env=os.environ | variables)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - start, usage.ru_maxrss / 1000
+    done = subprocess.run(command, capture_output=True, check=True, env=os.environ | variables)
+    return time.perf_counter() - start, done.stdout
 
 
 def start_up(folder):
@@ -97,7 +100,8 @@ def growth(folder):
     for seasonal in (False, True):
         for length in (100_000, 1_000_000):
             readings(length, seasonal).to_csv(source, index=False)
-            seconds, memory = run(*PRIORLY, "track", source, "--out", out)
+            seconds, printed = run(sys.executable, "-c", PEAK_MEMORY, *PRIORLY, "track", source, "--out", out)
+            memory = int(printed.split()[-1]) / 1000
             print(f"priorly track, {length:,} rows, season {seasonal}: {duration(seconds)}, {memory:,.0f} MB")
 
 
