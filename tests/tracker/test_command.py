@@ -144,3 +144,10 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(track, plant, tmp_p
     )
     assert outline.texts.index(HOSTILE) < outline.texts.index("a")  # the changed pump comes first
     assert {"What needs attention", "Events", "Components", "Calibration"} <= set(outline.texts)
+
+
+def test_the_plot_draws_no_signal_across_a_long_gap():
+    t = np.append(np.arange(50.0), np.arange(500.0, 550.0))
+    figure = pr.track({"time": t, "y": np.random.default_rng(0).standard_normal(100)}, time="time").plot()
+    signal = next(line for line in figure.axes[0].lines if line.get_label().startswith("signal"))
+    assert np.flatnonzero(np.isnan(signal.get_ydata())).tolist() == [50]

@@ -1,6 +1,7 @@
 """The picture and the page of `track`."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,7 +34,8 @@ def page(
 
     overview = result.overview
     report = Page(
-        result.source, f"{overview.height:,} series, {counted(int(overview['readings'].sum()), 'readings')}"
+        Path(result.source).name,
+        f"{overview.height:,} series, {counted(int(overview['readings'].sum()), 'readings')}",
     )
     if result.notes:
         report.bullets(result.notes)

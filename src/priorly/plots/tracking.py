@@ -52,15 +52,9 @@ def _draw_course(panel: Axes, course: Course, level: str) -> None:
         bands.append((ahead, "predicted", "predicted_", ORANGE, f"forecast, {level}"))
     for rows, centre, prefix, colour, label in bands:
         lower, upper = columns[f"{prefix}lower"][rows], columns[f"{prefix}upper"][rows]
-        panel.fill_between(times[rows], lower, upper, color=colour, alpha=0.25, linewidth=0)
-        panel.plot(
-            times[rows],
-            columns[centre][rows],
-            "o" if len(rows) == 1 else "-",
-            color=colour,
-            lw=1.2,
-            label=label,
-        )
+        when, middle, low, high = _parted(times[rows], columns[centre][rows], lower, upper)
+        panel.fill_between(when, low, high, color=colour, alpha=0.25, linewidth=0)
+        panel.plot(when, middle, "o" if len(rows) == 1 else "-", color=colour, lw=1.2, label=label)
         if len(rows) == 1:
             panel.vlines(times[rows], lower, upper, color=colour)
     if (odd := columns["is_anomaly"]).any():
@@ -78,7 +72,8 @@ def plot_parts(times: Any, parts: Mapping[str, Floats]) -> Figure:
     figure, axes = panels(len(parts), height=1.6, sharex=True)
     for panel, (name, values) in zip(axes, parts.items(), strict=True):
         rows, last = _thinned(values), panel is axes[-1]
-        panel.plot(times[rows], values[rows], "." if last else "-", color=INK if last else BLUE, lw=1, ms=2)
+        line = _parted(times[rows], values[rows])
+        panel.plot(*line, "." if last else "-", color=INK if last else BLUE, lw=1, ms=2)
         panel.set_title(literal(name), loc="left", fontsize=10)
     _time_axis(axes[-1], times)
     return figure
@@ -104,6 +99,15 @@ def _time_axis(panel: Axes, times: Any) -> None:
         locator: Any = dates.AutoDateLocator()  # type: ignore[no-untyped-call]
         panel.xaxis.set_major_locator(locator)
         panel.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
+def _parted(times: Any, *lines: Floats) -> list[Any]:
+    """With a blank in each long gap between rows, across which a line would claim too much."""
+    gaps = np.diff(times).astype(float)
+    long = (
+        np.flatnonzero(gaps > max(10 * np.median(gaps), 0.02 * gaps.sum())) if len(gaps) else gaps.astype(int)
+    )
+    return [np.insert(times, long + 1, times[long]), *(np.insert(line, long + 1, np.nan) for line in lines)]
 
 
 def _thinned(values: Floats) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from priorly.errors import InputError
 from priorly.streams.setup import Setup
 from priorly.tables.cells import parse_number
-from priorly.tables.clocks import number_format
+from priorly.tables.numeric_times import number_format
 from priorly.tables.stamps import DAY, ELAPSED, EPOCHS, EXCEL_EPOCH, HOUR, SECOND, parse_stamp
 
 _START, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)

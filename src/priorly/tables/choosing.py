@@ -6,7 +6,7 @@ from itertools import combinations, pairwise
 
 from priorly.errors import InputError
 from priorly.tables.cells import is_missing, is_number, parse_answer, parse_number
-from priorly.tables.clocks import Clock, number_format
+from priorly.tables.clocks import Clock
 from priorly.tables.dataset import ROWS_PER_PART, Dataset, Field, shown
 from priorly.tables.names import (
     COUNTER_WORDS,
@@ -18,6 +18,7 @@ from priorly.tables.names import (
     words,
 )
 from priorly.tables.numbers import Numbers, read_numbers
+from priorly.tables.numeric_times import number_format
 from priorly.tables.stamps import is_clock, is_dotted_month, is_stamp, is_suffix
 
 _KEY_ROWS = 2_000_000  # enough to see times repeat

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from itertools import pairwise
 
 import numpy as np
 
@@ -13,9 +12,10 @@ from priorly.tables.axis import TimeKind, TimeType
 from priorly.tables.cells import is_missing, is_number
 from priorly.tables.database import literal
 from priorly.tables.dataset import Dataset, Field, shown
-from priorly.tables.names import DATE_WORDS, TIME_WORDS, mentions_time, time_role, words
+from priorly.tables.date_order import read_days
+from priorly.tables.names import mentions_time, time_role, words
 from priorly.tables.numbers import read_numbers
-from priorly.tables.options import DATE_ORDERS
+from priorly.tables.numeric_times import are_packed_dates, number_format
 from priorly.tables.stamps import (
     COMPACT,
     DAY,
@@ -25,7 +25,6 @@ from priorly.tables.stamps import (
     HOUR,
     SECOND,
     STAMP,
-    Day,
     is_clock,
     is_dotted_month,
     is_suffix,
@@ -40,7 +39,6 @@ _UNITS = {
     "epoch-ns": "nanoseconds",
 }
 _NOT_A_TIME = "is not a time that can be read. Choose another column with --time, or give --time-format"
-_ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
 @dataclass(frozen=True)
@@ -129,61 +127,6 @@ def _from_typed(dataset: Dataset, field: Field) -> Clock:
     return _checked(dataset, [field], "zoned", sql, offset=offset, zone=field.zone)
 
 
-def number_format(name: str, low: float, high: float, whole: bool) -> str:
-    """What numbers in this range mean in a time column of this name."""
-    if whole and any(
-        19000101 * scale <= low
-        and high < 21000000 * scale
-        and _valid_day(low // scale)
-        and _valid_day(high // scale)
-        for scale in (1, 100, 10**4, 10**6)
-    ):
-        return "compact"
-    dated = bool(DATE_WORDS.intersection(words(name)))
-    if (
-        whole
-        and (dated or {"month", "period", "yearmonth"} & set(words(name)))
-        and all(150001 <= end <= 220012 and 1 <= end % 100 <= 12 for end in (low, high))
-    ):
-        return "compact"
-    for epoch, scale in EPOCHS.items():
-        if low * scale >= 1e8 * SECOND and high * scale <= 5e9 * SECOND:
-            return epoch
-    if time_role(name) == "year" or (
-        low >= 1600
-        and high <= 2200
-        and (dated or whole)
-        and not {"step", "trial", "index"} & set(words(name))
-    ):
-        return "year"
-    serial = dated or (
-        set(words(name)) <= TIME_WORDS
-        and "(" not in name
-        and "[" not in name
-        and not whole
-        and low >= 40000
-        and high <= 50000
-    )
-    return (
-        "excel"
-        if serial and low >= 20000 and high <= 60000 and "timestamp" not in words(name)[:whole]
-        else "number"
-    )
-
-
-def _valid_day(number: float) -> bool:
-    return parse_day(f"{number:.0f}", "", "ymd") is not None
-
-
-def _are_packed_dates(dataset: Dataset, field: Field) -> bool:
-    """As numbers, 240131 and 31012024 would be out of order or far from the next day."""
-    day, month, year = r"([0-2]?\d|3[01])", r"(0?[1-9]|1[0-2])", r"(19|20)?\d\d"
-    forms = (f"{day}(0\\d|1[0-2]){year}", f"{month}[0-3]\\d{year}", r"\d\d(0\d|1[0-2])[0-3]\d")
-    return bool(DATE_WORDS.intersection(words(field.name))) and any(
-        all(len(cell) > 4 and re.fullmatch(form, cell) for cell in dataset.sample[field]) for form in forms
-    )
-
-
 def _from_numbers(dataset: Dataset, field: Field) -> Clock:
     numbers = read_numbers(dataset, field)
     sql = numbers.sql
@@ -194,7 +137,7 @@ def _from_numbers(dataset: Dataset, field: Field) -> Clock:
     )
     if meaning == "compact":
         return _from_text(dataset, [field], f"{sql}::BIGINT::VARCHAR", "ymd")
-    if meaning == "number" and not dataset.options.time_format and _are_packed_dates(dataset, field):
+    if meaning == "number" and not dataset.options.time_format and are_packed_dates(dataset, field):
         dataset.require(field, "true", "may be a date. Give --time-format, as in %d%m%Y or %y%m%d, or number")
     if meaning in EPOCHS:
         dataset.note(f"{field.name}: read as {_UNITS[meaning]} since 1970, in UTC.")
@@ -357,7 +300,7 @@ def _from_text(dataset: Dataset, fields: Sequence[Field], text: str, order: str 
         f"SELECT DISTINCT p.day AS day, p.rest AS rest FROM {split} WHERE p.day != ''",
         "SELECT DISTINCT * FROM parts ORDER BY ALL",
     )
-    days = _read_days(dataset, fields[0], split, cells, order, first)
+    days = read_days(dataset, fields[0], split, cells, order, first)
     zoned = sum(day.offset is not None for day in days.values())
     table = dataset.lookup(
         {
@@ -390,55 +333,3 @@ def _plain(dataset: Dataset, text: str) -> bool:
         f"SELECT bool_and(regexp_full_match({text}::VARCHAR, {literal(_ISO)})) AS plain FROM {dataset.rows}"
     )
     return bool(dataset.ask(each, "SELECT bool_and(plain) FROM parts")[0][0])
-
-
-def _read_days(
-    dataset: Dataset,
-    field: Field,
-    split: str,
-    cells: list[tuple[str, str]],
-    order: str | None,
-    first: list[str],
-) -> dict[tuple[str, str], Day]:
-    """Read the dates in the one order that fits them, or say that several do."""
-    if not order and all(re.fullmatch(r"\d\d?\. ?\d\d?\. ?\d{4}\.?", day) for day, _ in cells):
-        order = "dmy"  # dates with points are never written month first
-    if not order and all(re.fullmatch(r"[^\W\d]+\W+\d\d", day) for day, _ in cells) and cells:
-        # Jan-20: as rows go by, a year stays while its month changes; a day of the month would not.
-        steps = [(a[-2:] == b[-2:]) for a, b in pairwise(dict.fromkeys(first))]
-        if 2 * sum(steps) < len(steps):
-            dataset.require(
-                field, "true", "may be a month and a year or a month and a day; give --time-format"
-            )
-    readings: dict[str, dict[tuple[str, str], Day]] = {}
-    for one in [order] if order else DATE_ORDERS:
-        days = {cell: day for cell in cells if (day := parse_day(*cell, one))}
-        if days not in readings.values():
-            readings[one] = days
-    most = max(map(len, readings.values()))
-    readings = {one: days for one, days in readings.items() if len(days) == most}
-    if len(readings) > 1 and "ymd" in readings:
-        # Taking days of the month for years spreads the dates over decades.
-        spans = {one: np.ptp([day.start for day in days.values()]) for one, days in readings.items()}
-        if spans["ymd"] > min(spans.values()):
-            del readings["ymd"]
-    # Over a year of first days of months, against the first twelve days of each January.
-    readings = {one: days for one, days in readings.items() if _are_month_starts(days)} or readings
-    (chosen, days), *rivals = readings.items()
-    if rivals and most == len(cells):
-        rival, other = rivals[0]
-        cell = next(cell for cell in days if days[cell] != other[cell])
-        dates = [np.datetime64(reading[cell].start, "us").astype("M8[D]") for reading in (days, other)]
-        cause = (
-            f"could be {dates[0]} or {dates[1]}, and no date in the column settles it. "
-            f"Give --date-order {chosen} or --date-order {rival}"
-        )
-        dataset.require(field, f"p.day = {literal(cell[0])}", cause, rows=split)
-    if any(re.fullmatch(r"\d\d?\D+\d\d?\D+\d+", day) for day, _ in cells[:1]):
-        dataset.note(f"{field.name}: dates read {_ORDER_WORDS[chosen]}.")
-    return days
-
-
-def _are_month_starts(days: dict[tuple[str, str], Day]) -> bool:
-    dates = np.unique([day.start // DAY for day in days.values()]).astype("M8[D]")
-    return len(dates) > 12 and bool((dates.astype("M8[M]") == dates).all())
