@@ -1,6 +1,5 @@
 """The `priorly` program: finds the commands, and turns errors into one message and exit status 2."""
 
-import atexit
 import gc
 import pkgutil
 import signal
@@ -41,9 +40,8 @@ def _program(
 def main() -> None:
     # Unwinding, as after Ctrl-C, removes temporary files.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    # Searching the imports' many lasting objects for cycles, then and at exit, is a fifth of a short run.
+    # Searching the imports' many lasting objects for cycles would be a good part of a short run.
     gc.set_threshold(10_000)
-    atexit.register(gc.freeze)
     try:
         app(prog_name="priorly")
     except PriorlyError as error:
