@@ -1,5 +1,6 @@
 """The runner on Dask distributed. Workers run the same queries and the same job as one machine does."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -65,6 +66,7 @@ def _connected(cluster: Any) -> Iterator[Any]:
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address=None,
+                silence_logs=logging.ERROR,  # Dask warns of each ordinary shuffle
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             )
             cluster = stack.enter_context(local)
