@@ -39,11 +39,13 @@ def test_a_gap_widens_the_prediction(model):
 
 
 @pytest.mark.parametrize(
-    "y", [[5.0], [5.0, 7.0], [1e6] * 30, np.arange(30.0)], ids=["one", "two", "flat", "line"]
+    ("y", "highest"),
+    [([5.0], 6), ([5.0, 7.0], 8), ([1e6] * 30, 1e6 + 1), (np.arange(30.0), 30.5)],  # the line goes on to 30
+    ids=["one", "two", "flat", "line"],
 )
-def test_awkward_series_get_a_forecast(model, y):
+def test_awkward_series_get_a_forecast(model, y, highest):
     forecast = model.fit(y).model.filter(y).forecast(1)
-    assert min(y) - 1e-3 <= forecast.median[0] <= max(y) + 2
+    assert min(y) - 1e-3 <= forecast.median[0] <= highest
 
 
 def test_adaptive_learners_beat_the_running_average():

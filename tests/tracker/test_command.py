@@ -107,11 +107,8 @@ def test_other_models(model):
 def test_bad_input_gets_one_message_and_no_output(track, tmp_path, content, arguments, message):
     (tmp_path / "data.csv").write_text(content)
     status, out, error = track("data.csv", "--out", "out.csv", *arguments)
-    assert (
-        (status, out) == (2, "")
-        and message in error
-        and error.count("priorly: ") - error.count("compiling") == 1
-    )
+    lines = [line for line in error.splitlines() if "compiling" not in line]
+    assert (status, out) == (2, "") and len(lines) == 1 and message in lines[0]
     assert os.listdir(tmp_path) == ["data.csv"]
 
 
