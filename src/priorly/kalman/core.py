@@ -55,7 +55,7 @@ class Core(NamedTuple):
 
 
 def row_length(columns: int) -> int:
-    """Padded to whole vectors. A multiple of 64 would put a column's entries in the same few cache sets."""
+    """Padded to whole vectors. A multiple of 128 would put a column's entries in the same few cache sets."""
     length = padded(columns)
     return length + WIDTH * (length % 128 == 0)
 

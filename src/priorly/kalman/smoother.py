@@ -67,9 +67,8 @@ class Smoother:
         self.model, self.data, self.start = model, data, start
         self.n, self.m = model.state_size(data.widths), model.observation_size
         self.noise = np.empty((0, self.m)) if noise is None else noise
-        self._reel = np.empty(
-            0
-        )  # shared by the tapes, since touching fresh memory costs more than filling it
+        # The tapes share it, since touching fresh memory costs more than filling it.
+        self._reel = np.empty(0)
         self.chunks = self._checkpoints()
 
     def moments(self, full: bool) -> dict[str, Floats]:

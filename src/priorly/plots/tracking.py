@@ -103,10 +103,8 @@ def _time_axis(panel: Axes, times: Any) -> None:
 
 def _parted(times: Any, *lines: Floats) -> list[Any]:
     """With a blank in each long gap between rows, across which a line would claim too much."""
-    gaps = np.diff(times).astype(float)
-    long = (
-        np.flatnonzero(gaps > max(10 * np.median(gaps), 0.02 * gaps.sum())) if len(gaps) else gaps.astype(int)
-    )
+    gaps = np.diff(times, append=times[-1:]).astype(float)
+    long = np.flatnonzero(gaps > max(10 * np.median(gaps), 0.02 * gaps.sum()))
     return [np.insert(times, long + 1, times[long]), *(np.insert(line, long + 1, np.nan) for line in lines)]
 
 

@@ -79,12 +79,12 @@ def _log_prior(sheet: Sheet, found: Survey, bias: float) -> float:
     """What the evidence lacks: it gives each jump a wide Gaussian, in place of its chance and Cauchy size."""
     rows, findings, total = sheet.rows, found.hindsight.findings, 0.0
     usual, count = _usual_variance(sheet, found), np.count_nonzero(~np.isnan(rows[:, f.Y]))
-    for kind, expected, spread in ((STEP, 1.0, 9.0), (BEND, 1.0, 0.1)):
+    for kind, spread in ((STEP, 9.0), (BEND, 0.1)):
         if len(at := rows[:, events.MARKS[kind]].nonzero()[0]):
             size, scale = np.abs(findings[at, 2 * kind]) + 1e-100, spread * usual + findings[at, 2 * kind + 1]
             # How many rows would have served it about as well.
             slack = 6.0 * usual / size if kind == STEP else np.sqrt(2 * np.pi * findings[at, 2 * STEP + 1])
-            chance = (np.arange(len(at)) + expected) / (count + 30) * np.minimum(1 + slack / size, count / 4)
+            chance = np.arange(1.0, len(at) + 1) / (count + 30) * np.minimum(1 + slack / size, count / 4)
             density = np.sqrt(2 * rows[at, events.MARKS[kind]] * scale / np.pi) / (scale + size**2)
             total += float(np.log(chance * density).sum())
     return total + bias * np.count_nonzero(_jumps_in(sheet))
