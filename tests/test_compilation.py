@@ -7,7 +7,7 @@ import sys
 import pytest
 
 HELPER = """
-from priorly._jit import lean
+from priorly._numba.jit import lean
 
 @lean
 def gain():
@@ -16,7 +16,7 @@ def gain():
 PROGRAM = """
 import numpy as np
 from helper import gain
-from priorly._jit import lean
+from priorly._numba.jit import lean
 from priorly.sequential import Recursion, drivers
 
 @lean

@@ -21,7 +21,10 @@ _PUBLIC = (
     "conjugate",
     "inference",
     "cohorts",
-    "jobs",
+    "jobs.track",
+    "jobs.watch",
+    "jobs.estimate",
+    "jobs.study",
     "storage",
 )
 

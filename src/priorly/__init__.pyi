@@ -3,7 +3,10 @@ from .conjugate import *  # noqa: F403
 from .distributions import *  # noqa: F403
 from .errors import *  # noqa: F403
 from .inference import *  # noqa: F403
-from .jobs import *  # noqa: F403
+from .jobs.estimate import *  # noqa: F403
+from .jobs.study import *  # noqa: F403
+from .jobs.track import *  # noqa: F403
+from .jobs.watch import *  # noqa: F403
 from .kalman import *  # noqa: F403
 from .learners import *  # noqa: F403
 from .motion import *  # noqa: F403

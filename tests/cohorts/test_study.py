@@ -126,7 +126,7 @@ def test_regressors_are_the_fitted_learners_trace(trials):
 def test_a_study_too_large_to_hold_gives_the_same_results(trials, tmp_path, monkeypatch):
     trials["response"][400:600], trials["input"][1405] = np.nan, 7
     whole = pr.study(trials, **NAMES, models="rw,hgf", regressors=tmp_path / "whole.csv")
-    monkeypatch.setattr("priorly.jobs.studies.HELD_TRIALS", 450)
+    monkeypatch.setattr("priorly.jobs.study.job.HELD_TRIALS", 450)
     batched = pr.study(
         trials, input="input", response="response", models="rw,hgf", regressors=tmp_path / "parts.csv"
     )

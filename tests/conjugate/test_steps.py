@@ -5,7 +5,7 @@ import pytest
 from conjugate.pairs import MODELS
 
 import priorly as pr
-from priorly._jit import lean_kernel
+from priorly._numba.jit import lean_kernel
 from priorly.conjugate.batches import learn
 from priorly.conjugate.recognition import pair_of
 

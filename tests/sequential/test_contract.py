@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import priorly as pr
-from priorly import jobs
 
 STEPS = 40
 _rng = np.random.default_rng(0)
@@ -82,7 +81,7 @@ def assert_same(found, expected):
 
 
 def test_every_public_model_has_a_case():
-    public = [getattr(pr, name) for name in dir(pr) if name not in jobs.__all__]
+    public = [getattr(pr, name) for name in dir(pr)]
     models = {one for one in public if isinstance(one, type) and issubclass(one, pr.SequenceModel)}
     assert models - {type(case.model) for case in CASES.values()} == {pr.SequenceModel}
 

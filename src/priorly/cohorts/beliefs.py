@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly._arrays import Bools, Floats, Ints
-from priorly._jit import lean_kernel
+from priorly._numba.jit import lean_kernel
 from priorly.sequential.recursion import FAILED, Recursion
 
 #: In place of an output's slot: the log density that the step returns.

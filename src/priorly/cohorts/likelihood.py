@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly._arrays import Floats, Ints
-from priorly._jit import inlined, lean_kernel
+from priorly._numba.jit import inlined, lean_kernel
 from priorly.learners.densities import LOG_2PI
 
 NUDGE = 1e-5

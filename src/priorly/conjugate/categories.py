@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from priorly._arrays import Floats, require
-from priorly._jit import inlined, lean
+from priorly._numba.jit import inlined, lean
 from priorly.conjugate.densities import log_negative_binomial
 from priorly.conjugate.pair import Known, Pair, Rows, Steps, add, stacked
 from priorly.distributions import Categorical, Dirichlet, DirichletMultinomial

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from priorly._arrays import Floats
-from priorly._jit import inlined, lean
+from priorly._numba.jit import inlined, lean
 from priorly.conjugate.counting import Counting
 from priorly.conjugate.densities import log_beta_binomial, over
 from priorly.conjugate.pair import Known, Steps, add

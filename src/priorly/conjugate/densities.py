@@ -3,7 +3,7 @@
 import math
 
 from priorly._arrays import Floats
-from priorly._jit import inlined, lean
+from priorly._numba.jit import inlined, lean
 from priorly.distributions import special
 from priorly.distributions.special import LOG_2PI
 

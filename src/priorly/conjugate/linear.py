@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from priorly._arrays import Floats
-from priorly._jit import inlined, lean
+from priorly._numba.jit import inlined, lean
 from priorly.conjugate import roots
 from priorly.conjugate.covariances import centred_sums
 from priorly.conjugate.densities import cholesky, log_student_1d, over, whiten

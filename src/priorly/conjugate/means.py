@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from priorly._arrays import Floats
-from priorly._jit import inlined
+from priorly._numba.jit import inlined
 from priorly.conjugate.densities import log_student_1d, over
 from priorly.conjugate.pair import Known, Pair, Rows, Steps, stacked
 from priorly.conjugate.rates import rate_belief

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 
 from priorly._arrays import Floats, Ints, require
-from priorly._jit import lean
+from priorly._numba.jit import lean
 from priorly.distributions.base import Distribution
 from priorly.distributions.terms import Shape
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from priorly._arrays import Floats
-from priorly._jit import inlined
+from priorly._numba.jit import inlined
 from priorly.conjugate.counting import Counting
 from priorly.conjugate.densities import log_gamma_ratio, log_negative_binomial, log_student_1d, over
 from priorly.conjugate.pair import Known, Steps, add

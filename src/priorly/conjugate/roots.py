@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from priorly._arrays import Floats
-from priorly._jit import inlined, lean, lean_kernel
+from priorly._numba.jit import inlined, lean, lean_kernel
 from priorly.distributions.domains import to_correlation
 
 _ROUNDING = 1e-13

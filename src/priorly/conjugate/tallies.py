@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly._arrays import Floats, Ints
-from priorly._jit import inlined, lean_kernel, reassociated
+from priorly._numba.jit import inlined, lean_kernel, reassociated
 from priorly.conjugate.means import pooled
 from priorly.distributions.domains import to_correlation
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import lean_kernel
+from priorly._numba.jit import lean_kernel
 from priorly.distributions.terms import Shape
 from priorly.inference.indexing import FLOOR
 from priorly.inference.labels import Discrete, Scope, Tables, is_impossible, pick

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly._arrays import Floats, Seed
-from priorly._lanes import SCALAR, VECTOR
+from priorly._numba.simd import SCALAR, VECTOR
 from priorly.distributions import MultivariateNormal, Normal
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, ModelError, NumericalError, PriorlyError

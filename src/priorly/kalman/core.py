@@ -8,8 +8,8 @@ Columns past the n-th ride along through every rotation, which is all that the s
 from typing import NamedTuple
 
 from priorly._arrays import Floats
-from priorly._jit import inlined
-from priorly._lanes import WIDTH, Pointer, at, padded, pointer
+from priorly._numba.jit import inlined
+from priorly._numba.simd import WIDTH, Pointer, at, padded, pointer
 
 # The start of `params`. A model's own numbers follow.
 STATES, SENSORS, STRIDE, REPORT, NOISE_DF, HEADER = range(6)

@@ -3,8 +3,8 @@
 import math
 
 from priorly._arrays import Floats
-from priorly._jit import inlined, lean
-from priorly._lanes import (
+from priorly._numba.jit import inlined, lean
+from priorly._numba.simd import (
     Pointer,
     add_scaled,
     at,

@@ -2,8 +2,8 @@
 
 import math
 
-from priorly._jit import lean
-from priorly._lanes import Pointer, add_scaled, at, clear, copy
+from priorly._numba.jit import lean
+from priorly._numba.simd import Pointer, add_scaled, at, clear, copy
 from priorly.kalman.core import DIFFUSE_EVIDENCE, IS_DIFFUSE, Core
 from priorly.kalman.factors import merge
 

@@ -2,8 +2,8 @@
 
 import math
 
-from priorly._jit import lean
-from priorly._lanes import Pointer, at, clear, copy
+from priorly._numba.jit import lean
+from priorly._numba.simd import Pointer, at, clear, copy
 
 FOREVER = 2.0**40  # a gap after which a stationary component has forgotten its start
 

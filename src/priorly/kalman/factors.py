@@ -2,8 +2,8 @@
 
 import math
 
-from priorly._jit import inlined, lean
-from priorly._lanes import Pointer, at, combine, dot, fma, from_lane, load, store, times, width, zeros
+from priorly._numba.jit import inlined, lean
+from priorly._numba.simd import Pointer, at, combine, dot, fma, from_lane, load, store, times, width, zeros
 
 TINY = 1e-290  # a variance below this is zero, because its reciprocal would overflow
 _ROUNDING = 2e-15

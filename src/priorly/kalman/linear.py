@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from priorly._arrays import Floats, as_finite
-from priorly._jit import inlined, lean
-from priorly._lanes import Pointer, at, copy, pointer
+from priorly._numba.jit import inlined, lean
+from priorly._numba.simd import Pointer, at, copy, pointer
 from priorly.distributions import Normal
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, ModelError, PriorlyError

@@ -2,8 +2,8 @@
 
 import math
 
-from priorly._jit import inlined, lean
-from priorly._lanes import Pointer, at, combine_into, dot, width
+from priorly._numba.jit import inlined, lean
+from priorly._numba.simd import Pointer, at, combine_into, dot, width
 from priorly.kalman.diffuse import exact_dot
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import lean_kernel
-from priorly._lanes import VECTOR, add_scaled, at, clear, copy, dot, padded, pointer
+from priorly._numba.jit import lean_kernel
+from priorly._numba.simd import VECTOR, add_scaled, at, clear, copy, dot, padded, pointer
 from priorly.kalman.core import NOTHING, core_of
 from priorly.kalman.factors import cholesky
 from priorly.sequential import drivers

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import lean_kernel
-from priorly._lanes import (
+from priorly._numba.jit import lean_kernel
+from priorly._numba.simd import (
     VECTOR,
     add_scaled,
     at,

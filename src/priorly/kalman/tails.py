@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import kernel, lean
+from priorly._numba.jit import kernel, lean
 from priorly.distributions import Mixture, Normal
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from priorly._arrays import Floats, Ints, Seed
-from priorly._jit import inlined, lean
+from priorly._numba.jit import inlined, lean
 from priorly.conjugate.pair import Steps
 from priorly.distributions import Beta, Gamma, Mixture, Normal
 from priorly.distributions.base import Distribution

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from priorly._arrays import Floats, Seed
-from priorly._jit import lean
+from priorly._numba.jit import lean
 from priorly.conjugate.pair import Steps
 from priorly.conjugate.recognition import pair_of
 from priorly.distributions import Beta

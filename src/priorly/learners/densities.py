@@ -2,7 +2,7 @@
 
 import math
 
-from priorly._jit import inlined
+from priorly._numba.jit import inlined
 
 LOG_2PI = math.log(2 * math.pi)
 

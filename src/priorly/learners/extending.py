@@ -1,6 +1,6 @@
 """What a learner that is written outside the package needs besides `SequenceModel` and `Recursion`."""
 
-from priorly._jit import jitable
+from priorly._numba.jit import jitable
 from priorly.sequential.recursion import FAILED
 from priorly.sequential.simulation import draw_bernoulli, draw_normal
 

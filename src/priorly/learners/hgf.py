@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import inlined
+from priorly._numba.jit import inlined
 from priorly.distributions import Normal
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, NumericalError, PriorlyError

@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 
 from priorly._arrays import Floats, as_finite
-from priorly._jit import inlined, jitable
+from priorly._numba.jit import inlined, jitable
 from priorly.distributions import Beta, Mixture, Normal, Uniform
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, PriorlyError

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from priorly._arrays import Floats, Seed
-from priorly._jit import inlined
+from priorly._numba.jit import inlined
 from priorly.conjugate.means import NormalMean
 from priorly.conjugate.pair import Pair
 from priorly.conjugate.recognition import pair_of

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from priorly._arrays import Floats, as_finite
-from priorly._jit import inlined, jitable, lean
+from priorly._numba.jit import inlined, jitable, lean
 from priorly.distributions import Dirichlet, Mixture, Uniform
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, PriorlyError

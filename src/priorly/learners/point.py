@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from priorly._arrays import Floats, Seed
-from priorly._jit import inlined
+from priorly._numba.jit import inlined
 from priorly.distributions import Bernoulli, Normal, StudentT
 from priorly.distributions.base import Distribution
 from priorly.errors import UndefinedError

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from priorly._arrays import Floats, Seed, as_floats
-from priorly._jit import inlined
+from priorly._numba.jit import inlined
 from priorly.distributions import Beta, Uniform
 from priorly.errors import InputError, NumericalError, PriorlyError
 from priorly.learners.base import ANY_NUMBER, arm_error, check_count, noise_prior

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import inlined
+from priorly._numba.jit import inlined
 from priorly.distributions import Beta, Normal, StudentT, Uniform
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError

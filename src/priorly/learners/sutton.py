@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import inlined
+from priorly._numba.jit import inlined
 from priorly.distributions import LogNormal
 from priorly.errors import InputError, NumericalError, PriorlyError
 from priorly.learners.base import ANY_NUMBER, POSITIVE, noise_prior

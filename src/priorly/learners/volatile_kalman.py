@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from priorly._arrays import Floats
-from priorly._jit import inlined
+from priorly._numba.jit import inlined
 from priorly.distributions import Beta, LogNormal
 from priorly.learners.base import ANY_NUMBER, POSITIVE, Learner, noise_prior
 from priorly.learners.densities import is_not_binary, log_bernoulli, log_normal, sigmoid

@@ -7,7 +7,7 @@ mean and variance.
 import math
 from typing import NamedTuple
 
-from priorly._jit import inlined, lean
+from priorly._numba.jit import inlined, lean
 
 #: Log variances are held below this, so that no product of variances overflows.
 LOG_CEILING = 200.0

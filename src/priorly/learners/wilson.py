@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import inlined, jitable
+from priorly._numba.jit import inlined, jitable
 from priorly.distributions import Beta, Mixture, Normal, StudentT, Uniform
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, UndefinedError

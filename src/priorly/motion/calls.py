@@ -14,8 +14,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, overload
 
-from priorly._jit import lean
-from priorly._lanes import Pointer
+from priorly._numba.jit import lean
+from priorly._numba.simd import Pointer
 
 #: The outcomes. A negative one is the ticket of an error that Python has kept.
 UNFINISHED, DONE = 0.0, 1.0

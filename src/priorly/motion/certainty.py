@@ -8,8 +8,8 @@ After the m `readings` comes room for their tolerances (2 m), and for m lines of
 
 import math
 
-from priorly._jit import lean
-from priorly._lanes import Pointer, at, copy
+from priorly._numba.jit import lean
+from priorly._numba.simd import Pointer, at, copy
 from priorly.kalman.core import Core
 from priorly.motion.calls import RESULT_SIZE
 from priorly.motion.system import PAIR, SENSOR_COUNT, Parts, evaluate, wrap

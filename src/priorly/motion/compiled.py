@@ -11,7 +11,7 @@ from numba import types
 from numba.core.errors import NumbaError
 from numba.extending import overload
 
-from priorly._lanes import Pointer
+from priorly._numba.simd import Pointer
 from priorly.motion.calls import DONE
 from priorly.sequential.recursion import Shape
 

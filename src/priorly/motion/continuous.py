@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly._arrays import Floats, as_finite
-from priorly._jit import inlined, lean
-from priorly._lanes import Pointer, add_scaled, at, clear, copy, pointer, width
+from priorly._numba.jit import inlined, lean
+from priorly._numba.simd import Pointer, add_scaled, at, clear, copy, pointer, width
 from priorly.errors import InputError, NumericalError, PriorlyError
 from priorly.kalman.base import System, check_size
 from priorly.kalman.core import GAP, HEADER, LOADED, SETTLED, Core, core_of

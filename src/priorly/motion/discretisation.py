@@ -11,8 +11,8 @@ from functools import cache
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import inlined, lean, lean_kernel
-from priorly._lanes import SCALAR, Pointer, at, clear, combine, copy, padded, pointer, store, width
+from priorly._numba.jit import inlined, lean, lean_kernel
+from priorly._numba.simd import SCALAR, Pointer, at, clear, combine, copy, padded, pointer, store, width
 from priorly.kalman.factors import cholesky, merge
 
 # The start of a table. The density follows, then the Legendre weights, then each term's rows.

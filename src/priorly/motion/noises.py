@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from priorly._arrays import Floats, as_floats, require
-from priorly._jit import inlined
-from priorly._lanes import Pointer
+from priorly._numba.jit import inlined
+from priorly._numba.simd import Pointer
 from priorly.errors import InputError
 from priorly.kalman.matrices import as_covariance
 from priorly.sequential.fitting import is_unknown

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from priorly._arrays import Bools, Floats, Seed, as_finite
-from priorly._lanes import padded
+from priorly._numba.simd import padded
 from priorly.distributions import Normal
 from priorly.distributions.base import Distribution
 from priorly.distributions.vectors import apply, factorise

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import inlined, lean
-from priorly._lanes import SCALAR, Pointer, at, clear, copy, pointer
+from priorly._numba.jit import inlined, lean
+from priorly._numba.simd import SCALAR, Pointer, at, clear, copy, pointer
 from priorly.kalman.core import COVARIANCE, NOISE_DF, PREDICTION, REPORT
 from priorly.kalman.factors import cholesky
 from priorly.motion.calls import RESULT_SIZE

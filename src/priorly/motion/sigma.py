@@ -12,8 +12,8 @@ the linear update and the smoother serve as they are.
 import math
 
 from priorly._arrays import Floats
-from priorly._jit import inlined, lean
-from priorly._lanes import Pointer, at, clear, copy, padded, pointer
+from priorly._numba.jit import inlined, lean
+from priorly._numba.simd import Pointer, at, clear, copy, padded, pointer
 from priorly.kalman import core as layout
 from priorly.kalman.core import COVARIANCE, LOADED, NOISE_DF, PREDICTION, REPORT, Core, core_of
 from priorly.kalman.cycle import note_sensors, update, write_belief

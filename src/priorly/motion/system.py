@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from priorly._jit import inlined, lean
-from priorly._lanes import Pointer, at, copy
+from priorly._numba.jit import inlined, lean
+from priorly._numba.simd import Pointer, at, copy
 from priorly.kalman.core import HEADER, SENSORS
 from priorly.kalman.factors import cholesky
 from priorly.motion.calls import ENTRY_SIZE, EVALUATE, RESULT_SIZE, call

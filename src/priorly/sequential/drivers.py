@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from priorly._arrays import Floats, Ints
-from priorly._jit import lean, lean_kernel
+from priorly._numba.jit import lean, lean_kernel
 from priorly.sequential.recursion import FAILED, Recursion
 
 # Rows times state size above which a second thread repays its start.

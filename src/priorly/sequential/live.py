@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import quick_kernel
+from priorly._numba.jit import quick_kernel
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, UndefinedError
 from priorly.sequential.clock import Clock

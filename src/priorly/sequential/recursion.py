@@ -25,7 +25,7 @@ class Recursion:
     predictive density of the observation: 0 if that is missing, NaN if no prediction is defined yet.
 
     Attributes:
-        step: A function marked with `priorly._jit.jitable` or `lean`.
+        step: A function marked with `priorly._numba.jit.jitable` or `lean`.
         params: Numbers that the step only reads.
         state: The prior state by name, in the step's order. Saved files use these names. An entry
             `diffuse_evidence` is added to the log evidence.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from priorly._arrays import Floats, Seed
-from priorly._jit import jitable, kernel
+from priorly._numba.jit import jitable, kernel
 from priorly.errors import ModelError, UndefinedError
 from priorly.sequential.data import prepare
 from priorly.sequential.drivers import aligned_zeros, copy_into

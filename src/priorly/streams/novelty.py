@@ -2,8 +2,8 @@
 
 import math
 
-from priorly._jit import lean
-from priorly._lanes import Pointer, at
+from priorly._numba.jit import lean
+from priorly._numba.simd import Pointer, at
 
 DIMENSIONS = 4
 _EXAMPLES = 64

@@ -6,8 +6,8 @@ estimate, with a weak prior), so a series that often spikes needs a far larger s
 
 import math
 
-from priorly._jit import lean
-from priorly._lanes import Pointer
+from priorly._numba.jit import lean
+from priorly._numba.simd import Pointer
 
 KEPT = 10  # peaks
 MEMORY = 8192  # rows after which a peak is forgotten

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import lean, quick_kernel
-from priorly._lanes import SCALAR, Pointer, at, padded, pointer
+from priorly._numba.jit import lean, quick_kernel
+from priorly._numba.simd import SCALAR, Pointer, at, padded, pointer
 from priorly.sequential.drivers import aligned_zeros
 from priorly.streams.surprise import SURPRISE_SIZE, evidence
 from priorly.tracker import bands, causal

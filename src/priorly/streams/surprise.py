@@ -8,8 +8,8 @@ statistic that is rare by its own past peaks, and errors that the model cannot p
 
 import math
 
-from priorly._jit import lean
-from priorly._lanes import Pointer, at
+from priorly._numba.jit import lean
+from priorly._numba.simd import Pointer, at
 from priorly.streams.novelty import DIMENSIONS, NOVELTY_SIZE, novelty
 from priorly.streams.peaks import RECORD_SIZE, forget, highest, is_gaussian, rarity
 

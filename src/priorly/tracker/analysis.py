@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from priorly._arrays import Floats
-from priorly._lanes import padded
+from priorly._numba.simd import padded
 from priorly.sequential import drivers
 from priorly.tracker import bands, events, forecasting, placing, words
 from priorly.tracker import filtering as f

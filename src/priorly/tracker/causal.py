@@ -11,8 +11,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import lean
-from priorly._lanes import VECTOR, at, dot, padded, pointer
+from priorly._numba.jit import lean
+from priorly._numba.simd import VECTOR, at, dot, padded, pointer
 from priorly.sequential.model import SequenceModel
 from priorly.sequential.recursion import Recursion, Widths
 from priorly.tracker import filtering as f

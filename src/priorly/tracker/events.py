@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._jit import lean, lean_kernel
+from priorly._numba.jit import lean, lean_kernel
 from priorly.tracker.filtering import IS_SPIKE, LEVEL_DOUBT, LEVEL_JUMP, SLOPE_DOUBT, VAR, Y
 from priorly.tracker.hindsight import BEND, SPIKE, STEP
 from priorly.tracker.passes import Hindsight, Sheet

@@ -11,8 +11,8 @@ import math
 from typing import NamedTuple
 
 from priorly._arrays import Floats
-from priorly._jit import inlined, lean, lean_kernel
-from priorly._lanes import (
+from priorly._numba.jit import inlined, lean, lean_kernel
+from priorly._numba.simd import (
     VECTOR,
     Pointer,
     add_scaled,

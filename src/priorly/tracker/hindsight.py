@@ -7,8 +7,21 @@ choose for it, and that size's variance.
 import math
 
 from priorly._arrays import Floats
-from priorly._jit import lean
-from priorly._lanes import VECTOR, add_scaled, at, clear, copy, dot, fma, load, pointer, store, times, width
+from priorly._numba.jit import lean
+from priorly._numba.simd import (
+    VECTOR,
+    add_scaled,
+    at,
+    clear,
+    copy,
+    dot,
+    fma,
+    load,
+    pointer,
+    store,
+    times,
+    width,
+)
 from priorly.tracker.filtering import (
     COLUMNS,
     DISTURBANCE,

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from priorly._arrays import Floats
-from priorly._lanes import padded
+from priorly._numba.simd import padded
 from priorly.errors import InputError
 from priorly.tracker import filtering as f
 from priorly.tracker.events import Rules

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._lanes import padded
+from priorly._numba.simd import padded
 from priorly.tracker import events, volatility
 from priorly.tracker import filtering as f
 from priorly.tracker.events import Rules, Survey

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly._arrays import Floats, Ints
-from priorly._jit import lean_kernel
-from priorly._lanes import padded
+from priorly._numba.jit import lean_kernel
+from priorly._numba.simd import padded
 from priorly.sequential.drivers import aligned_empty, aligned_zeros
 from priorly.tracker import filtering
 from priorly.tracker.filtering import HEAD, PARAMETERS, belief_size, fill_loadings, sweep

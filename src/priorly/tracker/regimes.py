@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from priorly._arrays import Floats, Ints
-from priorly._jit import lean, lean_kernel
+from priorly._numba.jit import lean, lean_kernel
 
 _EFFECTIVE_ROWS = 100.0  # departures from a line are autocorrelated, so more rows add no more evidence
 _NOISE_PRIOR, _LEVEL_PRIOR, _SLOPE_PRIOR = 0.3, 10.0, 300.0  # of the series' variance; of the noise's

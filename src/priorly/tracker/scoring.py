@@ -3,8 +3,8 @@
 import math
 
 from priorly._arrays import Floats, Ints
-from priorly._jit import lean, lean_kernel
-from priorly._lanes import VECTOR, Pointer, at, copy, dot, pointer
+from priorly._numba.jit import lean, lean_kernel
+from priorly._numba.simd import VECTOR, Pointer, at, copy, dot, pointer
 from priorly.kalman.factors import cholesky
 from priorly.tracker.filtering import IS_SPIKE, MEAN, PARAMETERS, VAR, Y, sweep
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly._arrays import Floats, Ints
-from priorly._jit import lean, lean_kernel
+from priorly._numba.jit import lean, lean_kernel
 
 _MEMORIES = (300.0, 80.0, 25.0, 10.0)  # in rows
 _NEEDED = 6.0  # the log evidence that a changing noise level must gain

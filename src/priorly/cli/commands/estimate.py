@@ -44,11 +44,11 @@ def estimate(
     **reading: Unpack[Reading],
 ) -> None:
     """Rates, counts and means per group; A/B tests."""
-    from priorly.jobs import estimation
+    from priorly.jobs.estimate import job
 
     source = checked_source(files, out, plot, report)
     with progress_bar("Estimating"):
-        result = estimation.estimate(
+        result = job.estimate(
             source,
             value,
             trials=trials,

@@ -70,8 +70,8 @@ def study(
 ) -> None:
     """Find which learning model explains each participant."""
     from priorly.errors import InputError
-    from priorly.jobs.studies import study as run_study
-    from priorly.jobs.study_report import recovery_summary
+    from priorly.jobs.study.job import study as run_study
+    from priorly.jobs.study.report import recovery_summary
     from priorly.tables.writing import table_format
 
     source = checked_source(files, out, plot, report, regressors)

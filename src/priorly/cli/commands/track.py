@@ -45,10 +45,10 @@ def track(
 ) -> None:
     """What is this signal really doing, what comes next, what was odd, and when did it change?"""
     source = checked_source(files or [], out, plot, report, save_state) or None
-    from priorly.jobs import tracking
+    from priorly.jobs.track import job
 
     with progress_bar("Tracking") as progress:
-        result = tracking.track(
+        result = job.track(
             source,
             time=time,
             value=value,

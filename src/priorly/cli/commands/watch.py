@@ -44,16 +44,16 @@ def watch(
     **reading: Unpack[Reading],
 ) -> None:
     """Learn from a live stream, row by row, and raise alarms."""
-    from priorly.jobs import watch_pipe, watching
+    from priorly.jobs.watch.watcher import watch as start_watching
     from priorly.tables.writing import check_outputs
 
     def report(message: str) -> None:
         say(f"priorly: {message}", error=True)
 
     file, out = (None if path == "-" else path for path in (file, out))
-    format = watch_pipe.output_format(out, format)
+    format = pipe.output_format(out, format)
     check_outputs([out, state], [Path(file or "/dev/stdin")])
-    watcher = watching.watch(
+    watcher = start_watching(
         state=state,
         time=time,
         value=value,
@@ -65,7 +65,7 @@ def watch(
         warn=report,
         **reading,
     )
-    summary, status = watch_pipe.run_pipe(watcher, file, out, format, alarms_only, report)
+    summary, status = pipe.run_pipe(watcher, file, out, format, alarms_only, report)
     if summary:
         say(summary, error=out is None)
     raise Exit(status)

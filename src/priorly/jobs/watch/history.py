@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from priorly.errors import InputError
-from priorly.jobs.track_work import TrackWork, settings_for
+from priorly.jobs.track.work import TrackWork, settings_for
 from priorly.storage import FilePath, save
 from priorly.streams.checkpoints import owning
 from priorly.streams.engine import MAX_SERIES, Engine

@@ -10,7 +10,7 @@ from scipy import special
 from priorly._arrays import Floats
 from priorly.errors import InputError
 from priorly.jobs.running import Piece
-from priorly.jobs.track_work import TrackWork, _attention
+from priorly.jobs.track.work import TrackWork, _attention
 from priorly.motion.following import JUMP, SPIKE, Course, follow
 from priorly.motion.plane import LocalPlane, without_fix
 from priorly.tables.axis import TimeAxis

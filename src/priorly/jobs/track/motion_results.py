@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from priorly.jobs.paths import Coordinate, PathWork, Route, duration
-from priorly.jobs.track_results import Tracking
-from priorly.jobs.track_summary import _backtest, counted, rounded, with_interval
+from priorly.jobs.track.motion import Coordinate, PathWork, Route, duration
+from priorly.jobs.track.results import Tracking
+from priorly.jobs.track.summary import _backtest, counted, rounded, with_interval
 from priorly.motion.following import JUMP, SPIKE
 from priorly.storage import FilePath
 
@@ -57,7 +57,7 @@ class PathTracking(Tracking):
         return draw_paths(paths, labels, self.work.level)
 
     def report(self, path: FilePath) -> None:
-        from priorly.jobs.track_report import page
+        from priorly.jobs.track.report import page
 
         self._save(
             page(self, self._pictured(), self._show_maps if len(self.work.columns) > 1 else None), path

@@ -16,10 +16,10 @@ from priorly.cohorts.trials import Trials
 from priorly.errors import InputError, ModelError, PriorlyError
 from priorly.jobs.running import Failure, Piece, Progress, run_series
 from priorly.jobs.sources import open_source
-from priorly.jobs.study_census import Census
-from priorly.jobs.study_models import named_models, observer_for, rule_class
-from priorly.jobs.study_reading import Coding, Columns
-from priorly.jobs.study_results import HELD_TRIALS, Study, regressor_table
+from priorly.jobs.study.census import Census
+from priorly.jobs.study.models import named_models, observer_for, rule_class
+from priorly.jobs.study.reading import Coding, Columns
+from priorly.jobs.study.results import HELD_TRIALS, Study, regressor_table
 from priorly.learners.base import check_count
 from priorly.storage import FilePath
 from priorly.tables.batches import Series

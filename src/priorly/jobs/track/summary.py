@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from priorly.jobs.track_work import Detail
+from priorly.jobs.track.work import Detail
 from priorly.tracker.outcome import Event
 from priorly.tracker.words import steps
 
 if TYPE_CHECKING:
-    from priorly.jobs.track_results import Tracking
+    from priorly.jobs.track.results import Tracking
 
 _TOLD_IN_FULL = 4  # series
 _LISTED = 10  # series, or events of one kind

@@ -14,7 +14,7 @@ import numpy as np
 
 from priorly._arrays import Ints
 from priorly.errors import InputError
-from priorly.jobs.watching import PIECE, Watcher, opened
+from priorly.jobs.watch.watcher import PIECE, Watcher, opened
 from priorly.streams.parsing import Parser
 from priorly.streams.results import CSV_HEADER, Results
 from priorly.streams.stepping import STATUSES

@@ -9,8 +9,8 @@ from typing import Any, Unpack
 from priorly.errors import InputError
 from priorly.jobs.running import Progress, run_series
 from priorly.jobs.sources import open_series
-from priorly.jobs.track_results import Tracking
-from priorly.jobs.track_work import MOST_PICTURES, TrackWork, checked_model
+from priorly.jobs.track.results import Tracking
+from priorly.jobs.track.work import MOST_PICTURES, TrackWork, checked_model
 from priorly.storage import FilePath
 from priorly.tables.axis import check_forecast
 from priorly.tables.options import Reading, listed
@@ -83,9 +83,9 @@ def track(
         )
     moving = model.lower() == "motion" or lat is not None or lon is not None
     if moving:
-        from priorly.jobs import path_results, paths
+        from priorly.jobs.track import motion, motion_results
 
-        value = paths.checked_columns(model, lat, lon, value, listed(season) + listed(regressors))
+        value = motion.checked_columns(model, lat, lon, value, listed(season) + listed(regressors))
     work = TrackWork(
         "motion" if moving else checked_model(model, listed(season) + listed(regressors)),
         None if season is None else tuple(listed(season)),
@@ -113,18 +113,18 @@ def track(
         if view.size <= MOST_PICTURES:  # the summary of a few series tells of each
             work = replace(work, pictures=True)
         if moving:
-            work = paths.path_work(work, view.layout.values, on_globe=lat is not None)
+            work = motion.path_work(work, view.layout.values, on_globe=lat is not None)
         whole = run_series(view, work, out=out, keep_rows=keep_rows, progress=progress)
         save(view)
         source = example or view.dataset.name
-        kind = path_results.PathTracking if moving else Tracking
+        kind = motion_results.PathTracking if moving else Tracking
         return kind.of(whole, work, source, view.time_name, view.notes, view.dataset.paths)
 
 
 def _saving(path: "FilePath | None", work: TrackWork) -> AbstractContextManager[Any]:
     if path is None:
         return nullcontext(lambda view: None)
-    from priorly.jobs.watch_history import saving_state
+    from priorly.jobs.watch.history import saving_state
 
     return saving_state(path, work)
 

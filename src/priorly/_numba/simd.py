@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from priorly._arrays import Floats
-from priorly._jit import inlined
+from priorly._numba.jit import inlined
 
 Pointer: TypeAlias = Any
 Lanes: TypeAlias = Any

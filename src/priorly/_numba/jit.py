@@ -18,7 +18,7 @@ import numba
 from numba.core import event
 from numba.extending import is_jitted, register_jitable
 
-from priorly._linking import HELPER_PIPELINE
+from priorly._numba.linking import HELPER_PIPELINE
 
 F = TypeVar("F", bound=Callable[..., Any])
 

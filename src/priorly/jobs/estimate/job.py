@@ -13,8 +13,8 @@ from priorly.groups.contrasts import contrasts
 from priorly.groups.priors import as_prior
 from priorly.groups.ranking import rank
 from priorly.groups.ranking import thompson as thompson
-from priorly.jobs.estimates import Estimates
-from priorly.jobs.outcomes import Contest, Question
+from priorly.jobs.estimate.outcomes import Contest, Question
+from priorly.jobs.estimate.results import Estimates
 from priorly.jobs.sources import open_source
 from priorly.tables.dataset import Dataset, Field, shown
 from priorly.tables.frames import Column, Table

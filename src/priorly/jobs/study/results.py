@@ -164,12 +164,12 @@ class Study(Result):
 
     def report(self, path: FilePath, recovery: Recovery | None = None) -> None:
         """Write a self-contained page."""
-        from priorly.jobs.study_report import page
+        from priorly.jobs.study.report import page
 
         self._save(page(self, recovery), path)
 
     def summary(self) -> str:
-        from priorly.jobs.study_report import summary
+        from priorly.jobs.study.report import summary
 
         return summary(self)
 

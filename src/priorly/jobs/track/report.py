@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import special
 
-from priorly.jobs.track_summary import counted, event_text, tell, with_interval
-from priorly.jobs.track_work import Detail
+from priorly.jobs.track.summary import counted, event_text, tell, with_interval
+from priorly.jobs.track.work import Detail
 from priorly.plots.tracking import Course, plot_calibration, plot_courses, plot_parts
 
 if TYPE_CHECKING:
     from priorly.jobs.pages import Page
-    from priorly.jobs.track_results import Tracking
+    from priorly.jobs.track.results import Tracking
 
 
 def picture(result: "Tracking", details: Sequence[Detail]) -> Figure:

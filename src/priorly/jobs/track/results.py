@@ -9,8 +9,8 @@ import numpy as np
 from priorly.errors import InputError, UndefinedError
 from priorly.jobs.results import Result
 from priorly.jobs.running import Failure, Piece
-from priorly.jobs.track_summary import summarise
-from priorly.jobs.track_work import MOST_PICTURES, Detail, TrackWork, most_notable
+from priorly.jobs.track.summary import summarise
+from priorly.jobs.track.work import MOST_PICTURES, Detail, TrackWork, most_notable
 from priorly.storage import FilePath
 from priorly.tables.frames import Table
 
@@ -75,7 +75,7 @@ class Tracking(Result):
 
     def plot(self, series: str | None = None) -> "Figure":
         """One series, or else the six that most need attention."""
-        from priorly.jobs.track_report import picture
+        from priorly.jobs.track.report import picture
 
         details = [detail for detail in self._pictured() if series in (None, detail.name)]
         if not details:
@@ -84,7 +84,7 @@ class Tracking(Result):
 
     def report(self, path: FilePath) -> None:
         """Write one self-contained HTML page."""
-        from priorly.jobs.track_report import page
+        from priorly.jobs.track.report import page
 
         self._save(page(self, self._pictured()), path)
 

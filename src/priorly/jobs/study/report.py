@@ -11,7 +11,7 @@ from priorly.cohorts.trials import INPUT
 
 if TYPE_CHECKING:
     from priorly.jobs.pages import Page
-    from priorly.jobs.study_results import Study
+    from priorly.jobs.study.results import Study
 
 _CONVINCING = 0.95
 _SHOWN_TRIALS = 500

@@ -9,7 +9,7 @@ from priorly.cohorts.observer import Observer
 from priorly.cohorts.responses import GaussianReport, ResponseModel, Softmax, UnitSquareSigmoid
 from priorly.distributions import Bernoulli, Beta
 from priorly.errors import InputError
-from priorly.jobs.study_reading import Coding
+from priorly.jobs.study.reading import Coding
 from priorly.learners.catalogue import SERIES_LEARNERS, full_name
 from priorly.learners.change_points import ChangePoints
 from priorly.learners.hgf import HGF

@@ -11,7 +11,7 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.cohorts.trials import CUES, INPUT, PAYOFFS, Trials
 from priorly.errors import InputError
-from priorly.jobs.study_census import Census, in_order, is_filled
+from priorly.jobs.study.census import Census, in_order, is_filled
 from priorly.tables.batches import Series
 from priorly.tables.cells import is_missing, is_number, parse_answer, parse_number
 from priorly.tables.clocks import read_clock

@@ -1,0 +1,1 @@
+"""All that is particular to Numba: the options, the disk cache and SIMD."""

@@ -1,9 +1,0 @@
-from .estimates import Estimates as Estimates
-from .estimation import estimate as estimate
-from .estimation import thompson as thompson
-from .studies import study as study
-from .study_results import Study as Study
-from .track_results import Tracking as Tracking
-from .tracking import track as track
-from .watching import Watcher as Watcher
-from .watching import watch as watch

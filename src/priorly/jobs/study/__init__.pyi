@@ -1,0 +1,2 @@
+from .job import study as study
+from .results import Study as Study

@@ -1,0 +1,5 @@
+"""`track`: signal, forecast, anomalies and changes of each series in a table."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

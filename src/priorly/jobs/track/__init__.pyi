@@ -1,0 +1,2 @@
+from .job import track as track
+from .results import Tracking as Tracking

@@ -1,0 +1,2 @@
+from .watcher import Watcher as Watcher
+from .watcher import watch as watch
