@@ -44,6 +44,7 @@ def watch(
     **reading: Unpack[Reading],
 ) -> None:
     """Learn from a live stream, row by row, and raise alarms."""
+    from priorly.jobs.watch import pipe
     from priorly.jobs.watch.watcher import watch as start_watching
     from priorly.tables.writing import check_outputs
 
