@@ -1,32 +1,45 @@
-"""The disk cache, in fresh processes."""
+"""The disk cache, mostly in fresh processes."""
 
 import os
 import subprocess
 import sys
+import types
 
+import numba
+import numpy as np
 import pytest
+
+from priorly._numba.fingerprint import fingerprint
+from priorly._numba.jit import lean, lean_kernel
 
 HELPER = """
 from priorly._numba.jit import lean
+from {package}settings import GAIN
 
 @lean
 def gain():
-    return {}
+    return GAIN
 """
-PROGRAM = """
-import numpy as np
-from helper import gain
+LEARNER = """
 from priorly._numba.jit import lean
-from priorly.sequential import Recursion, drivers
+from {package}helper import gain
 
 @lean
 def step(params, state, row, out):
     state[0] += gain() * row[0]
     return 0.0
+"""
+PROGRAM = """
+import pathlib, numpy as np, priorly
+priorly.__path__.append(str(pathlib.Path(__file__).parent))
+from {package}learner import step
+from priorly.sequential import Recursion, drivers
 
-run = drivers.run(Recursion(step, [], {"sum": 0.0}, {}), np.ones((3, 1)), np.array([[0, 3]]))
+{before_use}
+run = drivers.run(Recursion(step, [], {{"sum": 0.0}}, {{}}), np.ones((3, 1)), np.array([[0, 3]]))
 print(run.states[0, 0], sum(drivers._driver(step, ()).stats.cache_hits.values()))
 """
+OWN, USERS = "priorly.", ""
 
 
 def python(*arguments, **variables):
@@ -36,18 +49,81 @@ def python(*arguments, **variables):
     ).stdout
 
 
-@pytest.mark.parametrize(
-    "program",
-    [PROGRAM, PROGRAM.replace("from helper import gain", "import helper").replace("gain()", "helper.gain()")],
-    ids=["by name", "through the module"],
-)
-def test_kernels_are_reused_until_any_of_their_sources_changes(tmp_path, program):
-    (tmp_path / "program.py").write_text(program)
-    outputs = []
-    for gain in (1.0, 1.0, 2.0):
-        (tmp_path / "helper.py").write_text(HELPER.format(gain))
-        outputs.append(python(tmp_path / "program.py", NUMBA_CACHE_DIR=str(tmp_path / "cache")).strip())
-    assert outputs == ["3.0 0", "3.0 1", "6.0 0"]
+def run_learner(folder, package, gain=1.0, learner=LEARNER, before_use="", **variables):
+    """The result and the number of cache hits, for a step that is the package's own or a user's."""
+    sources = {"settings": f"GAIN = {gain}", "helper": HELPER, "learner": learner, "program": PROGRAM}
+    for name, source in sources.items():
+        (folder / f"{name}.py").write_text(source.format(package=package, before_use=before_use))
+    return python(folder / "program.py", **{"NUMBA_CACHE_DIR": str(folder / "cache")} | variables).strip()
+
+
+def test_own_kernels_are_reused_until_an_imported_constant_changes(tmp_path):
+    assert run_learner(tmp_path, OWN) == "3.0 0"
+    assert run_learner(tmp_path, OWN, learner="# a comment\n" + LEARNER) == "3.0 1"
+    assert run_learner(tmp_path, OWN, gain=2.0) == "6.0 0"
+
+
+def test_the_fingerprint_follows_what_is_compiled():
+    def digest(gain=1.0, table=(1, 2), body="helper.gain()", doc="A step."):
+        helper = types.ModuleType("priorly.helper")
+        vars(helper).update(lean=lean, GAIN=gain, TABLE=np.array(table))
+        exec("@lean\ndef gain(): return GAIN * TABLE[0]", vars(helper))
+        scope = {"__name__": "priorly.learner", "lean": lean, "helper": helper}
+        exec(f"@lean\ndef step():\n {doc!r}\n return {body}", scope)
+        return fingerprint(scope["step"])
+
+    assert digest() == digest(doc="Other words.")
+    changed = [
+        digest(),
+        digest(gain=1),
+        digest(gain=2.0),
+        digest(table=(1, 3)),
+        digest(body="-helper.gain()"),
+    ]
+    assert len(set(changed)) == len(changed)
+
+
+def test_a_users_step_is_never_cached(tmp_path):
+    assert run_learner(tmp_path, USERS) == "3.0 0"
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_an_edit_between_import_and_first_use_is_not_cached_as_the_new_code(tmp_path):
+    edit = "(pathlib.Path(__file__).parent / 'settings.py').write_text('GAIN = 2.0')"
+    assert run_learner(tmp_path, OWN, before_use=edit) == "3.0 0"
+    assert run_learner(tmp_path, OWN, gain=2.0) == "6.0 0"
+
+
+def test_bounds_checks_apply_to_a_kernel_that_was_cached_without_them(tmp_path):
+    learner = LEARNER.replace("row[0]", "row[int(state[0] == 1)]")
+    assert run_learner(tmp_path, OWN, learner=learner, NUMBA_BOUNDSCHECK="0") == "3.0 0"
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        run_learner(tmp_path, OWN, learner=learner, NUMBA_BOUNDSCHECK="1")
+    assert "IndexError" in failure.value.stderr
+
+
+def test_a_damaged_or_unwritable_cache_file_costs_only_a_compilation(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def hits():
+        def double(x):
+            return 2 * x
+
+        double.__module__ = "priorly"
+        compiled = lean_kernel(double)
+        assert compiled(2) == 4
+        return sum(compiled.stats.cache_hits.values())
+
+    assert [hits(), hits()] == [0, 1]
+    (file,) = tmp_path.rglob("*.nbc")
+    whole = file.read_bytes()
+    for damaged in (b"", whole[: len(whole) // 2], whole[:500] + bytes(100) + whole[600:]):
+        file.write_bytes(damaged)
+        assert [hits(), hits()] == [0, 1]
+    file.unlink()
+    file.mkdir()
+    assert [hits(), hits()] == [0, 0]
+    assert list(file.parent.iterdir()) == [file]
 
 
 def test_the_same_sources_run_without_numba():
@@ -66,13 +142,11 @@ def test_importing_the_package_or_asking_for_help_loads_nothing_heavy():
 
 def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
     # Root may write anywhere, so Numba is left with one place, which cannot be a folder.
-    (tmp_path / "program.py").write_text(PROGRAM)
-    (tmp_path / "helper.py").write_text(HELPER.format(1.0))
     variables = {
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
         "NUMBA_CACHE_DIR": str(tmp_path / "helper.py" / "cache"),
     }
-    assert [python(tmp_path / "program.py", **variables).strip() for _ in range(2)] == ["3.0 0"] * 2
+    assert run_learner(tmp_path, OWN, **variables) == "3.0 0"
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

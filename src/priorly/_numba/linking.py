@@ -1,12 +1,15 @@
 """Helpers that are only ever linked into kernels.
 
 Numba optimises and assembles every function together with all that it calls, so a deep helper is
-compiled again at each level above it. A helper is never called from Python, and needs neither.
+compiled again at each level above it. A helper is never called from Python, and needs neither. Skipping both
+more than halves the time of a first compilation.
+
+Numba has no option for this, so private methods are overridden, and `pyproject.toml` admits only the
+releases of Numba that have been tested.
 """
 
 from typing import Any
 
-import numba
 from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -28,12 +31,8 @@ class _LinkOnlyLibrary(JITCodeLibrary):
         self._stub, self._final_module = self._final_module, whole
 
 
-class LinkOnly(Compiler):
+class LinkOnlyCompiler(Compiler):
     def define_pipelines(self) -> Any:
         library: Any = _LinkOnlyLibrary
         self.state.library = library(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         return super().define_pipelines()  # type: ignore[no-untyped-call]
-
-
-# This leans on Numba's internals, so it is used only with releases on which it has been checked.
-HELPER_PIPELINE = LinkOnly if tuple(map(int, numba.__version__.split(".")[:2])) <= (0, 68) else Compiler
