@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from priorly import InputError
+from priorly.tables.notation.times import parse_stamp
 from priorly.tables.options import MAX_FORECAST
-from priorly.tables.stamps import parse_stamp
 
 START = datetime.datetime(2023, 12, 12, 22, 30)
 MOMENTS = [START + datetime.timedelta(hours=7 * step) for step in range(5)]

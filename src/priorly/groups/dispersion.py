@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from priorly._arrays import Floats
-from priorly.tables.tallies import Tally
+from priorly.tables.sql.tallies import Tally
 
 _MOST_BURSTINESS = 3.0
 _BORROWED_ROWS = 4.0  # what the other groups' dispersion is worth to each group

@@ -29,7 +29,7 @@ from priorly.groups.dispersion import (
     moderated_variances,
     student_factor,
 )
-from priorly.tables.tallies import Tally
+from priorly.tables.sql.tallies import Tally
 
 _ANY_RATE = Gamma(1, rate=1)  # names a pair; the prior's state is given apart, as it may be improper
 

@@ -14,11 +14,11 @@ from priorly.jobs.running import Piece, Work, guarded
 from priorly.storage import FilePath
 from priorly.tables.batches import Batch
 from priorly.tables.database import connect, cores, explained
-from priorly.tables.dataset import Dataset, fetch
 from priorly.tables.frames import Column, Table
 from priorly.tables.options import ReadOptions
-from priorly.tables.reading import find_files, is_path, open_table
 from priorly.tables.series import BATCH_CELLS, Assembly, SeriesView
+from priorly.tables.sources.opening import find_files, is_path, open_table
+from priorly.tables.sql.dataset import Dataset, fetch
 from priorly.tables.writing import check_outputs, replacing_folder, table_format, write_part, writing
 
 try:

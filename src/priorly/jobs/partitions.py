@@ -12,10 +12,10 @@ import pyarrow
 
 from priorly.errors import InputError
 from priorly.tables.database import Connection, connect, explained, literal
-from priorly.tables.dataset import ROWS_PER_PART, SAMPLE_ROWS, Dataset, Field
 from priorly.tables.frames import Column
 from priorly.tables.options import ReadOptions
-from priorly.tables.typed import memory_scan, parquet_scan
+from priorly.tables.sources.typed import memory_scan, parquet_scan
+from priorly.tables.sql.dataset import ROWS_PER_PART, SAMPLE_ROWS, Dataset, Field
 
 PARTITION_ROWS = 4_000_000
 

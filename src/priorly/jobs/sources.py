@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Unpack
 
-from priorly.tables.dataset import Dataset
 from priorly.tables.options import Reading, ReadOptions, listed
-from priorly.tables.reading import open_table
 from priorly.tables.series import SeriesView, series_view
+from priorly.tables.sources.opening import open_table
+from priorly.tables.sql.dataset import Dataset
 
 
 def open_source(

@@ -7,11 +7,19 @@ from typing import NamedTuple
 
 from priorly.errors import InputError
 from priorly.streams.setup import Setup
-from priorly.tables.cells import is_missing, is_number, parse_answer, parse_number
-from priorly.tables.dataset import shown
-from priorly.tables.names import COUNTER_WORDS, DATE_WORDS, LABEL_WORDS, TIME_WORDS, folded, time_role, words
-from priorly.tables.numeric_times import number_format
-from priorly.tables.stamps import is_clock, is_stamp
+from priorly.tables.notation.names import (
+    COUNTER_WORDS,
+    DATE_WORDS,
+    LABEL_WORDS,
+    TIME_WORDS,
+    folded,
+    shown,
+    time_role,
+    words,
+)
+from priorly.tables.notation.numbers import is_missing, is_number, parse_answer, parse_number
+from priorly.tables.notation.times import is_clock, is_stamp
+from priorly.tables.sql.numeric_times import number_format
 
 MAX_VALUE_COLUMNS = 10_000
 _REMARKS = frozenset(

@@ -11,7 +11,7 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.streams.stepping import LONGEST_GAP, Pace, new_block, rescaled
 from priorly.tables.axis import TimeType, time_axis
-from priorly.tables.stamps import DAY, SECOND
+from priorly.tables.notation.times import DAY, SECOND
 from priorly.tracker.causal import Follower
 from priorly.tracker.learning import learn
 from priorly.tracker.model import Readings, Settings

@@ -13,9 +13,9 @@ from priorly.errors import InputError
 from priorly.streams.lines import MAX_LINE_LENGTH, TOO_LONG
 from priorly.streams.rows import Batch, RecordReader, RowReader
 from priorly.streams.setup import Setup
-from priorly.tables.cells import is_missing
-from priorly.tables.headers import find_header, is_comment, is_data
-from priorly.tables.names import distinct, folded
+from priorly.tables.decisions.headers import find_header, is_comment, is_data
+from priorly.tables.notation.names import distinct, folded
+from priorly.tables.notation.numbers import is_missing
 
 _MOST_LINES_ABOVE = 100  # apart from comments
 _SPACES = " "

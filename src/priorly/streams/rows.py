@@ -10,8 +10,8 @@ from priorly.streams.columns import Places, joined_time, place_columns
 from priorly.streams.setup import Setup
 from priorly.streams.times import TimeReader
 from priorly.streams.values import ValueReader
-from priorly.tables.cells import is_missing, is_number
-from priorly.tables.dataset import BLANK_KEY
+from priorly.tables.notation.numbers import is_missing, is_number
+from priorly.tables.sql.dataset import BLANK_KEY
 
 MAX_KEY_LENGTH = 1000
 

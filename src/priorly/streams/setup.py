@@ -4,8 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from priorly.errors import InputError, StateFileError
-from priorly.tables.dataset import shown
-from priorly.tables.names import folded
+from priorly.tables.notation.names import folded, shown
 
 DEFAULT_LEVEL, DEFAULT_THRESHOLD = 0.95, 0.5
 _COLUMNS = ("time", "value", "by")

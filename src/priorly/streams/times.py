@@ -10,9 +10,9 @@ import numpy as np
 
 from priorly.errors import InputError
 from priorly.streams.setup import Setup
-from priorly.tables.cells import parse_number
-from priorly.tables.numeric_times import number_format
-from priorly.tables.stamps import DAY, ELAPSED, EPOCHS, EXCEL_EPOCH, HOUR, SECOND, parse_stamp
+from priorly.tables.notation.numbers import parse_number
+from priorly.tables.notation.times import DAY, ELAPSED, EPOCHS, EXCEL_EPOCH, HOUR, SECOND, parse_stamp
+from priorly.tables.sql.numeric_times import number_format
 
 _START, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _UTC_START = _START.replace(tzinfo=UTC)

@@ -7,7 +7,7 @@ from typing import Any
 
 from priorly.streams.series import LARGEST
 from priorly.streams.setup import Setup
-from priorly.tables.cells import THOUSANDS_OR_DECIMALS, is_missing, parse_answer, parse_number
+from priorly.tables.notation.numbers import THOUSANDS_OR_DECIMALS, is_missing, parse_answer, parse_number
 
 
 class ValueReader:

@@ -10,8 +10,8 @@ import numpy as np
 from priorly._arrays import Floats, Ints
 from priorly.errors import InputError
 from priorly.tables.frames import Column
+from priorly.tables.notation.times import DAY, HOUR, SECOND
 from priorly.tables.options import MAX_FORECAST
-from priorly.tables.stamps import DAY, HOUR, SECOND
 
 TimeKind: TypeAlias = Literal["row", "whole", "number", "year", "date", "stamp", "zoned", "elapsed"]
 Unit: TypeAlias = Literal["stored", "local", "month", "business day"]

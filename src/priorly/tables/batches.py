@@ -41,7 +41,7 @@ def timeline(series: Sequence[Series], ahead: int, columns: Mapping[str, Column]
 
 
 @dataclass(frozen=True)
-class Layout:
+class BatchLayout:
     """What the columns of a batch mean."""
 
     time: TimeType
@@ -58,7 +58,7 @@ class Layout:
 class Batch:
     """The rows of some keys. Key `i` has the rows from `bounds[i]` to `bounds[i + 1]`."""
 
-    layout: Layout
+    layout: BatchLayout
     keys: Column
     bounds: Ints
     times: Column

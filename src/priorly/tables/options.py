@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from priorly.errors import InputError
-from priorly.tables.stamps import EPOCHS
+from priorly.tables.notation.times import EPOCHS
 
 MAX_LINE_LENGTH = 16_000_000
 MAX_FORECAST = 1_000_000

@@ -10,16 +10,16 @@ import numpy as np
 
 from priorly._arrays import Ints
 from priorly.errors import InputError
-from priorly.tables.across import turn_if_across
-from priorly.tables.batches import Batch, Layout, Series
-from priorly.tables.choosing import choose_key, choose_time, choose_values
-from priorly.tables.clocks import Clock, read_clock
-from priorly.tables.codes import without_codes
+from priorly.tables.batches import Batch, BatchLayout, Series
 from priorly.tables.database import explained
-from priorly.tables.dataset import Dataset, Field, fetch, key_order, key_text
 from priorly.tables.frames import Column
-from priorly.tables.numbers import NOT_A_NUMBER, Numbers, read_numbers, require_numbers
 from priorly.tables.options import listed
+from priorly.tables.sql.across import turn_if_across
+from priorly.tables.sql.codes import without_codes
+from priorly.tables.sql.columns import choose_key, choose_time, choose_values
+from priorly.tables.sql.dataset import Dataset, Field, fetch, key_order, key_text
+from priorly.tables.sql.numbers import NOT_A_NUMBER, NumericColumn, read_numbers, require_numbers
+from priorly.tables.sql.times import TimeColumn, read_clock
 
 BATCH_CELLS = 2_000_000
 
@@ -29,10 +29,10 @@ class SeriesView:
     """The series of a table. Iterating gives each `Series`; `batches` gives many at a time."""
 
     dataset: Dataset
-    clock: Clock
+    clock: TimeColumn
     keys: Sequence[Field]
-    values: Sequence[Numbers]
-    extra: Mapping[str, Numbers]
+    values: Sequence[NumericColumn]
+    extra: Mapping[str, NumericColumn]
     labels: Mapping[str, Field]
     together: bool
 
@@ -47,8 +47,8 @@ class SeriesView:
         return " + ".join(one.name for one in self.clock.fields) or "row"
 
     @property
-    def layout(self) -> Layout:
-        return Layout(
+    def layout(self) -> BatchLayout:
+        return BatchLayout(
             self.clock.type,
             tuple(numbers.field.name for numbers in self.values),
             bool(self.keys),
@@ -160,7 +160,7 @@ class SeriesView:
 class Assembly:
     """Makes a batch from the sorted result of `SeriesView.selection`."""
 
-    layout: Layout
+    layout: BatchLayout
     extra: tuple[str, ...]
     faults: Mapping[tuple[str, str | None], str]
 

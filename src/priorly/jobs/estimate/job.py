@@ -16,10 +16,10 @@ from priorly.groups.ranking import thompson as thompson
 from priorly.jobs.estimate.outcomes import Contest, Question
 from priorly.jobs.estimate.results import Estimates
 from priorly.jobs.sources import open_source
-from priorly.tables.dataset import Dataset, Field, shown
 from priorly.tables.frames import Column, Table
-from priorly.tables.names import folded
+from priorly.tables.notation.names import folded, shown
 from priorly.tables.options import Reading, listed
+from priorly.tables.sql.dataset import Dataset, Field
 
 __all__ = ["estimate", "thompson"]
 

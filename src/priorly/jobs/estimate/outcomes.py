@@ -11,13 +11,14 @@ from priorly.distributions import Beta, Dirichlet, Distribution, Gamma, InverseG
 from priorly.errors import InputError
 from priorly.groups import likelihoods
 from priorly.groups.likelihoods import Fit
-from priorly.tables.cells import parse_answer
-from priorly.tables.codes import without_codes
 from priorly.tables.database import literal
-from priorly.tables.dataset import Dataset, Field, shown
 from priorly.tables.frames import Column
-from priorly.tables.numbers import NOT_A_NUMBER, Numbers, measure, read_numbers, require_numbers
-from priorly.tables.tallies import Tally, category_sql, count_categories, tally
+from priorly.tables.notation.names import shown
+from priorly.tables.notation.numbers import parse_answer
+from priorly.tables.sql.codes import without_codes
+from priorly.tables.sql.dataset import Dataset, Field
+from priorly.tables.sql.numbers import NOT_A_NUMBER, NumericColumn, measure, read_numbers, require_numbers
+from priorly.tables.sql.tallies import Tally, category_sql, count_categories, tally
 
 PRIORS: dict[str, tuple[type[Distribution], ...]] = {
     "bernoulli": (Beta,),
@@ -104,7 +105,7 @@ class Question:
                 )
         return kind
 
-    def _successes(self) -> Numbers:
+    def _successes(self) -> NumericColumn:
         wanted = ", ".join(f"lower({literal(word.strip())})" for word in self.success)
         sql = f"(lower({category_sql(self.dataset, self.value)}) IN ({wanted}))::DOUBLE"
         if self.dataset.options.codes == ["none"]:
@@ -118,7 +119,7 @@ class Question:
             )
         return numbers
 
-    def _refuse_blank_noes(self, numbers: Numbers) -> None:
+    def _refuse_blank_noes(self, numbers: NumericColumn) -> None:
         """Where only successes are marked, leaving out the blanks would make every rate 100%."""
         [(rows,)] = self.dataset.ask(
             f"SELECT count(*) AS n FROM {self.dataset.rows}", "SELECT sum(n) FROM parts"

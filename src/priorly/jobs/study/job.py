@@ -23,8 +23,8 @@ from priorly.jobs.study.results import HELD_TRIALS, Study, regressor_table
 from priorly.learners.base import check_count
 from priorly.storage import FilePath
 from priorly.tables.batches import Series
-from priorly.tables.dataset import BLANK_KEY
 from priorly.tables.options import Reading, listed
+from priorly.tables.sql.dataset import BLANK_KEY
 from priorly.tables.writing import writing
 
 

@@ -13,13 +13,14 @@ from priorly.cohorts.trials import CUES, INPUT, PAYOFFS, Trials
 from priorly.errors import InputError
 from priorly.jobs.study.census import Census, in_order, is_filled
 from priorly.tables.batches import Series
-from priorly.tables.cells import is_missing, is_number, parse_answer, parse_number
-from priorly.tables.clocks import read_clock
-from priorly.tables.codes import without_codes
-from priorly.tables.dataset import Dataset, Field, shown
 from priorly.tables.frames import Column
-from priorly.tables.numbers import read_numbers, require_numbers
+from priorly.tables.notation.names import shown
+from priorly.tables.notation.numbers import is_missing, is_number, parse_answer, parse_number
 from priorly.tables.series import SeriesView
+from priorly.tables.sql.codes import without_codes
+from priorly.tables.sql.dataset import Dataset, Field
+from priorly.tables.sql.numbers import read_numbers, require_numbers
+from priorly.tables.sql.times import read_clock
 
 Kind: TypeAlias = Literal["binary", "bandit", "report"]
 

@@ -15,8 +15,8 @@ from priorly.streams.series import LARGEST
 from priorly.streams.setup import Setup
 from priorly.streams.state import WatchState
 from priorly.tables.axis import TimeAxis
+from priorly.tables.notation.times import SECOND
 from priorly.tables.series import SeriesView
-from priorly.tables.stamps import SECOND
 from priorly.tables.writing import check_outputs
 from priorly.tracker.learning import STRUCTURES
 

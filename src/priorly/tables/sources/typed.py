@@ -15,10 +15,10 @@ import numpy as np
 from priorly._arrays import as_floats
 from priorly.errors import InputError
 from priorly.tables.database import Connection, literal
-from priorly.tables.dataset import ROWS_PER_PART, Dataset, Field, Kind
 from priorly.tables.frames import Column
-from priorly.tables.names import distinct, folded
+from priorly.tables.notation.names import distinct, folded
 from priorly.tables.options import ReadOptions
+from priorly.tables.sql.dataset import ROWS_PER_PART, Dataset, Field, Kind
 
 _KINDS: dict[str, Kind] = {
     'VARCHAR|ENUM|UUID|TIME$|"?NULL': "text",

@@ -8,9 +8,8 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
 from priorly.errors import InputError
-from priorly.tables.cells import THOUSANDS_OR_DECIMALS
-from priorly.tables.dataset import shown
-from priorly.tables.names import folded
+from priorly.tables.notation.names import folded, shown
+from priorly.tables.notation.numbers import THOUSANDS_OR_DECIMALS
 
 
 def export_sheet(path: Path, name: str, sheet: str | int | None, target: Path) -> str | None:

@@ -5,17 +5,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from priorly.tables.cells import parse_number
 from priorly.tables.database import literal
-from priorly.tables.dataset import Dataset
-from priorly.tables.numbers import Numbers
+from priorly.tables.notation.numbers import parse_number
+from priorly.tables.sql.dataset import Dataset
+from priorly.tables.sql.numbers import NumericColumn
 
 _TYPE_LIMITS = {-127, -128, 32767, -32767, -32768, 65535, 2**31 - 1, -(2**31), 2**32 - 1}
 _MOST_CODES = 3
 _VARIETY = 10  # this many different values show that a column has a range to be outside of
 
 
-def without_codes(dataset: Dataset, columns: Sequence[Numbers]) -> list[Numbers]:
+def without_codes(dataset: Dataset, columns: Sequence[NumericColumn]) -> list[NumericColumn]:
     """Make the codes missing: those that the user named, or else those that stand out."""
     if dataset.options.codes is not None:
         parsed = (
@@ -46,14 +46,14 @@ def looks_like_code(value: float) -> bool:
     )
 
 
-def _without_named(dataset: Dataset, numbers: Numbers, codes: list[float]) -> Numbers:
+def _without_named(dataset: Dataset, numbers: NumericColumn, codes: list[float]) -> NumericColumn:
     for code in codes:
         count, rest, _, _ = _apart_from(dataset, numbers, code)
         numbers = _noted(rest, code, count) if count else numbers
     return numbers
 
 
-def _without_evident(dataset: Dataset, numbers: Numbers, found: set[float]) -> Numbers:
+def _without_evident(dataset: Dataset, numbers: NumericColumn, found: set[float]) -> NumericColumn:
     for _ in range(_MOST_CODES):
         for value in (numbers.low, numbers.high):
             round_negative = value <= -9 and math.isfinite(value) and float(f"{value:.7g}") == round(value, 2)
@@ -69,7 +69,7 @@ def _without_evident(dataset: Dataset, numbers: Numbers, found: set[float]) -> N
     return numbers
 
 
-def _stands_out(value: float, count: int, rest: Numbers, mean: float, variety: int) -> bool:
+def _stands_out(value: float, count: int, rest: NumericColumn, mean: float, variety: int) -> bool:
     nines = re.fullmatch(r"-999+(\.9+)?", f"{value:.7g}") is not None or abs(value) >= 1e20
     if not rest.count:
         return nines
@@ -89,7 +89,9 @@ def _stands_out(value: float, count: int, rest: Numbers, mean: float, variety: i
     return False
 
 
-def _apart_from(dataset: Dataset, numbers: Numbers, value: float) -> tuple[int, Numbers, float, int]:
+def _apart_from(
+    dataset: Dataset, numbers: NumericColumn, value: float
+) -> tuple[int, NumericColumn, float, int]:
     """How often `value` occurs; the column without it; the mean of that, and how varied it is."""
     # Stored as float32, -999.99 is not quite that number.
     single = f"try_cast({literal(value)} AS FLOAT)::DOUBLE"
@@ -115,6 +117,6 @@ def _apart_from(dataset: Dataset, numbers: Numbers, value: float) -> tuple[int, 
     return removed, rest, mean or 0.0, variety
 
 
-def _noted(numbers: Numbers, code: float, count: int) -> Numbers:
+def _noted(numbers: NumericColumn, code: float, count: int) -> NumericColumn:
     note = f"{numbers.field.name}: {code:.7g} read as missing ({count:,} {'row' if count == 1 else 'rows'})."
     return replace(numbers, notes=(*numbers.notes, note))

@@ -61,3 +61,9 @@ def time_role(name: str) -> str | None:
 
 def mentions_time(name: str) -> bool:
     return bool(TIME_WORDS.intersection(words(name))) or time_role(name) is not None
+
+
+def shown(names: Iterable[str], limit: int = 6) -> str:
+    quoted = [repr(name) for name in names]
+    more = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more

@@ -9,8 +9,8 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.errors import InputError
 from priorly.tables.database import literal
-from priorly.tables.dataset import Dataset, Field, key_order, key_text
 from priorly.tables.frames import Column
+from priorly.tables.sql.dataset import Dataset, Field, key_order, key_text
 
 MAX_CATEGORY_CELLS = 5_000_000  # groups times categories
 _BLANKS = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n", "-", "?")  # "none" may be a category

@@ -1,10 +1,10 @@
 """Tables with one column a time, as statistics offices publish them: a row is a series, or a year of one."""
 
-from priorly.tables.cells import is_number
 from priorly.tables.database import literal
-from priorly.tables.dataset import Dataset, Field
-from priorly.tables.names import mentions_time, time_role
-from priorly.tables.stamps import MONTHS, is_stamp
+from priorly.tables.notation.names import mentions_time, time_role
+from priorly.tables.notation.numbers import is_number
+from priorly.tables.notation.times import MONTHS, is_stamp
+from priorly.tables.sql.dataset import Dataset, Field
 
 _FEWEST_TIMES = 3
 

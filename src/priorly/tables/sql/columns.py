@@ -5,21 +5,22 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import combinations, pairwise
 
 from priorly.errors import InputError
-from priorly.tables.cells import is_missing, is_number, parse_answer, parse_number
-from priorly.tables.clocks import Clock
-from priorly.tables.dataset import ROWS_PER_PART, Dataset, Field, shown
-from priorly.tables.names import (
+from priorly.tables.notation.names import (
     COUNTER_WORDS,
     DATE_WORDS,
     LABEL_WORDS,
     TIME_WORDS,
     mentions_time,
+    shown,
     time_role,
     words,
 )
-from priorly.tables.numbers import Numbers, read_numbers
-from priorly.tables.numeric_times import number_format
-from priorly.tables.stamps import is_clock, is_dotted_month, is_stamp, is_suffix
+from priorly.tables.notation.numbers import is_missing, is_number, parse_answer, parse_number
+from priorly.tables.notation.times import is_clock, is_dotted_month, is_stamp, is_suffix
+from priorly.tables.sql.dataset import ROWS_PER_PART, Dataset, Field
+from priorly.tables.sql.numbers import NumericColumn, read_numbers
+from priorly.tables.sql.numeric_times import number_format
+from priorly.tables.sql.times import TimeColumn
 
 _KEY_ROWS = 2_000_000  # enough to see times repeat
 _DATED = ("date", "stamp", "zoned")
@@ -173,7 +174,7 @@ def _counts_time(dataset: Dataset, field: Field, values: list[float], keys: Sequ
     )
 
 
-def choose_values(dataset: Dataset, taken: Collection[Field], timed: bool) -> list[Numbers]:
+def choose_values(dataset: Dataset, taken: Collection[Field], timed: bool) -> list[NumericColumn]:
     """The numeric columns, without those that only label or count the rows."""
     free = [one for one in dataset.fields if one not in taken and one.kind in ("text", "number", "flag")]
     likely = [one for one in free if _may_be_numeric(dataset, one)]
@@ -224,7 +225,7 @@ def _is_label(dataset: Dataset, field: Field, timed: bool) -> bool:
     return counts_rows and field == dataset.fields[0] and name in ([], ["column"], ["no"], ["n"], ["x"])
 
 
-def choose_key(dataset: Dataset, clock: Clock, taken: Collection[Field], valued: bool) -> list[Field]:
+def choose_key(dataset: Dataset, clock: TimeColumn, taken: Collection[Field], valued: bool) -> list[Field]:
     """The columns that tell series apart, if times repeat until they are taken into account.
 
     `valued` says whether the user named the values. If not, a column of numbers must be left for them.
@@ -269,7 +270,7 @@ def choose_key(dataset: Dataset, clock: Clock, taken: Collection[Field], valued:
     return []
 
 
-def _count_distinct(dataset: Dataset, clock: Clock, keys: list[list[Field]]) -> list[tuple[int, int]]:
+def _count_distinct(dataset: Dataset, clock: TimeColumn, keys: list[list[Field]]) -> list[tuple[int, int]]:
     """For each key, how many values it has in the first rows, alone and together with the time."""
     if not keys:
         return []
@@ -282,7 +283,7 @@ def _count_distinct(dataset: Dataset, clock: Clock, keys: list[list[Field]]) -> 
     )
 
 
-def _first_rows(dataset: Dataset, clock: Clock, columns: str = "") -> str:
+def _first_rows(dataset: Dataset, clock: TimeColumn, columns: str = "") -> str:
     return (
         f"SELECT {clock.sql} AS x{columns} FROM {clock.rows} "
         f"WHERE r % {ROWS_PER_PART} < {max(_KEY_ROWS // dataset.part_count, 1000)}"

@@ -2,13 +2,13 @@
 
 import re
 
-from priorly.tables.dataset import Dataset, Field
-from priorly.tables.names import DATE_WORDS, TIME_WORDS, time_role, words
-from priorly.tables.stamps import (
+from priorly.tables.notation.names import DATE_WORDS, TIME_WORDS, time_role, words
+from priorly.tables.notation.times import (
     EPOCHS,
     SECOND,
     parse_day,
 )
+from priorly.tables.sql.dataset import Dataset, Field
 
 
 def number_format(name: str, low: float, high: float, whole: bool) -> str:

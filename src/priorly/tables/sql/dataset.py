@@ -1,6 +1,6 @@
 """A table that has been opened but not yet understood: its columns, a sample, and a way to query it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
@@ -10,10 +10,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from priorly.errors import InputError
-from priorly.tables.cells import SPACES
 from priorly.tables.database import Connection, explained, literal
 from priorly.tables.frames import Column
-from priorly.tables.names import folded
+from priorly.tables.notation.names import folded, shown
+from priorly.tables.notation.numbers import SPACES
 from priorly.tables.options import ReadOptions, listed
 
 Kind: TypeAlias = Literal["text", "number", "flag", "date", "stamp", "zoned", "elapsed", "other"]
@@ -172,9 +172,3 @@ def key_text(keys: Sequence[Field]) -> str:
 def key_order(name: str) -> str:
     """SQL that sorts the names of groups: numbers by size, then text."""
     return f"try_cast({name} AS DOUBLE) NULLS LAST, {name}"
-
-
-def shown(names: Iterable[str], limit: int = 6) -> str:
-    quoted = [repr(name) for name in names]
-    more = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
-    return ", ".join(quoted[:limit]) + more

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-from priorly.tables.cells import is_missing, is_number, parse_answer
-from priorly.tables.names import TIME_WORDS, folded, mentions_time
-from priorly.tables.stamps import is_clock, is_stamp, parse_stamp
+from priorly.tables.notation.names import TIME_WORDS, folded, mentions_time
+from priorly.tables.notation.numbers import is_missing, is_number, parse_answer
+from priorly.tables.notation.times import is_clock, is_stamp, parse_stamp
 
 Row: TypeAlias = Sequence[str]
 

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from priorly.errors import InputError
-from priorly.tables import text
 from priorly.tables.database import Connection, explained, literal
-from priorly.tables.dataset import Dataset, Field, shown
-from priorly.tables.names import distinct, folded
+from priorly.tables.notation.names import distinct, folded, shown
 from priorly.tables.options import MAX_LINE_LENGTH, ReadOptions
+from priorly.tables.sources import text
+from priorly.tables.sql.dataset import Dataset, Field
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _REMARK = r"^(#( |$|\d+[-/.]\d+[-/.]\d)|```)"  # but #12 and #ff0000 may be keys
@@ -76,7 +76,7 @@ def read_textual(
         with explained(f"cannot read {label}"):
             path = _unzipped(path, label, spare.with_suffix(".unzipped"))
             if _start(path).startswith(_WORKBOOK_STARTS):
-                from priorly.tables.workbooks import export_sheet
+                from priorly.tables.sources.workbooks import export_sheet
 
                 gathering.notes += filter(None, [export_sheet(path, label, options.sheet, spare)])
                 _add_sheet(gathering, text.survey(connection, spare, label, spare, asked, separator := "\t"))

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from priorly.errors import InputError
-from priorly.tables.cells import (
+from priorly.tables.database import literal
+from priorly.tables.notation.names import shown
+from priorly.tables.notation.numbers import (
     GROUP_MARKS,
     NUMBER,
     THOUSANDS_OR_DECIMALS,
@@ -17,15 +19,14 @@ from priorly.tables.cells import (
     parse_answer,
     parse_number,
 )
-from priorly.tables.database import literal
-from priorly.tables.dataset import SAMPLE_ROWS, Dataset, Field, shown
+from priorly.tables.sql.dataset import SAMPLE_ROWS, Dataset, Field
 
 _ODD_CELLS = 1000
 _MOST_TEXT_CODES = 3
 
 
 @dataclass(frozen=True)
-class Numbers:
+class NumericColumn:
     """`sql` gives a DOUBLE: NULL if the cell is missing, and infinity if it cannot be used."""
 
     field: Field
@@ -50,12 +51,12 @@ class Numbers:
 NOT_A_NUMBER = "is not a finite number. If it marks a missing value, name it with --missing"
 
 
-def require_numbers(dataset: Dataset, numbers: Numbers) -> None:
+def require_numbers(dataset: Dataset, numbers: NumericColumn) -> None:
     if numbers.faulty:
         dataset.require(numbers.field, numbers.fault, NOT_A_NUMBER)
 
 
-def read_numbers(dataset: Dataset, field: Field) -> Numbers:
+def read_numbers(dataset: Dataset, field: Field) -> NumericColumn:
     if field.kind not in ("text", "number", "flag", "elapsed"):
         raise InputError(f"{dataset.name}: the column {field.name!r} does not hold numbers")
     plain = f"epoch({field.sql})" if field.kind == "elapsed" else f"try_cast({field.sql} AS DOUBLE)"
@@ -72,7 +73,7 @@ def read_numbers(dataset: Dataset, field: Field) -> Numbers:
     return _with_words(dataset, numbers, odd)
 
 
-def measure(dataset: Dataset, field: Field, sql: str) -> tuple[Numbers, int]:
+def measure(dataset: Dataset, field: Field, sql: str) -> tuple[NumericColumn, int]:
     """The count and range of `sql`, and the number of cells that are not NULL."""
     [(cells, count, low, high, whole)] = dataset.ask(
         f"""SELECT count(cell) AS cells, count(x) AS n, min(x) AS low, max(x) AS high,
@@ -80,10 +81,10 @@ def measure(dataset: Dataset, field: Field, sql: str) -> tuple[Numbers, int]:
         "SELECT sum(cells)::BIGINT, sum(n)::BIGINT, min(low), max(high), bool_and(whole) FROM parts",
     )
     if not count:
-        return Numbers(field, sql, 0, math.nan, math.nan), cells
+        return NumericColumn(field, sql, 0, math.nan, math.nan), cells
     if math.isnan(high):  # DuckDB sorts NaN above every number
         return measure(dataset, field, f"nullif({sql}, 'nan'::DOUBLE)")
-    return Numbers(field, sql, count, low, high, whole), cells
+    return NumericColumn(field, sql, count, low, high, whole), cells
 
 
 def _odd_cells(dataset: Dataset, field: Field, sql: str) -> dict[str, int]:
@@ -141,7 +142,7 @@ def _styled(field: Field, decimal: str) -> str:
     return f"coalesce(try_cast({quick} AS DOUBLE), try_cast({slow} AS DOUBLE))"
 
 
-def _with_words(dataset: Dataset, numbers: Numbers, odd: dict[str, int]) -> Numbers:
+def _with_words(dataset: Dataset, numbers: NumericColumn, odd: dict[str, int]) -> NumericColumn:
     """Read the words in a column as missing or as yes and no. What is left is unreadable."""
     field, named = numbers.field, dataset.options.codes
     folded_codes = {code.casefold() for code in named or ()}

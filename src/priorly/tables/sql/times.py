@@ -9,14 +9,10 @@ import numpy as np
 
 from priorly.errors import InputError
 from priorly.tables.axis import TimeKind, TimeType
-from priorly.tables.cells import is_missing, is_number
 from priorly.tables.database import literal
-from priorly.tables.dataset import Dataset, Field, shown
-from priorly.tables.date_order import read_days
-from priorly.tables.names import mentions_time, time_role, words
-from priorly.tables.numbers import read_numbers
-from priorly.tables.numeric_times import are_packed_dates, number_format
-from priorly.tables.stamps import (
+from priorly.tables.notation.names import mentions_time, shown, time_role, words
+from priorly.tables.notation.numbers import is_missing, is_number
+from priorly.tables.notation.times import (
     COMPACT,
     DAY,
     ELAPSED,
@@ -30,6 +26,10 @@ from priorly.tables.stamps import (
     is_suffix,
     parse_day,
 )
+from priorly.tables.sql.dataset import Dataset, Field
+from priorly.tables.sql.date_order import read_days
+from priorly.tables.sql.numbers import read_numbers
+from priorly.tables.sql.numeric_times import are_packed_dates, number_format
 
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}(:[0-5][0-9](\.[0-9]{1,6})?)?)?"
 _UNITS = {
@@ -42,7 +42,7 @@ _NOT_A_TIME = "is not a time that can be read. Choose another column with --time
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeColumn:
     """SQL for the time and the UTC offset in seconds, valid on `rows`."""
 
     fields: tuple[Field, ...]
@@ -52,9 +52,9 @@ class Clock:
     offset: str = "0"
 
 
-def read_clock(dataset: Dataset, fields: Sequence[Field]) -> Clock:
+def read_clock(dataset: Dataset, fields: Sequence[Field]) -> TimeColumn:
     if not fields:
-        return Clock((), TimeType("row"), dataset.rows, "r")
+        return TimeColumn((), TimeType("row"), dataset.rows, "r")
     first, pattern = fields[0], dataset.options.time_format
     if pattern and "%" in pattern:
         return _from_pattern(dataset, fields, pattern)
@@ -98,7 +98,7 @@ def _checked(
     rows: str | None = None,
     offset: str = "0",
     zone: str | None = None,
-) -> Clock:
+) -> TimeColumn:
     """Refuse a row without a time, and tell dates from time stamps."""
     rows = rows or dataset.rows
     timed = f"bool_or(x % {DAY} != 0)" if kind == "stamp" else "true"
@@ -111,10 +111,10 @@ def _checked(
             dataset.require(one, f"{one.text} IS NULL", "gives its row no time; fill it in, or give --time")
         cell = f"nullif(concat_ws(' ', {', '.join(one.text for one in fields)}), '')"
         dataset.require(fields[0], f"{sql} IS NULL", _NOT_A_TIME, cell, rows)
-    return Clock(tuple(fields), TimeType(kind if has_clock else "date", zone), rows, sql, offset)
+    return TimeColumn(tuple(fields), TimeType(kind if has_clock else "date", zone), rows, sql, offset)
 
 
-def _from_typed(dataset: Dataset, field: Field) -> Clock:
+def _from_typed(dataset: Dataset, field: Field) -> TimeColumn:
     sql = f"epoch_us({field.sql})"
     if field.kind != "zoned":
         return _checked(dataset, [field], "elapsed" if field.kind == "elapsed" else "stamp", sql)
@@ -127,7 +127,7 @@ def _from_typed(dataset: Dataset, field: Field) -> Clock:
     return _checked(dataset, [field], "zoned", sql, offset=offset, zone=field.zone)
 
 
-def _from_numbers(dataset: Dataset, field: Field) -> Clock:
+def _from_numbers(dataset: Dataset, field: Field) -> TimeColumn:
     numbers = read_numbers(dataset, field)
     sql = numbers.sql
     if numbers.faulty:
@@ -164,7 +164,7 @@ def _clock_sql(hour: str, minute: str, second: str) -> str:
     )
 
 
-def _from_elapsed(dataset: Dataset, field: Field) -> Clock:
+def _from_elapsed(dataset: Dataset, field: Field) -> TimeColumn:
     rows = (
         f"(SELECT *, regexp_extract({field.text}, {literal(ELAPSED)}, ['h', 'm', 's', 'half']) AS p "
         f"FROM {dataset.rows})"
@@ -183,7 +183,7 @@ def _from_elapsed(dataset: Dataset, field: Field) -> Clock:
     return clock
 
 
-def _from_pattern(dataset: Dataset, fields: Sequence[Field], pattern: str) -> Clock:
+def _from_pattern(dataset: Dataset, fields: Sequence[Field], pattern: str) -> TimeColumn:
     text = " || ' ' || ".join(one.text for one in fields)
     parsed = {}
     for (cell,) in dataset.ask(
@@ -276,7 +276,7 @@ def _joined(dataset: Dataset, fields: Sequence[Field]) -> tuple[str, str | None]
     return f"{parts['year']} || '-' || {within} || ' ' || {clock}", "ymd"
 
 
-def _from_text(dataset: Dataset, fields: Sequence[Field], text: str, order: str | None) -> Clock:
+def _from_text(dataset: Dataset, fields: Sequence[Field], text: str, order: str | None) -> TimeColumn:
     """DuckDB splits off the clock. Each different date, of which there are few, is read in Python."""
     first = [cell or "" for (cell,) in dataset.first(f"SELECT {text} FROM {dataset.rows} LIMIT 300")]
     if all(re.fullmatch(_ISO, cell) for cell in first):

@@ -12,11 +12,11 @@ from typing import Any
 
 from priorly.errors import InputError
 from priorly.tables.database import connect, explained
-from priorly.tables.dataset import Dataset
-from priorly.tables.names import folded
+from priorly.tables.notation.names import folded
 from priorly.tables.options import ReadOptions
-from priorly.tables.textual import read_textual
-from priorly.tables.typed import read_memory, read_parquet
+from priorly.tables.sources.textual import read_textual
+from priorly.tables.sources.typed import read_memory, read_parquet
+from priorly.tables.sql.dataset import Dataset
 
 _TABLE_ENDINGS = {".parquet", ".pq", ".csv", ".tsv", ".gz", ".jsonl", ".ndjson", ".xlsx"}
 

@@ -6,13 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from priorly.tables.database import literal
-from priorly.tables.dataset import Dataset, Field
-from priorly.tables.options import DATE_ORDERS
-from priorly.tables.stamps import (
+from priorly.tables.notation.times import (
     DAY,
     Day,
     parse_day,
 )
+from priorly.tables.options import DATE_ORDERS
+from priorly.tables.sql.dataset import Dataset, Field
 
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 

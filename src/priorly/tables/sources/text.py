@@ -13,9 +13,9 @@ import chardet
 import duckdb
 
 from priorly.errors import InputError
-from priorly.tables.cells import is_number
 from priorly.tables.database import Connection
-from priorly.tables.headers import Header, find_header, is_comment, is_data
+from priorly.tables.decisions.headers import Header, find_header, is_comment, is_data
+from priorly.tables.notation.numbers import is_number
 from priorly.tables.options import MAX_LINE_LENGTH
 
 _BLOCK = 1 << 17

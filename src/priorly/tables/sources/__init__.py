@@ -1,0 +1,1 @@
+"""Files and frames of each kind, opened as a `Dataset`."""

@@ -1,0 +1,1 @@
+"""The executor for whole tables: the decisions as DuckDB queries."""
