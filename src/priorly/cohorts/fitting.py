@@ -6,24 +6,25 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from itertools import pairwise
-from typing import Any
 
 import numba
 import numpy as np
 
 from priorly._arrays import Floats, Ints
 from priorly.cohorts.beliefs import run_learners
-from priorly.cohorts.climbing import Climbers, Slope
 from priorly.cohorts.likelihood import NUDGE, score
 from priorly.cohorts.plan import Plan
 from priorly.cohorts.trials import Trials
 from priorly.errors import InputError
 from priorly.learners.base import check_count
-from priorly.sequential.unknowns import Unknown
+from priorly.numerics.laplace import LEAST_CURVATURE, laplace_at
+from priorly.numerics.multistart import antithetic_starts, best_of_starts
+from priorly.numerics.optimise import Quadratic, maximise
+from priorly.numerics.transforms import Affine
+from priorly.sequential.unknowns import Unknown, bounds_of, start_of
 
 DEFAULT_RESTARTS = 3
-_PRIOR_STEP, _HESSIAN_STEP = 1e-3, 2e-3
-_FLAT = 1e-2  # the least curvature believed: an sd of 10 in the coordinate
+_PRIOR_STEP = 1e-3
 _MOST_ROWS = 1_000_000  # trials x starts, in one call of the compiled code
 _TASK_TRIALS = 20_000
 _SPARE_STARTS = 24
@@ -102,9 +103,9 @@ class _Posterior:
         self.size = len(plan.unknowns)
         self.nudges = NUDGE * np.eye(plan.learned + 1, plan.learned, k=-1)
         self.free = np.concatenate([np.arange(plan.learned), plan.learned + plan.free_terms])
-        self.limits = np.array([unknown.limits for unknown in plan.unknowns]).reshape(-1, 2)
+        self.bounds = bounds_of(plan.unknowns)
 
-    def __call__(self, points: Floats, participants: Ints) -> Slope:
+    def __call__(self, points: Floats, participants: Ints) -> Quadratic:
         plan, spans = self.plan, self.trials.spans[participants]
         prior, values, stretch = _prior(plan.unknowns, points)
         learners = plan.learners(plan.values(points[:, None, : plan.learned] + self.nudges))
@@ -114,73 +115,41 @@ class _Posterior:
         gradient = scores.gradient[:, self.free] * stretch + prior.gradient
         information = scores.information[:, self.free[:, None], self.free]
         curvature = information * stretch[:, :, None] * stretch[:, None, :] + prior.curvature
-        height = scores.log_likelihood + prior.height
+        height = scores.log_likelihood + prior.value
         sound = (failed_at < 0) & np.isfinite(height + gradient.sum(axis=1) + curvature.sum(axis=(1, 2)))
-        return Slope(np.where(sound, height, -np.inf), gradient, curvature)
+        return Quadratic(np.where(sound, height, -np.inf), gradient, curvature)
 
     def fit(self, tries: int) -> Fits:
         count, starts = len(self.trials), self._starts(tries + _SPARE_STARTS)
-        best = self._best(np.arange(count), starts[:tries] if self.size else starts[:1])
-        for index in np.flatnonzero(best.slope.height == -np.inf) if self.size else ():
-            spare = self._best(np.array([index]), starts[tries:])
-            for whole, part in zip((best.points, *best.slope), (spare.points, *spare.slope), strict=True):
-                whole[index] = part[0]
-        arrived = best.climb(self, self.limits, 1e-7)
+        best = best_of_starts(self, np.arange(count), starts[: tries if self.size else 1], self.bounds)
+        for index in np.flatnonzero(best.local.value == -np.inf)[:, None] if self.size else ():
+            best.put(index, best_of_starts(self, index, starts[tries:], self.bounds))
+        maximise(self, best, self.bounds)
         answered, notes = self.trials.answered, np.full(count, "", dtype=object)
-        good = (best.slope.height > -np.inf) & (answered > 0)
-        cov = np.full((count, self.size, self.size), np.nan)
-        log_volume = np.full(count, np.nan)
+        good = (best.local.value > -np.inf) & (answered > 0)
+        cov, log_evidence = np.full((count, self.size, self.size), np.nan), np.full(count, np.nan)
         if good.any():
-            hessian, peaked = self._hessian(best.take(np.flatnonzero(good)))
-            sizes, axes = np.linalg.eigh(hessian)
-            sizes = np.maximum(sizes, _FLAT)
-            cov[good], log_volume[good] = (
-                axes / sizes[:, None] @ axes.mT,
-                np.log(2 * np.pi / sizes).sum(axis=1) / 2,
-            )
+            fitted, peaked = laplace_at(self, best.take(good))
+            cov[good], log_evidence[good] = fitted.cov, fitted.log_evidence
             notes[np.flatnonzero(good)[~peaked]] = "no clear peak: the evidence uses the expected curvature"
-        notes[good & ~arrived] = "the search stopped before it converged"
+        notes[good & (best.shortfall > 0)] = "the search stopped before it converged"
         for who in np.flatnonzero(~good).tolist():
             notes[who] = self._cause(who, starts[0]) if answered[who] else "there are no responses"
-        log_joint = np.where(good, best.slope.height, np.nan)
-        log_likelihood = log_joint - _prior(self.plan.unknowns, best.points)[0].height
-        log_evidence = log_joint + log_volume
+        log_joint = np.where(good, best.local.value, np.nan)
+        log_likelihood = log_joint - _prior(self.plan.unknowns, best.points)[0].value
         # An unbounded parameter's coordinate is scaled to its prior, but its density is quoted unscaled.
-        log_joint -= sum(math.log(one.spread) for one in self.plan.unknowns if math.isinf(one.limits[1]))
+        log_joint -= sum(
+            one.transform.log_jacobian(0.0) for one in self.plan.unknowns if isinstance(one.transform, Affine)
+        )
         points = np.where(good[:, None], best.points, np.nan)
         return Fits(
             points, cov, log_likelihood, log_joint, log_evidence, self.trials.lengths, answered, notes
         )
 
     def _starts(self, count: int) -> Floats:
-        centre = np.array([[unknown.start for unknown in self.plan.unknowns]])
-        spread = np.diagonal(_prior(self.plan.unknowns, centre)[0].curvature[0]) ** -0.5
-        jitter = np.random.default_rng(0).standard_normal((count // 2, self.size)) * np.minimum(spread, 2.0)
-        # In opposite pairs, so that even a few starts try both sides of every parameter.
-        offsets = np.stack([jitter, -jitter], axis=1).reshape(2 * len(jitter), self.size)
-        return np.clip(np.concatenate([centre, centre + offsets])[:count], *self.limits.T)  # type: ignore[no-any-return]
-
-    def _best(self, participants: Ints, starts: Floats) -> Climbers:
-        problems, points = np.repeat(participants, len(starts)), np.tile(starts, (len(participants), 1))
-        climbers = Climbers(problems, points, self(points, problems))
-        climbers.climb(self, self.limits, 1e-2, len(starts))
-        winners = climbers.slope.height.reshape(-1, len(starts)).argmax(axis=1)
-        return climbers.take(winners + len(starts) * np.arange(len(participants)))
-
-    def _hessian(self, peaks: Climbers) -> tuple[Floats, np.ndarray]:
-        """Minus the Hessian, from differences of the gradient; or else, and False, the expected curvature."""
-        count, size = peaks.points.shape
-        if not size:
-            return peaks.slope.curvature, np.ones(count, bool)
-        around = (peaks.points[:, None] + _HESSIAN_STEP * np.eye(size)).reshape(-1, size)
-        found = self(around, np.repeat(peaks.problems, size))
-        change = (peaks.slope.gradient[:, None] - found.gradient.reshape(count, size, size)) / _HESSIAN_STEP
-        sound: Any = (found.height.reshape(count, size) > -np.inf).all(axis=1)
-        hessian = np.where(sound[:, None, None], (change + change.mT) / 2, 0.0)
-        peaked = np.linalg.eigvalsh(hessian)[:, 0] > _FLAT
-        if not peaked.all():
-            hessian[~peaked] = self(peaks.points[~peaked], peaks.problems[~peaked]).curvature
-        return hessian, peaked
+        centre = start_of(self.plan.unknowns)
+        spread = np.diagonal(_prior(self.plan.unknowns, centre[None])[0].curvature[0]) ** -0.5
+        return antithetic_starts(centre, np.minimum(spread, 2.0), count).clip(*self.bounds.T)
 
     def _cause(self, participant: int, point: Floats) -> str:
         plan, span = self.plan, self.trials.spans[participant : participant + 1]
@@ -203,15 +172,15 @@ class _Posterior:
         return "the responses are impossible under every value of the parameters that was tried"
 
 
-def _prior(unknowns: Sequence[Unknown], points: Floats) -> tuple[Slope, Floats, Floats]:
+def _prior(unknowns: Sequence[Unknown], points: Floats) -> tuple[Quadratic, Floats, Floats]:
     """The log prior of the coordinates, the values there, and each value's slope by its coordinate."""
     around = points + np.array([-_PRIOR_STEP, 0.0, _PRIOR_STEP])[:, None, None]
     values, logs = np.empty(around.shape), np.empty(around.shape)
     for index, unknown in enumerate(unknowns):
         values[..., index] = unknown.value(around[..., index])
         logs[..., index] = unknown.log_prior(around[..., index], values[..., index])
-    bends = np.fmax((2 * logs[1] - logs[0] - logs[2]) / _PRIOR_STEP**2, _FLAT)
-    slope = Slope(
+    bends = np.fmax((2 * logs[1] - logs[0] - logs[2]) / _PRIOR_STEP**2, LEAST_CURVATURE)
+    slope = Quadratic(
         logs[1].sum(axis=1), (logs[2] - logs[0]) / (2 * _PRIOR_STEP), bends[:, None] * np.eye(len(unknowns))
     )
     return slope, values[1], (values[2] - values[0]) / (2 * _PRIOR_STEP)

@@ -16,8 +16,8 @@ from priorly.cohorts.trials import CUES, INPUT, PAYOFFS, Trials
 from priorly.errors import ConvergenceWarning, InputError, ModelError
 from priorly.learners.base import check_count
 from priorly.sequential.fitting import Fit
-from priorly.sequential.laplace import ParameterPosterior
 from priorly.sequential.model import SequenceModel
+from priorly.sequential.posterior import ParameterPosterior
 from priorly.tables.frames import Table
 
 _STRUCTURE = ("block", "cue", "reset", "t")

@@ -18,7 +18,7 @@ from priorly.sequential.fitting import Search, is_unknown, search_by_name
 from priorly.sequential.model import SequenceModel
 from priorly.sequential.packing import Packer, direct_packer
 from priorly.sequential.recursion import Recursion
-from priorly.sequential.unknowns import Unknown
+from priorly.sequential.unknowns import Unknown, values_at
 
 if TYPE_CHECKING:
     from priorly.cohorts.observer import Observer
@@ -115,10 +115,7 @@ class Plan:
 
     def values(self, points: Floats) -> Floats:
         """The unknowns' values, at points along the last axis."""
-        values = np.empty(points.shape)
-        for index in range(points.shape[-1]):
-            values[..., index] = self.unknowns[index].value(points[..., index])
-        return values
+        return values_at(self.unknowns, points)
 
     def learners(self, values: Floats) -> Learners:
         """For values of the unknowns as (job, variant, unknown)."""
@@ -151,7 +148,7 @@ class Plan:
     @cached_property
     def _search(self) -> Search:
         learner = self.observer.learner
-        if isinstance(learner, Learner):  # it would scout for the values that best predict the inputs
+        if isinstance(learner, Learner):  # its multistart would seek the values that best predict the inputs
             return search_by_name(learner, self._sample_data)
         return learner.search(self._sample_data)
 

@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
-from scipy import special
 
 from priorly._arrays import Floats
 from priorly.distributions import domains
@@ -13,6 +12,7 @@ from priorly.distributions.mixture import Mixture
 from priorly.distributions.real import Normal
 from priorly.distributions.terms import Shape, describe
 from priorly.errors import InputError
+from priorly.numerics.transforms import from_free, to_free
 
 _SMOOTHING = 0.17  # the kernels' share of the sd
 
@@ -122,22 +122,3 @@ class Weighted(Distribution):
                 mean + np.sqrt(1 - _SMOOTHING**2) * (free[picks[0]] - mean) + _SMOOTHING * noise,
                 *self.support,
             )[0]
-
-
-def to_free(x: Any, lower: Any, upper: Any) -> Any:
-    """The log of the distance to each finite bound, which maps the range onto the real line."""
-    below, above = np.isfinite(lower), np.isfinite(upper)
-    near, far = (np.log(np.maximum(gap, 1e-300)) for gap in (x - lower, upper - x))
-    return np.where(below, np.where(above, near - far, near), np.where(above, -far, x))
-
-
-def from_free(free: Any, lower: Any, upper: Any) -> tuple[Any, Any]:
-    """The inverse of `to_free`, and the log of its slope."""
-    below, above = np.isfinite(lower), np.isfinite(upper)
-    x = np.where(below, lower + np.exp(free), np.where(above, upper - np.exp(-free), free))
-    log_slope = np.where(below, free, np.where(above, -free, 0.0))
-    if np.any(below & above):
-        between = np.log(upper - lower) + special.log_expit(free) + special.log_expit(-free)
-        x = np.where(below & above, lower + (upper - lower) * special.expit(free), x)
-        log_slope = np.where(below & above, between, log_slope)
-    return x, log_slope

@@ -14,7 +14,7 @@ from priorly.conjugate.pair import Pair, stacked
 from priorly.distributions import BetaPrime, Distribution, GammaPoisson, Mixture
 from priorly.distributions.special import log_gamma_ratio
 from priorly.errors import InputError
-from priorly.groups.quadrature import LogDensity, integrate
+from priorly.groups.hyperposterior import HyperDensity, integrate
 
 _BLOCK = 1 << 16
 
@@ -85,7 +85,7 @@ def _beta_evidence(states: Floats, seen: Floats) -> Any:
     return parts - log_gamma_ratio(states.sum(axis=-1), seen.sum(axis=-1))
 
 
-def _near(overall: float) -> LogDensity:
+def _near(overall: float) -> HyperDensity:
     return lambda location, concentration: _half_cauchy(concentration) - ((location - overall) / 3) ** 2 / 2
 
 
@@ -99,7 +99,7 @@ def _pooled(
     summaries: Floats,
     prior: Callable[[Any, Any], Floats],
     evidence: Callable[[Floats, Floats], Any],
-    hyperprior: LogDensity,
+    hyperprior: HyperDensity,
     start: tuple[float, float],
     belief: Callable[[Floats], Distribution] | None = None,
 ) -> tuple[Distribution, Distribution]:

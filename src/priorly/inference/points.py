@@ -9,9 +9,10 @@ from priorly._arrays import Floats
 from priorly.distributions.base import Distribution
 from priorly.distributions.special import LOG_2PI
 from priorly.distributions.terms import Shape
-from priorly.distributions.weighted import Weighted, from_free, to_free
+from priorly.distributions.weighted import Weighted
 from priorly.errors import UndefinedError
 from priorly.inference.nodes import Node, State
+from priorly.numerics.transforms import from_free, to_free
 
 _STEP = 0.01  # of finite differences, in sds
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from priorly._arrays import Floats
+from priorly.numerics.transforms import Logistic
 from priorly.sequential.data import Data
 from priorly.sequential.fitting import Search, is_unknown
 from priorly.sequential.recursion import Recursion
@@ -52,7 +53,7 @@ def search_noises(model: "Kalman", data: Data, slots: dict[str, int]) -> Search:
             unknowns.append(Unknown.under(label, WeakVariance(scale, 0.3), given))
         if given is None and size <= _LARGEST_FULL and not (name == "R" and model.noise_df):
             unknowns += [
-                Unknown(f"{name} correlation[{row}, {column}]", _correlation_prior, -1.0, 1.0, 0.0, 1.0)
+                Unknown(f"{name} correlation[{row}, {column}]", _correlation_prior, Logistic(-1.0, 1.0))
                 for row in range(size)
                 for column in range(row)
             ]

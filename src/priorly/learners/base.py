@@ -10,7 +10,6 @@ from priorly._arrays import Floats, Seed
 from priorly.distributions import Bernoulli, Normal
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, PriorlyError, UndefinedError
-from priorly.learners.scouting import scouted
 from priorly.sequential.data import Data
 from priorly.sequential.fitting import Search
 from priorly.sequential.model import Fields, SequenceModel, check_parameter
@@ -21,12 +20,12 @@ from priorly.sequential.unknowns import Prior, WeakVariance, step_variance
 class Learner(SequenceModel):
     """A sequence model whose `mean0`, if left out, is set by the first observation."""
 
-    #: Whether the likelihood often has several peaks, so that `fit` must look around before it climbs.
+    #: Whether the likelihood often has several peaks, so that `fit` needs several starts.
     rugged: ClassVar[bool] = False
 
     def search(self, data: Data) -> Search:
         search = super().search(data)
-        return scouted(search, data) if self.rugged and np.ptp(data.observed) else search
+        return search.multistarted(data) if self.rugged and np.ptp(data.observed) else search
 
     def started_at(self, level: float) -> Self:
         """The model with `level` for an open start, so that it predicts the first observation too."""

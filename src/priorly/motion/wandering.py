@@ -15,7 +15,7 @@ from priorly._arrays import Floats
 from priorly.distributions import LogNormal
 from priorly.motion.continuous import Motion
 from priorly.sequential import drivers
-from priorly.sequential.laplace import find_peak
+from priorly.sequential.posterior import find_mode
 from priorly.sequential.unknowns import Unknown, WeakVariance
 
 STANDARD = Motion(A=[[0, 1], [0, -1]], L=[0, 1], H=[1, 0], process_density=2, P0=[np.inf, 1])
@@ -91,9 +91,11 @@ def learn(stretches: Sequence[Stretch], guess: Wandering | None) -> tuple[Wander
         Unknown.under("noise_var", WeakVariance(typical, 0.3)),
     ]
     start = (
-        None if guess is None else np.log(np.array(guess[:3]) / [one.centre for one in unknowns]).clip(-8, 8)
+        None
+        if guess is None
+        else np.log(np.array(guess[:3]) / [one.value(0.0) for one in unknowns]).clip(-8, 8)
     )
-    peak = find_peak(log_likelihood, unknowns, start=start)
+    peak = find_mode(log_likelihood, unknowns, start=start)
     return wandering(peak.values)._replace(exact=not len(moves)), peak.log_evidence
 
 

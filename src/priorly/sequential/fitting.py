@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,14 +13,18 @@ from priorly.distributions.base import Distribution
 from priorly.errors import ConvergenceWarning, InputError, NumericalError
 from priorly.sequential import drivers
 from priorly.sequential.data import Data
-from priorly.sequential.laplace import ParameterPosterior, find_peak
 from priorly.sequential.packing import direct_packer
+from priorly.sequential.posterior import ParameterPosterior, find_mode, multistart_modes
 from priorly.sequential.recursion import Recursion
 from priorly.sequential.trace import Outputs
-from priorly.sequential.unknowns import Unknown
+from priorly.sequential.unknowns import Unknown, start_of, values_at
 
 if TYPE_CHECKING:
     from priorly.sequential.model import SequenceModel
+
+_MULTISTART_ROWS = 5000  # the modes are sought on these, and only compared on all rows
+_NEWTON_UNKNOWNS, _NEWTON_ROWS = 2, 300  # up to which a Kalman filter's pass costs less than a call to it
+_LARGEST_SHORTFALL = 0.01  # of the log density, before a warning: about 0.14 posterior sds
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +75,25 @@ class Search:
         params = np.array([recursion.flat_params for recursion in recursions])
         return recursions[0], params, np.array([recursion.flat_state for recursion in recursions])
 
+    def log_likelihood(self, data: Data, values: Floats, first: int | None = None) -> Floats:
+        """Of the rows, or the `first` of them, for each set of values."""
+        recursion, params, states = self.packed(values, data)
+        rows, spans = data.rows if self.rows is None else self.rows, data.spans.repeat(len(values), axis=0)
+        spans = spans if first is None else np.minimum(spans, first)
+        return drivers.run(recursion, rows, spans, params=params, states=states, record=False).log_evidence
+
+    def multistarted(self, data: Data) -> "Search":
+        """The search, started at the best of the modes that multistart finds."""
+        early = partial(self.log_likelihood, data, first=_MULTISTART_ROWS)
+        if not self.unknowns or not (modes := multistart_modes(early, self.unknowns)):
+            return self
+        best = modes[0]
+        if len(data.rows) > _MULTISTART_ROWS:  # the first rows need not be like the rest
+            points = np.array([start_of(self.unknowns), *modes])
+            best = points[self.log_likelihood(data, values_at(self.unknowns, points)).argmax()]
+        started = [replace(one, start=at) for one, at in zip(self.unknowns, best, strict=True)]
+        return replace(self, unknowns=started)
+
 
 def fit(model: "SequenceModel", data: Data, method: str) -> Fit:
     if method not in ("map", "ml"):
@@ -77,26 +101,19 @@ def fit(model: "SequenceModel", data: Data, method: str) -> Fit:
     if np.isnan(data["y"]).all():
         raise InputError("y holds no observations to learn from")
     search = model.scaled_to(data).search(data)
-    rows = data.rows if search.rows is None else search.rows
-
-    def log_likelihood(values: Floats) -> Floats:
-        recursion, params, states = search.packed(values, data)
-        spans = data.spans.repeat(len(values), axis=0)
-        return drivers.run(recursion, rows, spans, params=params, states=states, record=False).log_evidence
-
+    log_likelihood, unknowns = partial(search.log_likelihood, data), search.unknowns
+    cheap = search.gaussian and len(unknowns) <= _NEWTON_UNKNOWNS and len(data.rows) <= _NEWTON_ROWS
     try:
-        cheap = search.gaussian and len(search.unknowns) <= 2 and len(rows) <= 300
-        peak = find_peak(log_likelihood, search.unknowns, with_priors=method == "map", cheap=cheap)
+        mode = find_mode(log_likelihood, unknowns, with_priors=method == "map", newton_only=cheap)
     except NumericalError:
         # The model can say which row it fails on.
-        start = np.array([unknown.value(unknown.start) for unknown in search.unknowns])
-        Outputs(search.build(search.parameters(start)), data)
+        Outputs(search.build(search.parameters(values_at(unknowns, start_of(unknowns)))), data)
         raise
-    if peak.shortfall > 0.01:
-        message = f"fit stopped about {peak.shortfall:.2g} below the peak of the log density"
+    if mode.shortfall > _LARGEST_SHORTFALL:
+        message = f"fit stopped about {mode.shortfall:.2g} below the peak of the log density"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    parameters = search.parameters(peak.values)
-    return Fit(search.build(parameters), parameters, peak.posterior, peak.log_evidence, peak.log_likelihood)
+    parameters = search.parameters(mode.values)
+    return Fit(search.build(parameters), parameters, mode.posterior, mode.log_evidence, mode.log_likelihood)
 
 
 def search_by_name(model: "SequenceModel", data: Data) -> Search:

@@ -1,7 +1,7 @@
 """Parameters to be learned: their priors, and the unbounded coordinates in which they are sought."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -10,6 +10,7 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.distributions.base import Distribution
 from priorly.errors import ModelError
+from priorly.numerics.transforms import Exp, Transform, transform_onto
 
 
 @dataclass(frozen=True)
@@ -34,21 +35,18 @@ Prior: TypeAlias = "Distribution | WeakVariance"
 
 @dataclass(frozen=True)
 class Unknown:
-    """One number between `lower` and `upper`, reached from a coordinate by a logistic, exp or line."""
+    """One number to be learned: its prior, and the transform that gives it from an unbounded coordinate."""
 
     name: str
     logpdf: Callable[[Floats], Floats]
-    lower: float
-    upper: float
-    centre: float  # the value at coordinate 0, unless both bounds are finite
-    spread: float  # the slope of the line, if neither is
-    start: float = 0.0
+    transform: Transform
+    start: float = 0.0  # the coordinate at which a search begins
 
     @classmethod
     def under(cls, name: str, default: Prior, chosen: Any = None) -> "Unknown":
         """An unknown with the user's `chosen` prior, cut to the range of `default`; or else with that."""
         if chosen is None and isinstance(default, WeakVariance):
-            return cls(name, default.logpdf, 0.0, math.inf, default.typical, 1.0, math.log(default.start))
+            return cls(name, default.logpdf, Exp(0.0, default.typical), math.log(default.start))
         prior: Any = default if chosen is None else chosen
         if np.ndim(prior.logpdf(0.5)) or not hasattr(prior, "support"):
             raise ModelError(f"the prior of {name} must be a distribution of one number")
@@ -68,33 +66,32 @@ class Unknown:
         if not math.isfinite(third - first) and not isinstance(default, WeakVariance):
             raise ModelError(f"the prior of {name} must be proper, or the evidence has no meaning")
         log_mass = math.log(above - below)
-        return cls(
-            name, lambda value: prior.logpdf(value) - log_mass, lower, upper, centre, third - first, start
-        )
-
-    @property
-    def limits(self) -> tuple[float, float]:
-        """Coordinates beyond these would round to a bound, or overflow."""
-        bounds = math.isfinite(self.lower) + math.isfinite(self.upper)
-        return ((-math.inf, math.inf), (-64.0, 64.0), (-25.0, 25.0))[bounds]
+        transform = transform_onto(lower, upper, centre, third - first)
+        return cls(name, lambda value: prior.logpdf(value) - log_mass, transform, start)
 
     def value(self, coordinate: Any) -> Any:
-        if math.isfinite(self.lower) and math.isfinite(self.upper):
-            return self.lower + (self.upper - self.lower) / (1 + np.exp(-coordinate))
-        for bound in (self.lower, self.upper):
-            if math.isfinite(bound):
-                return bound + (self.centre - bound) * np.exp(coordinate)
-        return self.centre + self.spread * coordinate
+        return self.transform.constrain(coordinate)
 
     def log_prior(self, coordinate: Floats, value: Floats) -> Any:
         """The prior density of the coordinate, which gives `value`."""
-        if math.isfinite(self.lower) and math.isfinite(self.upper):
-            size = np.abs(coordinate)
-            return self.logpdf(value) + math.log(self.upper - self.lower) - size - 2 * np.log1p(np.exp(-size))
-        for bound in (self.lower, self.upper):
-            if math.isfinite(bound):
-                return self.logpdf(value) + coordinate + math.log(abs(self.centre - bound))
-        return self.logpdf(value) + math.log(self.spread)
+        return self.logpdf(value) + self.transform.log_jacobian(coordinate)
+
+
+def values_at(unknowns: Sequence[Unknown], points: Floats) -> Floats:
+    """The unknowns' values, for coordinates along the last axis. Trailing unknowns may be left out."""
+    values = np.empty(points.shape)
+    for index in range(points.shape[-1]):
+        values[..., index] = unknowns[index].transform.constrain(points[..., index])
+    return values
+
+
+def start_of(unknowns: Sequence[Unknown]) -> Floats:
+    return np.array([unknown.start for unknown in unknowns])
+
+
+def bounds_of(unknowns: Sequence[Unknown]) -> Floats:
+    """The usable range of each coordinate, as rows (lower, upper)."""
+    return np.array([unknown.transform.limits for unknown in unknowns]).reshape(-1, 2)
 
 
 def step_variance(values: Floats) -> float:
