@@ -25,7 +25,7 @@ class Walk:
 
     def solve(self, precision: Floats, columns: Floats) -> tuple[Any, Any, Any]:
         """A column is the pull of readings on a walk from zero. All are smoothed as one restarting series."""
-        from priorly.kalman import Kalman
+        from priorly.statespace import Kalman
 
         onward, evidence = self._parts(precision)
         usable = (np.isfinite(evidence) & (evidence > 0)).all(axis=1) & np.isfinite(columns).all(axis=(1, 2))

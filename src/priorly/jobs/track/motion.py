@@ -11,8 +11,8 @@ from priorly._arrays import Floats
 from priorly.errors import InputError
 from priorly.jobs.running import Piece
 from priorly.jobs.track.work import TrackWork, _attention
-from priorly.motion.following import JUMP, SPIKE, Course, follow
-from priorly.motion.plane import LocalPlane, without_fix
+from priorly.statespace.paths.plane import LocalPlane, without_fix
+from priorly.statespace.paths.tracking import JUMP, SPIKE, Course, follow
 from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series
 from priorly.tables.options import listed

@@ -8,7 +8,7 @@ import numpy as np
 from priorly.jobs.track.motion import Coordinate, PathWork, Route, duration
 from priorly.jobs.track.results import Tracking
 from priorly.jobs.track.summary import _backtest, counted, rounded, with_interval
-from priorly.motion.following import JUMP, SPIKE
+from priorly.statespace.paths.tracking import JUMP, SPIKE
 from priorly.storage import FilePath
 
 if TYPE_CHECKING:

@@ -1,5 +1,0 @@
-"""Things that move: continuous time, several sensors and nonlinear models."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

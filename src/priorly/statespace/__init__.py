@@ -1,0 +1,5 @@
+"""State-space models on one square-root Kalman filter: linear, structural, continuous-time and nonlinear."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

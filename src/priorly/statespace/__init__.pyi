@@ -1,0 +1,14 @@
+from .components import AR as AR
+from .components import Level as Level
+from .components import Regression as Regression
+from .components import Season as Season
+from .components import Trend as Trend
+from .diagnostics import Consistency as Consistency
+from .diagnostics import consistency as consistency
+from .kalman import Kalman as Kalman
+from .motion import Motion as Motion
+from .nonlinear.model import NonlinearKalman as NonlinearKalman
+from .pictures import plot_path as plot_path
+from .sensors.live import TimedLive as TimedLive
+from .sensors.sensor import Sensor as Sensor
+from .structural import Structural as Structural

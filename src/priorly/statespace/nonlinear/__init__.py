@@ -1,0 +1,1 @@
+"""The extended, unscented and particle filters, around functions that users write."""

@@ -1,0 +1,332 @@
+"""Nonlinear dynamics and sensors: the extended, unscented and particle filters."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+
+from priorly._arrays import Bools, Floats, Seed, as_finite
+from priorly._numba.simd import padded
+from priorly.distributions import Normal
+from priorly.distributions.base import Distribution
+from priorly.distributions.vectors import apply, factorise
+from priorly.errors import InputError, ModelError, PriorlyError, UndefinedError
+from priorly.sequential.data import Data
+from priorly.sequential.fitting import Fit
+from priorly.sequential.forecasting import blank_observations
+from priorly.sequential.model import Fields, check_parameter, unknown_parameter
+from priorly.sequential.recursion import Recursion, Shape, Widths
+from priorly.sequential.unknowns import Prior, step_variance
+from priorly.statespace.angles import check_angles, wrapped
+from priorly.statespace.kernels import sigma_points as sigma
+from priorly.statespace.kernels import workspace as core
+from priorly.statespace.matrices import as_covariance, as_vector
+from priorly.statespace.model import System, check_size, prior_rows
+from priorly.statespace.noises import check_noise, is_learned
+from priorly.statespace.nonlinear.functions import UserFunction, result_size, sensor_roles, user_function
+from priorly.statespace.nonlinear.mixtures import cloud_belief, cloud_prediction
+from priorly.statespace.nonlinear.packing import fault_error, packed
+from priorly.statespace.nonlinear.particles import CLOUD, PREDICTED_CLOUD, particle_recursion
+from priorly.statespace.nonlinear.saving import load_with, without_code
+from priorly.statespace.nonlinear.smoother import NonlinearSmoother
+from priorly.statespace.sensors.model import SensedModel, constant_matrix, variance_priors
+from priorly.statespace.sensors.sensor import Sensor
+from priorly.statespace.smoother import Smoother
+from priorly.storage import FilePath
+
+METHODS = ("unscented", "extended", "particle")
+MAX_PARTICLE_NUMBERS = 50_000_000  # particles times the states and readings of each
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class NonlinearKalman(SensedModel):
+    """z[t] = f(z[t-1]) + N(0, Q), and y[t] = h(z[t]) + N(0, R).
+
+    A function gets the state as an array. It is also given the gap and the controls if it has
+    arguments named `dt` and `u` without defaults. One compiled with `numba.njit` is called without
+    leaving compiled code.
+
+    Attributes:
+        f: The dynamics, which return the next state.
+        h: A function or a matrix. By default each state is read.
+        Q: The noise per unit of time, or a function of any of `x`, `dt` and `u` that gives it for a gap.
+        R: The readings' noise. It and `Q` are a number, a diagonal or a matrix, or are left to `fit`.
+        x0, P0: The prior, which must be proper: a function is approximated where the belief lies.
+        method: "unscented", "extended" or "particle".
+        f_jacobian, h_jacobian: For the extended filter, which otherwise takes differences.
+        state_angles, angles: Which states, and which readings, are angles in radians.
+        alpha, beta, kappa: Those of the scaled unscented transform.
+        particles, seed: For the particle filter.
+        vectorized: f and h take all points at once, as the columns of x, and return a column for each.
+        sensors: `Sensor` objects by name, in place of `h`, `R`, `h_jacobian` and `angles`.
+    """
+
+    f: Any
+    h: Any = None
+    Q: Any = None
+    R: Any = None
+    x0: Any = 0.0
+    P0: Any = None
+    method: Literal["unscented", "extended", "particle"] = "unscented"
+    _: dataclasses.KW_ONLY
+    f_jacobian: Callable[..., Any] | None = None
+    h_jacobian: Callable[..., Any] | None = None
+    state_angles: Any = ()
+    angles: Any = ()
+    alpha: float = 1.0
+    beta: float = 2.0
+    kappa: float = 0.0
+    particles: int = 10_000
+    seed: int = 0
+    vectorized: bool = False
+
+    #: By role: those that the method calls.
+    _functions: dict[str, UserFunction] = dataclasses.field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fields, n = vars(self), self._check_prior()
+        fields["state_angles"] = check_angles(self.state_angles, "state_angles", n)
+        fields["Q"] = self.Q if callable(self.Q) else check_noise(self.Q, "Q", n)
+        own = Sensor(
+            np.eye(n) if self.h is None else self.h, self.R, angles=self.angles, jacobian=self.h_jacobian
+        )
+        if self.sensors is not None and (
+            np.size(self.angles) or any(fields[name] is not None for name in ("h", "R", "h_jacobian"))
+        ):
+            raise InputError(
+                "named sensors have their own functions, noise and angles, so leave out h, R and angles"
+            )
+        self.attach_sensors(own, "R", self._checked_sensor)
+        check_size(n + self.observation_size, 1)
+        self._check_method(n)
+        fields["_functions"] = {
+            role: user_function(function, role, n, shape, self.vectorized and len(shape) == 1)
+            for role, (function, shape) in self._roles().items()
+            if self.method == "extended" or "jacobian" not in role.split(" ")[0]
+        }
+
+    def fit(self, y: Any, *, method: Literal["map", "ml"] = "map", **inputs: Any) -> Fit:
+        if self.method == "particle" and any(
+            map(is_learned, (self.Q, *(slot.sensor.R for slot in self.slots.values())))
+        ):
+            raise ModelError(
+                "a particle filter's evidence is too rough to climb: fit with method='unscented', and then "
+                "use fit.model.replace(method='particle')"
+            )
+        try:
+            return super().fit(y, method=method, **inputs)
+        finally:
+            self._raise_interruption()
+
+    def simulate(self, steps: int, *, seed: Seed = None, states: bool = False, **inputs: Any) -> Any:
+        """Draw `steps` observations; with `states`, the pair (observations, states)."""
+        rng, m = np.random.default_rng(seed), self.observation_size
+        lone = self.replace(method="particle", particles=1, seed=int(rng.integers(2**53)))
+        trace = lone.filter(blank_observations(self, steps), **inputs)
+        if self.noise_df is None:
+            noise = apply(factorise(trace.sensor_cov).root, rng.standard_normal((steps, m)))
+        else:
+            noise = apply(np.sqrt(trace.sensor_cov), rng.standard_t(self.noise_df, (steps, m)))
+        y = wrapped(trace.signal_mean.reshape(steps, m) + noise, self.angle_mask[self._size :])
+        y = y[:, 0] if m == 1 else y
+        return (y, trace.mean) if states else y
+
+    def load(self, path: FilePath) -> Any:
+        """Open a saved `NonlinearKalman` or its live state, with this model's functions."""
+        return load_with(path, {role: function for role, (function, _) in self._roles().items()})
+
+    @cached_property
+    def angle_mask(self) -> Bools:
+        """Which of the states, and then of the readings, are angles."""
+        mask = np.zeros(self._size + self.observation_size, bool)
+        mask[list(self.state_angles)] = True
+        for slot in self.slots.values():
+            mask[self._size :][slot.columns][list(slot.sensor.angles)] = True
+        return mask
+
+    # The protocol.
+
+    @property
+    def label(self) -> str:
+        return f"NonlinearKalman ({self.method})"
+
+    def state_size(self, widths: Widths) -> int:
+        return self._size + self.observation_size
+
+    def state_shape(self, widths: Widths) -> Shape:
+        return tuple(np.shape(self.x0))
+
+    def gain_shape(self, widths: Widths) -> Shape:
+        return () if not np.ndim(self.x0) and self.observation_size == 1 else super().gain_shape(widths)
+
+    def complete_inputs(self, given: dict[str, Any], seen: int, count: int) -> dict[str, Any]:
+        takers = [role for role, function in self._functions.items() if "u" in function.arguments]
+        if bool(takers) != ("u" in given):
+            raise InputError(
+                f"{takers[0]} needs the controls, u=" if takers else "u= needs a function f(x, u)"
+            )
+        return super().complete_inputs(given, seen, count)
+
+    def system(self, widths: Widths) -> System:
+        if is_learned(self.Q):
+            raise unknown_parameter(self, "Q")
+        n, m = self._size, self.observation_size
+        prior = np.append(self.x0, np.zeros(m)), np.pad(self.P0, (0, m))
+        return System(sigma.step, packed(self, self._functions, widths), *prior, sigma.scratch_size(n, m))
+
+    def recursion_for(self, widths: Widths, field: str | None) -> Recursion:
+        if self.method == "particle" and field in ("particles", "weights"):
+            return self.laid_out(widths, CLOUD)
+        if field in ("_signals", "_earlier_weights"):
+            return self.laid_out(widths, PREDICTED_CLOUD)
+        return super().recursion_for(widths, "mean" if field == "effective_size" else field)
+
+    def smoother(self, data: Data, noise: Floats | None = None, start: Floats | None = None) -> Smoother:
+        if self.method == "particle":
+            raise UndefinedError("the particle filter has no smoother; the unscented and extended filters do")
+        return NonlinearSmoother(self, data, noise, start)
+
+    def priors(self, data: Data) -> Mapping[str, "Prior | list[Prior]"]:
+        angles, columns = self.angle_mask[self._size :], [column[~np.isnan(column)] for column in data["y"].T]
+        typical = [
+            step_variance(np.unwrap(y) if angle else y) for y, angle in zip(columns, angles, strict=True)
+        ]
+        priors = self.sensor_priors(data, np.array(typical))
+        if not is_learned(self.Q):
+            return priors
+        scales = np.where(self.P0.diagonal() > 0, self.P0.diagonal(), self.P0.max() or 1.0) / data.usual_gap
+        return {"Q": variance_priors(self.Q, scales, False, 0.01), **priors}
+
+    def prediction(self, field: Fields) -> Distribution:
+        """For the particle filter, a mixture of what each particle predicts."""
+        if self.method != "particle":
+            return super().prediction(field)
+        return cloud_prediction(field, self.angle_mask[self._size :], self.noise_df)
+
+    def state_belief(self, mean: Floats, cov: Floats) -> Distribution:
+        return (
+            super().state_belief(mean, cov)
+            if np.ndim(self.x0)
+            else Normal.unchecked(mean[..., 0], var=cov[..., 0, 0])
+        )
+
+    def belief(self, state: Mapping[str, Floats]) -> Distribution:
+        """A Gaussian; for the particle filter, a mixture with a point at each particle."""
+        n = self._size
+        if self.method != "particle":
+            return self.state_belief(state["mean"][:n], state["factor"][:n, :n].T @ state["factor"][:n, :n])
+        return cloud_belief(state["particles"], state["weights"], self.angle_mask[:n], self.state_belief)
+
+    def mean_of(self, state: Mapping[str, Floats]) -> Any:
+        if self.method == "particle":
+            return self.belief(state).mean
+        return state["mean"][: self._size].reshape(np.shape(self.x0))[()]
+
+    def failure(self, index: int, row: Floats, state: Mapping[str, Floats]) -> PriorlyError:
+        self._raise_interruption()
+        fault = float(state["fault" if self.method == "particle" else sigma.FAULT_NAME])
+        error = fault_error(fault, self._functions, index, row[self.observation_size])
+        return self.lacking_noise(row) or error or super().failure(index, row, state)
+
+    def to_record(self) -> dict[str, Any]:
+        record = {name: without_code(value, name) for name, value in super().to_record().items()}
+        for name, sensor in (self.sensors or {}).items():
+            H, jacobian = map(without_code, (sensor.H, sensor.jacobian), sensor_roles(name))
+            record["sensors"] = record["sensors"] | {
+                name: dataclasses.replace(sensor, H=H, jacobian=jacobian)
+            }
+        return record
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A plain copy would take along addresses that mean nothing in another process.
+        return partial(type(self), **super().to_record()), ()
+
+    # Inside.
+
+    @property
+    def _size(self) -> int:
+        return int(np.size(self.x0))
+
+    def _lay_out(self, widths: Widths, report: int, stride: int | None) -> Recursion:
+        n, m = self._size, self.observation_size
+        if self.method != "particle":
+            return super()._lay_out(widths, report, stride or padded(n + m))
+        params = np.concatenate([[n, m, n, report, self.noise_df or 0.0], self.system(widths).params])
+        shocks = np.random.default_rng(self.seed).standard_normal((self.particles, n))
+        particles = wrapped(self.x0 + shocks @ prior_rows(self.P0)[0], self.angle_mask[:n])
+        return particle_recursion(params, particles, m, self.state_shape(widths), report)
+
+    def _fields(self, widths: Widths, report: int) -> dict[str, Shape]:
+        fields, m = super()._fields(widths, report), self.observation_size
+        if report != core.PREDICTION:
+            return fields | {"cov": (self._size, self._size)} if fields else {}
+        # The core also writes what concerns the readings as states, which is of no use outside.
+        shown = {"_sensors" if name == "sensors" else name: shape for name, shape in fields.items()}
+        return {"error": fields["predicted_mean"], **shown, "_signal_gain": (m, m)}
+
+    def _roles(self) -> dict[str, tuple[Any, Shape]]:
+        """Each of the user's functions, with the shape of its result."""
+        n = self._size
+        roles: dict[str, tuple[Any, Shape]] = {"f": (self.f, (n,)), "f_jacobian": (self.f_jacobian, (n, n))}
+        if callable(self.Q):
+            roles["Q"] = self.Q, (n, n)
+        for name, slot in self.slots.items():
+            role, derivative = sensor_roles(name)
+            if callable(slot.sensor.H):
+                roles |= {
+                    role: (slot.sensor.H, (slot.size,)),
+                    derivative: (slot.sensor.jacobian, (slot.size, n)),
+                }
+        return {role: pair for role, pair in roles.items() if pair[0] is not None or role == "f"}
+
+    def _raise_interruption(self) -> None:
+        for function in self._functions.values():
+            function.raise_interruption()
+
+    def _check_prior(self) -> int:
+        """Returns the number of states."""
+        mean = as_finite(self.x0, "x0")
+        if self.P0 is None:
+            raise InputError("NonlinearKalman needs P0: a function cannot be approximated over a flat prior")
+        n = mean.size if mean.ndim else max(_length(self.P0), _length(self.Q)) or 1
+        check_size(n, 1)
+        vars(self)["x0"] = as_vector(mean, "x0", n) if mean.ndim or n > 1 else float(mean)
+        vars(self)["P0"] = as_covariance(as_finite(self.P0, "P0"), "P0", n, prior=True)
+        return n
+
+    def _check_method(self, n: int) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"method is {self.method!r}, but must be one of {', '.join(map(repr, METHODS))}")
+        for name in ("alpha", "beta", "kappa"):
+            vars(self)[name] = check_parameter(as_finite(getattr(self, name), name), name)
+        if not (self.alpha > 0 and n + self.kappa > 0 and self.alpha**2 * self.kappa + n * self.beta >= 0):
+            raise InputError(
+                "these sigma points could give negative variances: alpha and n + kappa must be positive, and "
+                f"alpha² kappa + n beta must not be negative, with n = {n}"
+            )
+        most = MAX_PARTICLE_NUMBERS // (n + self.observation_size)
+        for name, lowest, highest in (("particles", 1, most), ("seed", 0, 2**53)):
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or not lowest <= int(value) <= highest:
+                raise InputError(
+                    f"{name} is {value!r}, but must be a whole number from {lowest} to {highest:,}"
+                )
+
+    def _checked_sensor(self, sensor: Sensor, whose: str) -> tuple[Sensor, int]:
+        if callable(sensor.H):
+            size = _length(sensor.R) or result_size(
+                sensor.H, f"h{whose}", np.atleast_1d(self.x0), self.vectorized
+            )
+        else:
+            sensor = dataclasses.replace(sensor, H=constant_matrix(sensor.H, f"h{whose}", None, self._size))
+            size = len(sensor.H)
+        return dataclasses.replace(sensor, angles=check_angles(sensor.angles, f"angles{whose}", size)), size
+
+
+def _length(noise: Any) -> int:
+    """The size that a covariance states, or 0."""
+    return len(noise) if isinstance(noise, list | tuple | np.ndarray) and np.iterable(noise) else 0

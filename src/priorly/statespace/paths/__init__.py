@@ -1,0 +1,1 @@
+"""Tracking a path with nothing given, for `track --model motion`."""

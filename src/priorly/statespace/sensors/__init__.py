@@ -1,0 +1,1 @@
+"""Named sensors with their own times and noise, and readings that arrive out of order."""
