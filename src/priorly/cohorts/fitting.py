@@ -19,7 +19,7 @@ from priorly.errors import InputError
 from priorly.learners.base import check_count
 from priorly.numerics.laplace import LEAST_CURVATURE, laplace_at
 from priorly.numerics.multistart import antithetic_starts, best_of_starts
-from priorly.numerics.optimise import Quadratic, maximise
+from priorly.numerics.optimise import Expansion, maximise
 from priorly.numerics.transforms import Affine
 from priorly.sequential.unknowns import Unknown, bounds_of, start_of
 
@@ -105,7 +105,7 @@ class _Posterior:
         self.free = np.concatenate([np.arange(plan.learned), plan.learned + plan.free_terms])
         self.bounds = bounds_of(plan.unknowns)
 
-    def __call__(self, points: Floats, participants: Ints) -> Quadratic:
+    def __call__(self, points: Floats, participants: Ints) -> Expansion:
         plan, spans = self.plan, self.trials.spans[participants]
         prior, values, stretch = _prior(plan.unknowns, points)
         learners = plan.learners(plan.values(points[:, None, : plan.learned] + self.nudges))
@@ -117,7 +117,7 @@ class _Posterior:
         curvature = information * stretch[:, :, None] * stretch[:, None, :] + prior.curvature
         height = scores.log_likelihood + prior.value
         sound = (failed_at < 0) & np.isfinite(height + gradient.sum(axis=1) + curvature.sum(axis=(1, 2)))
-        return Quadratic(np.where(sound, height, -np.inf), gradient, curvature)
+        return Expansion(np.where(sound, height, -np.inf), gradient, curvature)
 
     def fit(self, tries: int) -> Fits:
         count, starts = len(self.trials), self._starts(tries + _SPARE_STARTS)
@@ -172,7 +172,7 @@ class _Posterior:
         return "the responses are impossible under every value of the parameters that was tried"
 
 
-def _prior(unknowns: Sequence[Unknown], points: Floats) -> tuple[Quadratic, Floats, Floats]:
+def _prior(unknowns: Sequence[Unknown], points: Floats) -> tuple[Expansion, Floats, Floats]:
     """The log prior of the coordinates, the values there, and each value's slope by its coordinate."""
     around = points + np.array([-_PRIOR_STEP, 0.0, _PRIOR_STEP])[:, None, None]
     values, logs = np.empty(around.shape), np.empty(around.shape)
@@ -180,7 +180,7 @@ def _prior(unknowns: Sequence[Unknown], points: Floats) -> tuple[Quadratic, Floa
         values[..., index] = unknown.value(around[..., index])
         logs[..., index] = unknown.log_prior(around[..., index], values[..., index])
     bends = np.fmax((2 * logs[1] - logs[0] - logs[2]) / _PRIOR_STEP**2, LEAST_CURVATURE)
-    slope = Quadratic(
+    slope = Expansion(
         logs[1].sum(axis=1), (logs[2] - logs[0]) / (2 * _PRIOR_STEP), bends[:, None] * np.eye(len(unknowns))
     )
     return slope, values[1], (values[2] - values[0]) / (2 * _PRIOR_STEP)

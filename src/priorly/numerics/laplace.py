@@ -7,7 +7,7 @@ import numpy as np
 from priorly._arrays import Bools, Floats, Ints
 from priorly.errors import NumericalError
 from priorly.numerics.differences import LogDensity, central_differences, forward_differences
-from priorly.numerics.optimise import Objective, Optima, Quadratic, lbfgs, maximise
+from priorly.numerics.optimise import Expansion, Objective, Optima, lbfgs, maximise
 
 #: The least curvature believed: an sd of 10 in a log or logit, which is wider than any prior here.
 LEAST_CURVATURE = 1e-2
@@ -17,7 +17,7 @@ _GRADIENT_STEP = 2e-3  # of differences of a gradient that is itself good to abo
 _RESCUE_POINTS, _RESCUE_SPREAD = 64, 2.0  # tried around a start at which the density vanishes
 
 
-class Laplace(NamedTuple):
+class LaplaceFit(NamedTuple):
     """One approximation, or a batch of them along the leading axes."""
 
     mode: Floats
@@ -27,12 +27,12 @@ class Laplace(NamedTuple):
     shortfall: Any = 0.0  # how much higher the log density seems able to go
 
 
-def laplace(mode: Floats, log_density: Any, curvature: Floats, least: float = LEAST_CURVATURE) -> Laplace:
+def laplace(mode: Floats, log_density: Any, curvature: Floats, least: float = LEAST_CURVATURE) -> LaplaceFit:
     """From minus the Hessian at the mode. Its eigenvalues count by their size, and as `least` or more."""
     eigenvalues, axes = np.linalg.eigh(curvature)
     variances = 1 / np.maximum(np.abs(eigenvalues), least)
     log_volume = np.log(2 * np.pi * variances).sum(axis=-1) / 2
-    return Laplace(mode, axes * variances[..., None, :] @ axes.mT, log_density, log_density + log_volume)
+    return LaplaceFit(mode, axes * variances[..., None, :] @ axes.mT, log_density, log_density + log_volume)
 
 
 def fit_laplace(
@@ -42,7 +42,7 @@ def fit_laplace(
     *,
     newton_only: bool = False,
     least: float = LEAST_CURVATURE,
-) -> Laplace:
+) -> LaplaceFit:
     """At the mode that is reached from `start`, for a density without derivatives and of few dimensions.
 
     L-BFGS comes first, unless `newton_only`: if evaluations are cheap beside a call, Newton's few large
@@ -54,13 +54,13 @@ def fit_laplace(
     def inside(point: Floats) -> Any:
         return np.minimum(np.maximum(point, lower), upper)
 
-    def objective(points: Floats, _: Ints) -> Quadratic:
+    def objective(points: Floats, _: Ints) -> Expansion:
         value, gradient, curvature = central_differences(log_density, points[0])
         if value == -np.inf:
-            return Quadratic(np.array([value]), np.zeros(points.shape), np.eye(len(start))[None])
+            return Expansion(np.array([value]), np.zeros(points.shape), np.eye(len(start))[None])
         eigenvalues, axes = np.linalg.eigh(curvature)
         definite = axes * np.maximum(np.abs(eigenvalues), _LEAST_NEWTON_CURVATURE) @ axes.T
-        return Quadratic(np.array([value]), gradient[None], definite[None])
+        return Expansion(np.array([value]), gradient[None], definite[None])
 
     with np.errstate(all="ignore"):
         if len(start):
@@ -73,7 +73,7 @@ def fit_laplace(
     return fitted._replace(shortfall=float(found.shortfall[0]))
 
 
-def laplace_at(objective: Objective, optima: Optima) -> tuple[Laplace, Bools]:
+def laplace_at(objective: Objective, optima: Optima) -> tuple[LaplaceFit, Bools]:
     """At each of a batch of modes, with the Hessian from differences of the gradient.
 
     Also returns where that Hessian shows a clear peak. Elsewhere the objective's own curvature is used.

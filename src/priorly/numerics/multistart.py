@@ -7,7 +7,7 @@ import numpy as np
 from priorly._arrays import Floats, Ints
 from priorly.errors import NumericalError
 from priorly.numerics.differences import LogDensity
-from priorly.numerics.laplace import Laplace, fit_laplace
+from priorly.numerics.laplace import LaplaceFit, fit_laplace
 from priorly.numerics.optimise import Objective, Optima, maximise
 
 _SCREENED = 32  # candidate starts per dimension
@@ -38,7 +38,7 @@ def best_of_starts(objective: Objective, problems: Ints, starts: Floats, bounds:
     return optima.take(winners + len(starts) * np.arange(len(problems)))
 
 
-def modes_from(log_density: LogDensity, starts: Floats, bounds: Floats | None = None) -> list[Laplace]:
+def modes_from(log_density: LogDensity, starts: Floats, bounds: Floats | None = None) -> list[LaplaceFit]:
     """The modes reached from the feasible `starts`, for a density without derivatives.
 
     They are ranked by mass and not by height, so that a needle in a chaotic region does not come first.
