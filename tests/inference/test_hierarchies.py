@@ -237,7 +237,7 @@ def test_condensing_rows_changes_nothing(rows, monkeypatch):
         pr.Poisson(rates[group]): rng.poisson(3, 10 * rows),
     }
     short = pr.infer(data, weights=weights, intervals="mean-field")
-    monkeypatch.setattr("priorly.inference.condensing._FEW", np.inf)
+    monkeypatch.setattr("priorly.inference.messages.sufficient_statistics._FEW", np.inf)
     full = pr.infer(data, weights=weights, intervals="mean-field")
     assert short.log_evidence == pytest.approx(full.log_evidence, rel=1e-10)
     np.testing.assert_allclose(short.summary()["sd"], full.summary()["sd"], rtol=1e-6)

@@ -9,10 +9,10 @@ from priorly import distributions as d
 from priorly._arrays import Floats
 from priorly.conjugate import categories, chances, covariances, linear, means, rates, roots
 from priorly.conjugate.pair import Pair, stacked
-from priorly.distributions.counts import RunLength
+from priorly.distributions.algebra.forms import Link, link_of
+from priorly.distributions.algebra.spreads import Spread, gamma_terms, regressors, spread_of
 from priorly.distributions.domains import to_correlation
-from priorly.distributions.forms import Link, link_of
-from priorly.distributions.spreads import Spread, gamma_terms, regressors, spread_of
+from priorly.distributions.families.counts import RunLength
 from priorly.distributions.terms import Shape, Term, describe
 from priorly.errors import ModelError
 

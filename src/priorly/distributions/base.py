@@ -194,7 +194,7 @@ class Distribution(Term, storage.Storable):
 
     def plot(self) -> "Figure":
         """A picture of the density or mass."""
-        from priorly.distributions.curves import plot_beliefs
+        from priorly.distributions.plotting import plot_beliefs
 
         return plot_beliefs({describe(self): self.marginal()})
 
@@ -263,7 +263,7 @@ class Distribution(Term, storage.Storable):
 
     @cached_property
     def _closed_form(self) -> "Distribution":
-        from priorly.distributions.marginals import marginal_of
+        from priorly.distributions.algebra.marginals import marginal_of
 
         belief = marginal_of(self)
         if belief is None:

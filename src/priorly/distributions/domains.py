@@ -51,7 +51,7 @@ class Simplex(Domain):
         return array / np.where(abs(total - 1) < 1e-14, 1.0, total)[..., None]
 
 
-class Covariance(Domain):
+class CovarianceDomain(Domain):
     """Symmetric matrices with no negative eigenvalue; `lower` > 0 also rules out singular ones."""
 
     def _checked(self, array: Floats, name: str) -> Floats:
@@ -90,6 +90,6 @@ ZERO_OR_ONE = Domain("0 or 1", lower=0.0, upper=1.0, whole=True)
 VECTOR = Domain("a finite number", ndim=1)
 POSITIVE_VECTOR = Domain("positive and finite", lower=_SMALLEST, ndim=1)
 PROBABILITIES = Simplex("between 0 and 1", lower=0.0, upper=1.0 + 1e-5, ndim=1)
-COVARIANCE = Covariance("zero or positive", lower=0.0, upper=math.inf, ndim=2)
-SEMIDEFINITE = Covariance("finite and not negative", lower=0.0, ndim=2)
-DEFINITE = Covariance("positive and finite", lower=_SMALLEST, ndim=2)
+COVARIANCE = CovarianceDomain("zero or positive", lower=0.0, upper=math.inf, ndim=2)
+SEMIDEFINITE = CovarianceDomain("finite and not negative", lower=0.0, ndim=2)
+DEFINITE = CovarianceDomain("positive and finite", lower=_SMALLEST, ndim=2)

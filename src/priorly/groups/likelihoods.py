@@ -20,7 +20,7 @@ from priorly.distributions import (
     Normal,
     Poisson,
 )
-from priorly.distributions.spreads import gamma_terms
+from priorly.distributions.algebra.spreads import gamma_terms
 from priorly.errors import InputError
 from priorly.groups.dispersion import (
     Dispersion,

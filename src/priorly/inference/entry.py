@@ -7,10 +7,10 @@ import numpy as np
 
 from priorly._arrays import Seed
 from priorly.errors import InputError
-from priorly.inference.exact import ConjugatePosterior
-from priorly.inference.observations import read_batch
-from priorly.inference.posterior import Posterior
-from priorly.inference.settings import Settings
+from priorly.inference.model.observations import read_batch
+from priorly.inference.posteriors.base import Posterior
+from priorly.inference.posteriors.conjugate import ConjugatePosterior
+from priorly.inference.settings import InferenceSettings
 from priorly.tables.frames import Table
 
 
@@ -40,7 +40,7 @@ def infer(
     number = int(
         seed if isinstance(seed, int | np.integer) else np.random.default_rng(seed).integers(1 << 62)
     )
-    prior = ConjugatePosterior.prior(Settings(number, intervals, tolerance, max_iterations))
+    prior = ConjugatePosterior.prior(InferenceSettings(number, intervals, tolerance, max_iterations))
     return prior._updated(read_batch(data, weights))
 
 

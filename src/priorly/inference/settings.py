@@ -6,7 +6,7 @@ from priorly.errors import InputError
 
 
 @dataclass(frozen=True)
-class Settings:
+class InferenceSettings:
     seed: int = 0
     intervals: str = "corrected"
     tolerance: float = 1e-3

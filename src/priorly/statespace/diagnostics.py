@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from priorly._arrays import Floats, as_observations
-from priorly.distributions.vectors import apply, factorise
+from priorly.distributions.families.vectors import apply, factorise
 from priorly.errors import InputError, ModelError
 from priorly.sequential.trace import Trace
 from priorly.statespace.angles import wrapped

@@ -191,7 +191,7 @@ def prior_rows(cov: Floats) -> tuple[Floats, Floats]:
     flat = np.isinf(variances)
     if np.count_nonzero(cov) == np.count_nonzero(variances):
         return np.diag(np.sqrt(np.where(flat, 0.0, variances))), flat.astype(float)
-    from priorly.distributions.vectors import factorise
+    from priorly.distributions.families.vectors import factorise
 
     factor: Any = np.linalg.qr(factorise(np.where(flat | flat[:, None], 0.0, cov)).root.T, mode="r")
     return factor * np.copysign(1.0, factor.diagonal())[:, None], flat.astype(float)

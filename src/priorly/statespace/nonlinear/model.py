@@ -12,7 +12,7 @@ from priorly._arrays import Bools, Floats, Seed, as_finite
 from priorly._numba.simd import padded
 from priorly.distributions import Normal
 from priorly.distributions.base import Distribution
-from priorly.distributions.vectors import apply, factorise
+from priorly.distributions.families.vectors import apply, factorise
 from priorly.errors import InputError, ModelError, PriorlyError, UndefinedError
 from priorly.sequential.data import Data
 from priorly.sequential.fitting import Fit

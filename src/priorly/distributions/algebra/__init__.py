@@ -1,0 +1,1 @@
+"""Symbolic analysis of models: linear forms and closed-form marginals."""

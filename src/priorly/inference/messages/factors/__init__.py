@@ -1,0 +1,1 @@
+"""The factors of the joint density, and their messages."""

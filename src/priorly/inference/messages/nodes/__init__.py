@@ -1,0 +1,1 @@
+"""The belief about each unknown."""

@@ -1,0 +1,1 @@
+"""A model matched to its data: observations, plates and names."""

@@ -1,0 +1,1 @@
+"""What `infer` returns: beliefs, draws, predictions and checks."""
