@@ -6,8 +6,8 @@ from conjugate.pairs import MODELS
 
 import priorly as pr
 from priorly._numba.jit import lean_kernel
-from priorly.conjugate.batches import learn
 from priorly.conjugate.recognition import pair_of
+from priorly.conjugate.updating import learn
 
 
 def arrays(pair):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import priorly as pr
-from priorly.learners.volatility import _wright
+from priorly.learners.hgf_updates import _wright
 
 SWITCHING = np.tile(np.repeat([1.0, 0.0], 20), 4)
 FRAGILE = {"binary": True, "omega": [-2, 0], "mean0": [0, 1], "var0": [1, 1]}

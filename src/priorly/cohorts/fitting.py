@@ -11,9 +11,9 @@ import numba
 import numpy as np
 
 from priorly._arrays import Floats, Ints
-from priorly.cohorts.beliefs import run_learners
-from priorly.cohorts.likelihood import NUDGE, score
+from priorly.cohorts.likelihood import DIFFERENCE_STEP, score
 from priorly.cohorts.plan import Plan
+from priorly.cohorts.trajectories import run_learners
 from priorly.cohorts.trials import Trials
 from priorly.errors import InputError
 from priorly.learners.base import check_count
@@ -24,10 +24,11 @@ from priorly.numerics.transforms import Affine
 from priorly.sequential.unknowns import Unknown, bounds_of, start_of
 
 DEFAULT_RESTARTS = 3
-_PRIOR_STEP = 1e-3
+_PRIOR_STEP = 1e-3  # of central differences of the log prior, which is smooth and exact
 _MOST_ROWS = 1_000_000  # trials x starts, in one call of the compiled code
-_TASK_TRIALS = 20_000
-_SPARE_STARTS = 24
+_TASK_TRIALS = 20_000  # per thread task: about a tenth of a second
+_SPARE_STARTS = 24  # tried only for a participant for whom every usual start is infeasible
+_WIDEST_STARTS = 2.0  # the sd of the starts, where the prior is wider
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,36 +86,36 @@ def fit_on_all_cores(
 
 
 def fit_participants(plan: Plan, trials: Trials, restarts: int) -> Fits:
-    """Climb from the centre of the prior and from `restarts` other points, which are the same for all."""
+    """Multistart from the centre of the prior and `restarts` other points, which are the same for all."""
     tries = 1 + check_count(restarts, "restarts", 0, 1000)
     rows = _MOST_ROWS // max(tries, len(plan.unknowns), trials.options)
     cuts = [0, *(np.flatnonzero(np.diff(trials.bounds[:-1] // rows)) + 1), len(trials)]
     parts = [trials] if len(cuts) == 2 else (trials.take(np.arange(*cut)) for cut in pairwise(cuts))
     with np.errstate(all="ignore"):
-        return Fits.join([_Posterior(plan, part).fit(tries) for part in parts])
+        return Fits.join([_LogJoint(plan, part).fit(tries) for part in parts])
 
 
-class _Posterior:
+class _LogJoint:
     """The log joint density of each participant's responses and parameters."""
 
     def __init__(self, plan: Plan, trials: Trials) -> None:
         self.plan, self.trials = plan, trials
-        self.experience, self.task = plan.experience(trials), plan.response.task(trials)
+        self.learner_inputs, self.design = plan.learner_inputs(trials), plan.response.design(trials)
         self.size = len(plan.unknowns)
-        self.nudges = NUDGE * np.eye(plan.learned + 1, plan.learned, k=-1)
+        self.perturbations = DIFFERENCE_STEP * np.eye(plan.learned + 1, plan.learned, k=-1)
         self.free = np.concatenate([np.arange(plan.learned), plan.learned + plan.free_terms])
         self.bounds = bounds_of(plan.unknowns)
 
     def __call__(self, points: Floats, participants: Ints) -> Expansion:
         plan, spans = self.plan, self.trials.spans[participants]
-        prior, values, stretch = _prior(plan.unknowns, points)
-        learners = plan.learners(plan.values(points[:, None, : plan.learned] + self.nudges))
-        beliefs, failed_at = run_learners(learners, self.experience, spans, plan.slots)
-        scores = score(self.task, beliefs, spans, plan.coefficients(values), self.trials.options, False)
-        stretch[:, : plan.learned] = 1.0  # the learner was nudged in its coordinates
-        gradient = scores.gradient[:, self.free] * stretch + prior.gradient
+        prior, values, jacobian = _prior(plan.unknowns, points)
+        learners = plan.learners(plan.values(points[:, None, : plan.learned] + self.perturbations))
+        beliefs, failed_at = run_learners(learners, self.learner_inputs, spans, plan.slots)
+        scores = score(self.design, beliefs, spans, plan.coefficients(values), self.trials.options, False)
+        jacobian[:, : plan.learned] = 1.0  # the learner was perturbed in its coordinates
+        gradient = scores.gradient[:, self.free] * jacobian + prior.gradient
         information = scores.information[:, self.free[:, None], self.free]
-        curvature = information * stretch[:, :, None] * stretch[:, None, :] + prior.curvature
+        curvature = information * jacobian[:, :, None] * jacobian[:, None, :] + prior.curvature
         height = scores.log_likelihood + prior.value
         sound = (failed_at < 0) & np.isfinite(height + gradient.sum(axis=1) + curvature.sum(axis=(1, 2)))
         return Expansion(np.where(sound, height, -np.inf), gradient, curvature)
@@ -149,17 +150,17 @@ class _Posterior:
     def _starts(self, count: int) -> Floats:
         centre = start_of(self.plan.unknowns)
         spread = np.diagonal(_prior(self.plan.unknowns, centre[None])[0].curvature[0]) ** -0.5
-        return antithetic_starts(centre, np.minimum(spread, 2.0), count).clip(*self.bounds.T)
+        return antithetic_starts(centre, np.minimum(spread, _WIDEST_STARTS), count).clip(*self.bounds.T)
 
     def _cause(self, participant: int, point: Floats) -> str:
         plan, span = self.plan, self.trials.spans[participant : participant + 1]
         learners = plan.learners(plan.values(point[None, None]))
-        memory = learners.memory(self.experience.copies)
-        beliefs, (row,) = run_learners(learners, self.experience, span, plan.slots, memory)
+        memory = learners.memory(self.learner_inputs.copies)
+        beliefs, (row,) = run_learners(learners, self.learner_inputs, span, plan.slots, memory)
         if row >= 0:
-            copy = int(np.nan_to_num(self.trials.responses[row])) if self.experience.copies > 1 else 0
+            copy = int(np.nan_to_num(self.trials.responses[row])) if self.learner_inputs.copies > 1 else 0
             state, trial = plan.recursion.name_state(memory[0, 0, copy]), int(self.trials.positions[row])
-            error = plan.observer.learner.failure(trial, self.experience.rows[row], state)
+            error = plan.observer.learner.failure(trial, self.learner_inputs.rows[row], state)
             if isinstance(error, InputError):
                 return re.sub(r"^y\[\d+\]", f"the input on trial {trial + 1}", str(error))
             return f"no start was feasible; at the prior's centre, {error}"
@@ -179,8 +180,10 @@ def _prior(unknowns: Sequence[Unknown], points: Floats) -> tuple[Expansion, Floa
     for index, unknown in enumerate(unknowns):
         values[..., index] = unknown.value(around[..., index])
         logs[..., index] = unknown.log_prior(around[..., index], values[..., index])
-    bends = np.fmax((2 * logs[1] - logs[0] - logs[2]) / _PRIOR_STEP**2, LEAST_CURVATURE)
+    curvatures = np.fmax((2 * logs[1] - logs[0] - logs[2]) / _PRIOR_STEP**2, LEAST_CURVATURE)
     slope = Expansion(
-        logs[1].sum(axis=1), (logs[2] - logs[0]) / (2 * _PRIOR_STEP), bends[:, None] * np.eye(len(unknowns))
+        logs[1].sum(axis=1),
+        (logs[2] - logs[0]) / (2 * _PRIOR_STEP),
+        curvatures[:, None] * np.eye(len(unknowns)),
     )
     return slope, values[1], (values[2] - values[0]) / (2 * _PRIOR_STEP)

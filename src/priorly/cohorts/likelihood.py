@@ -1,7 +1,7 @@
-"""The compiled likelihood of responses given beliefs, with its gradient and expected information.
+"""The compiled likelihood of responses given beliefs, with its score and Fisher information.
 
 A job is one participant under one set of parameters. `beliefs` has a row for each trial of each job in
-turn, as (row, variant, value): variant 0 is the learner as it is, and each other has one parameter nudged.
+turn, as (row, variant, value): variant 0 is the learner as it is, and each other has one parameter perturbed.
 The derivatives are by those parameters, and then by the response model's `coefficients`.
 """
 
@@ -14,11 +14,11 @@ from priorly._arrays import Floats, Ints
 from priorly._numba.jit import inlined, lean_kernel
 from priorly.learners.densities import LOG_2PI
 
-NUDGE = 1e-5
-_LEAST = 1e-12  # a belief is held this far from impossible
+DIFFERENCE_STEP = 1e-5  # of the forward differences of the beliefs, in the coordinates
+_LEAST_PROBABILITY = 1e-12  # a belief is held this far from impossible
 
 
-class Task(NamedTuple):
+class ResponseDesign(NamedTuple):
     """What the response model reads, per trial."""
 
     responses: Floats
@@ -27,22 +27,24 @@ class Task(NamedTuple):
     has_bonus: bool  # the second half of the values is each option's uncertainty
 
 
-class Scores(NamedTuple):
+class ResponseScores(NamedTuple):
     log_likelihood: Floats  # per job
     gradient: Floats
     information: Floats
-    chances: Floats  # (row, option), if asked for
+    probabilities: Floats  # (row, option), if asked for
 
 
 def score(
-    task: Task, beliefs: Floats, spans: Ints, coefficients: Floats, options: int, record: bool
-) -> Scores:
-    """For reports (no `options`), `chances` holds the mean of each report."""
+    design: ResponseDesign, beliefs: Floats, spans: Ints, coefficients: Floats, options: int, record: bool
+) -> ResponseScores:
+    """For reports (no `options`), `probabilities` holds the mean of each report."""
     jobs, size = len(spans), beliefs.shape[1] - 1 + coefficients.shape[1]
-    chances = np.empty((len(beliefs) if record else 1, max(options, 1)))
-    scores = Scores(np.empty(jobs), np.zeros((jobs, size)), np.zeros((jobs, size, size)), chances)
+    probabilities = np.empty((len(beliefs) if record else 1, max(options, 1)))
+    scores = ResponseScores(
+        np.empty(jobs), np.zeros((jobs, size)), np.zeros((jobs, size, size)), probabilities
+    )
     kernel = _score_choices if options else _score_reports
-    kernel(*task, beliefs, spans, coefficients, record, np.zeros((max(options, 1), size)), *scores)
+    kernel(*design, beliefs, spans, coefficients, record, np.zeros((max(options, 1), size)), *scores)
     return scores
 
 
@@ -75,10 +77,10 @@ def _score_choices(
     log_likelihood: Floats,
     gradient: Floats,
     information: Floats,
-    chances: Floats,
+    probabilities: Floats,
 ) -> None:
     """A softmax. Each option's score, and its `slopes` by the parameters, are relative to the first's."""
-    (options, size), nudged, row = slopes.shape, beliefs.shape[1] - 1, -1
+    (options, size), perturbed, row = slopes.shape, beliefs.shape[1] - 1, -1
     first_term = 1 + has_bonus
     for job in range(len(spans)):
         sharpness, total, product = coefficients[job, 0], 0.0, 1.0
@@ -87,41 +89,46 @@ def _score_choices(
             if math.isnan(responses[trial]) and not record:
                 continue
             slot, base, highest = row if record else 0, _value(beliefs, row, 0, 0), 0.0
-            chances[slot, 0] = 0.0
+            probabilities[slot, 0] = 0.0
             for option in range(1, options):
                 own = _value(beliefs, row, 0, option)
                 if len(rewards):
                     base_slope, own_slope = rewards[trial, 0], rewards[trial, option]
                     lead = own_slope * own - base_slope * base
                 else:
-                    base_slope = 0.0 if base < _LEAST else 1.0 / base
-                    own_slope = 0.0 if own < _LEAST else 1.0 / own
-                    lead = math.log((_LEAST if own < _LEAST else own) * (base_slope or 1.0 / _LEAST))
-                for index in range(nudged):
+                    base_slope = 0.0 if base < _LEAST_PROBABILITY else 1.0 / base
+                    own_slope = 0.0 if own < _LEAST_PROBABILITY else 1.0 / own
+                    lead = math.log(
+                        (_LEAST_PROBABILITY if own < _LEAST_PROBABILITY else own)
+                        * (base_slope or 1.0 / _LEAST_PROBABILITY)
+                    )
+                for index in range(perturbed):
                     change = own_slope * (_value(beliefs, row, 1 + index, option) - own)
                     change -= base_slope * (_value(beliefs, row, 1 + index, 0) - base)
-                    slopes[option, index] = change * sharpness * (1 / NUDGE)
-                slopes[option, nudged] = lead
+                    slopes[option, index] = change * sharpness * (1 / DIFFERENCE_STEP)
+                slopes[option, perturbed] = lead
                 if has_bonus:
-                    doubt = beliefs[row, 0, options + option] - beliefs[row, 0, options]
-                    slopes[option, nudged + 1] = doubt
-                    for index in range(nudged):
+                    uncertainty = beliefs[row, 0, options + option] - beliefs[row, 0, options]
+                    slopes[option, perturbed + 1] = uncertainty
+                    for index in range(perturbed):
                         moved = beliefs[row, 1 + index, options + option] - beliefs[row, 1 + index, options]
-                        slopes[option, index] += (moved - doubt) * coefficients[job, 1] * (1 / NUDGE)
+                        slopes[option, index] += (
+                            (moved - uncertainty) * coefficients[job, 1] * (1 / DIFFERENCE_STEP)
+                        )
                 for term in range(features.shape[2]):
-                    slopes[option, nudged + first_term + term] = features[trial, option - 1, term]
+                    slopes[option, perturbed + first_term + term] = features[trial, option - 1, term]
                 utility = 0.0
-                for index in range(nudged, size):
-                    utility += coefficients[job, index - nudged] * slopes[option, index]
-                chances[slot, option], highest = utility, max(highest, utility)
+                for index in range(perturbed, size):
+                    utility += coefficients[job, index - perturbed] * slopes[option, index]
+                probabilities[slot, option], highest = utility, max(highest, utility)
             chosen = -1 if math.isnan(responses[trial]) else int(responses[trial])
-            lag, weight = chances[slot, max(chosen, 0)] - highest, 0.0
+            lag, weight = probabilities[slot, max(chosen, 0)] - highest, 0.0
             for option in range(options):
-                below = chances[slot, option] - highest
-                chances[slot, option] = math.exp(below) if below != 0.0 else 1.0
-                weight += chances[slot, option]
+                below = probabilities[slot, option] - highest
+                probabilities[slot, option] = math.exp(below) if below != 0.0 else 1.0
+                weight += probabilities[slot, option]
             for option in range(options):
-                chances[slot, option] *= 1.0 / weight
+                probabilities[slot, option] *= 1.0 / weight
             if chosen < 0:
                 continue
             total, product = total + lag, product * weight
@@ -130,15 +137,15 @@ def _score_choices(
             for index in range(size):
                 expected = 0.0
                 for option in range(1, options):
-                    expected += chances[slot, option] * slopes[option, index]
+                    expected += probabilities[slot, option] * slopes[option, index]
                 gradient[job, index] += (slopes[chosen, index] if chosen else 0.0) - expected
                 slopes[0, index] = expected
             if options == 2:
-                _add_information(information, job, slopes, 1, chances[slot, 0] * chances[slot, 1])
+                _add_information(information, job, slopes, 1, probabilities[slot, 0] * probabilities[slot, 1])
             else:
                 for option in range(options):
                     _add_information(
-                        information, job, slopes, option, chances[slot, option] if option else -1.0
+                        information, job, slopes, option, probabilities[slot, option] if option else -1.0
                     )
         log_likelihood[job] = total - math.log(product)
 
@@ -160,16 +167,16 @@ def _score_reports(
     means: Floats,
 ) -> None:
     """A Normal about the belief. The first coefficient is its variance."""
-    nudged, row = beliefs.shape[1] - 1, -1
+    perturbed, row = beliefs.shape[1] - 1, -1
     for job in range(len(spans)):
         precision, count, squares = 1.0 / coefficients[job, 0], 0.0, 0.0
         for trial in range(spans[job, 0], spans[job, 1]):
             row += 1
             mean = beliefs[row, 0, 0]
-            for index in range(nudged):
-                slopes[0, index] = (beliefs[row, 1 + index, 0] - mean) * (1 / NUDGE)
+            for index in range(perturbed):
+                slopes[0, index] = (beliefs[row, 1 + index, 0] - mean) * (1 / DIFFERENCE_STEP)
             for term in range(features.shape[2]):
-                slopes[0, nudged + 1 + term] = features[trial, 0, term]
+                slopes[0, perturbed + 1 + term] = features[trial, 0, term]
                 mean += coefficients[job, 1 + term] * features[trial, 0, term]
             means[row if record else 0, 0] = mean
             if not math.isnan(responses[trial]):
@@ -179,5 +186,5 @@ def _score_reports(
                     gradient[job, index] += precision * error * slopes[0, index]
                 _add_information(information, job, slopes, 0, precision)
         log_likelihood[job] = -0.5 * (count * (LOG_2PI - math.log(precision)) + precision * squares)
-        gradient[job, nudged] = 0.5 * precision * (precision * squares - count)
-        information[job, nudged, nudged] = 0.5 * count * precision * precision
+        gradient[job, perturbed] = 0.5 * precision * (precision * squares - count)
+        information[job, perturbed, perturbed] = 0.5 * count * precision * precision

@@ -10,13 +10,12 @@ import numpy as np
 from priorly._arrays import Floats, Seed, as_observations
 from priorly.cohorts.fitting import DEFAULT_RESTARTS, fit_participants
 from priorly.cohorts.plan import Plan
-from priorly.cohorts.responses import ResponseModel, Softmax, UnitSquareSigmoid
 from priorly.cohorts.simulation import simulate_from_prior
+from priorly.cohorts.specification import ObserverParts
 from priorly.cohorts.trials import CUES, INPUT, PAYOFFS, Trials
 from priorly.errors import ConvergenceWarning, InputError, ModelError
 from priorly.learners.base import check_count
 from priorly.sequential.fitting import Fit
-from priorly.sequential.model import SequenceModel
 from priorly.sequential.posterior import ParameterPosterior
 from priorly.tables.frames import Table
 
@@ -41,7 +40,7 @@ class Simulation(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Observer:
+class Observer(ObserverParts):
     """A learner and a response model.
 
     `fit` and `simulate` take further values per trial by keyword: `block=` (learning restarts when it
@@ -55,28 +54,6 @@ class Observer:
             then gets a copy for each arm. Otherwise the input does not depend on the response.
         input: In a study, a column to learn from in place of the study's own.
     """
-
-    learner: SequenceModel
-    response: ResponseModel | None = None
-    bandit: bool | None = None
-    input: str | None = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.learner, SequenceModel) or self.learner.observation_size != 1:
-            raise InputError(f"learner is {self.learner!r}, but must be a model of one number per trial")
-        if not isinstance(self.response, ResponseModel | None):
-            raise InputError(
-                f"response is {self.response!r}, but must be a response model, such as Softmax()"
-            )
-
-    @property
-    def response_model(self) -> ResponseModel:
-        return self.response or (Softmax() if self.bandit else UnitSquareSigmoid())
-
-    @property
-    def column_names(self) -> list[str]:
-        """The further columns that it reads."""
-        return [*self.response_model.column_names, *filter(None, [self.input])]
 
     def fit(
         self, inputs: Any, responses: Any, *, restarts: int = DEFAULT_RESTARTS, **more: Any

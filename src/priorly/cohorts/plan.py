@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from priorly._arrays import Floats, Ints
-from priorly.cohorts.beliefs import Experience, Learners, run_learners
-from priorly.cohorts.responses import ResponseModel, Term
+from priorly.cohorts.responses import Coefficient, ResponseModel
+from priorly.cohorts.specification import ObserverParts
+from priorly.cohorts.trajectories import LearnerBatch, LearnerInputs, run_learners
 from priorly.cohorts.trials import CUES, INPUT, Trials
 from priorly.errors import InputError, ModelError
 from priorly.learners.base import Learner
@@ -19,9 +20,6 @@ from priorly.sequential.model import SequenceModel
 from priorly.sequential.packing import Packer, direct_packer
 from priorly.sequential.recursion import Recursion
 from priorly.sequential.unknowns import Unknown, values_at
-
-if TYPE_CHECKING:
-    from priorly.cohorts.observer import Observer
 
 _SAMPLE_ROWS = 20_000
 _PROBE_ROWS = 1000
@@ -34,13 +32,13 @@ class Plan:
     The unknowns are the learner's and then the response model's. A point holds a coordinate for each.
     """
 
-    observer: "Observer"
+    observer: ObserverParts
     response: ResponseModel
-    terms: Sequence[Term]
+    terms: Sequence[Coefficient]
     sample: Trials  # the first participants, to whose inputs the learner's priors are scaled
 
     @classmethod
-    def of(cls, observer: "Observer", cohort: Trials) -> "Plan":
+    def of(cls, observer: ObserverParts, cohort: Trials) -> "Plan":
         response = observer.response_model
         if response.reports != (not cohort.options) or (observer.bandit and response.reports):
             kind = "choices" if cohort.options or observer.bandit else "reports"
@@ -107,9 +105,9 @@ class Plan:
     def recursion(self) -> Recursion:
         return self._recursion_at(self._held)
 
-    def experience(self, trials: Trials) -> Experience:
+    def learner_inputs(self, trials: Trials) -> LearnerInputs:
         copies = trials.options if self.observer.bandit and not _is_native(self.observer) else 1
-        return Experience(
+        return LearnerInputs(
             np.array(_data(self.observer, trials).rows), trials.resets, trials.responses, copies
         )
 
@@ -117,7 +115,7 @@ class Plan:
         """The unknowns' values, at points along the last axis."""
         return values_at(self.unknowns, points)
 
-    def learners(self, values: Floats) -> Learners:
+    def learners(self, values: Floats) -> LearnerBatch:
         """For values of the unknowns as (job, variant, unknown)."""
         return self._packed(self._completed(values))
 
@@ -136,7 +134,8 @@ class Plan:
         own = zip(names[self.learned :], values[self.learned :].tolist(), strict=True)
         return {name: value for name, value in found.items() if name in fitted} | dict(own)
 
-    def fitted(self, values: Floats) -> "Observer":
+    def fitted(self, values: Floats) -> Any:
+        """The observer, with these values for its unknowns."""
         names, numbers = [term.name for term in self.terms], self.coefficients(values[None])[0].tolist()
         response = self.response.filled(dict(zip(names, numbers, strict=True)))
         return replace(self.observer, learner=self._learner_at(self._completed(values)), response=response)
@@ -165,7 +164,7 @@ class Plan:
         moved[1:][np.diag_indices(len(unknowns))] = [one.value(one.start - 0.5) for one in unknowns]
         spans = np.array([[0, min(self.sample.bounds[-1], _PROBE_ROWS)]])
         beliefs, failed_at = run_learners(
-            self._packed(moved[None]), self.experience(self.sample), spans, self.slots
+            self._packed(moved[None]), self.learner_inputs(self.sample), spans, self.slots
         )
         if failed_at[0] >= 0:
             return np.arange(len(unknowns))
@@ -183,13 +182,14 @@ class Plan:
         full[..., self._moving] = values[..., : self.learned]
         return full
 
-    def _learner_at(self, values: Floats) -> SequenceModel:
+    def _learner_at(self, values: Floats) -> Any:
         return self._search.build(self._search.parameters(values))
 
     def _recursion_at(self, values: Floats) -> Recursion:
-        return self._learner_at(values).recursion_for(self._sample_data.widths, "predicted_mean")
+        learner: SequenceModel = self._learner_at(values)
+        return learner.recursion_for(self._sample_data.widths, "predicted_mean")
 
-    def _packed(self, values: Floats) -> Learners:
+    def _packed(self, values: Floats) -> LearnerBatch:
         shape = values.shape[:2]
         flat = values.reshape(shape[0] * shape[1], values.shape[2])
         if self._packer is not None:
@@ -200,15 +200,15 @@ class Plan:
                 np.array([one.flat_params for one in built]),
                 np.array([one.flat_state for one in built]),
             )
-        return Learners(self.recursion, params.reshape(*shape, -1), starts.reshape(*shape, -1))
+        return LearnerBatch(self.recursion, params.reshape(*shape, -1), starts.reshape(*shape, -1))
 
 
-def _is_native(observer: "Observer") -> bool:
+def _is_native(observer: ObserverParts) -> bool:
     """Whether one learner holds all the arms."""
     return bool(observer.bandit) and "choice" in observer.learner.inputs
 
 
-def _data(observer: "Observer", trials: Trials) -> Data:
+def _data(observer: ObserverParts, trials: Trials) -> Data:
     learner, y, inputs = observer.learner, trials.column(observer.input or INPUT), {}
     if observer.bandit:
         y = np.where(np.isnan(trials.responses), np.nan, y)

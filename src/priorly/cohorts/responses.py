@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from priorly._arrays import Floats, as_finite
-from priorly.cohorts.likelihood import Task, score
+from priorly.cohorts.likelihood import ResponseDesign, score
 from priorly.cohorts.trials import Trials
 from priorly.distributions import LogNormal, Normal
 from priorly.errors import InputError, ModelError
@@ -19,7 +19,7 @@ from priorly.sequential.unknowns import Prior, WeakVariance
 _BIAS_SD = 2.5  # in log odds
 
 
-class Term(NamedTuple):
+class Coefficient(NamedTuple):
     """One coefficient: what the user gave for it, and its default prior."""
 
     name: str
@@ -69,7 +69,7 @@ class ResponseModel:
         rows = np.arange(len(values))
         coefficients = np.tile([term.given for term in terms], (len(values), 1))
         shaped, spans = values.reshape(len(values), 1, -1).copy(), np.column_stack([rows, rows + 1])
-        return score(self.task(trials), shaped, spans, coefficients, options, False).log_likelihood
+        return score(self.design(trials), shaped, spans, coefficients, options, False).log_likelihood
 
     @property
     def column_names(self) -> list[str]:
@@ -79,7 +79,7 @@ class ResponseModel:
     def has_bonus(self) -> bool:
         return False
 
-    def terms(self, trials: Trials, spread: float) -> list[Term]:
+    def terms(self, trials: Trials, spread: float) -> list[Coefficient]:
         """The coefficients, in the order of the likelihood. `spread` is the sd of the learner's inputs."""
         terms, unit = self._leading_terms(trials, spread), spread if self.reports else _BIAS_SD
         for name, column, weights in self._biases(trials):
@@ -87,18 +87,18 @@ class ResponseModel:
             names = (
                 [f"{name}[{option + 1}]" for option in range(len(weights))] if len(weights) > 1 else [name]
             )
-            terms += [Term(*pair, prior) for pair in zip(names, weights, strict=True)]
+            terms += [Coefficient(*pair, prior) for pair in zip(names, weights, strict=True)]
         if _is_used(self.perseveration):
-            terms.append(Term("perseveration", self.perseveration, Normal(0.0, sd=_BIAS_SD)))
+            terms.append(Coefficient("perseveration", self.perseveration, Normal(0.0, sd=_BIAS_SD)))
         return terms
 
-    def task(self, trials: Trials) -> Task:
+    def design(self, trials: Trials) -> ResponseDesign:
         sides = np.eye(max(trials.options - 1, 1))
         parts = [column[:, None, None] * sides for _, column, _ in self._biases(trials)]
         if _is_used(self.perseveration):
             parts.append(repetition(trials.previous, trials.options)[..., None])
         features = np.concatenate([np.empty((len(trials.responses), len(sides), 0)), *parts], axis=2)
-        return Task(trials.responses, features, self._rewards(trials), self.has_bonus)
+        return ResponseDesign(trials.responses, features, self._rewards(trials), self.has_bonus)
 
     @property
     def repeats(self) -> bool:
@@ -119,7 +119,7 @@ class ResponseModel:
         weights = {name: gathered(f"bias_{name}") for name in self.covariates}
         return replace(self, bias=gathered("bias"), covariates=weights, **own)
 
-    def _leading_terms(self, trials: Trials, spread: float) -> list[Term]:
+    def _leading_terms(self, trials: Trials, spread: float) -> list[Coefficient]:
         raise NotImplementedError
 
     def _rewards(self, trials: Trials) -> Floats:
@@ -145,8 +145,8 @@ class UnitSquareSigmoid(ResponseModel):
     sharpness: Parameter = None
     leading: ClassVar = "sharpness"
 
-    def _leading_terms(self, trials: Trials, spread: float) -> list[Term]:
-        return [Term("sharpness", self.sharpness, LogNormal(math.log(2), log_sd=1.5))]
+    def _leading_terms(self, trials: Trials, spread: float) -> list[Coefficient]:
+        return [Coefficient("sharpness", self.sharpness, LogNormal(math.log(2), log_sd=1.5))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,10 +177,15 @@ class Softmax(ResponseModel):
     def has_bonus(self) -> bool:
         return _is_used(self.bonus)
 
-    def _leading_terms(self, trials: Trials, spread: float) -> list[Term]:
+    def _leading_terms(self, trials: Trials, spread: float) -> list[Coefficient]:
         scale = 2 * spread * (float(np.abs(self._rewards(trials)).mean()) or 1.0)
-        first = Term(self.leading, self.inverse_temperature, LogNormal(math.log(3 / scale), log_sd=1.5))
-        return [first, *[Term("bonus", self.bonus, Normal(0.0, sd=_BIAS_SD / spread**2))] * self.has_bonus]
+        first = Coefficient(
+            self.leading, self.inverse_temperature, LogNormal(math.log(3 / scale), log_sd=1.5)
+        )
+        return [
+            first,
+            *[Coefficient("bonus", self.bonus, Normal(0.0, sd=_BIAS_SD / spread**2))] * self.has_bonus,
+        ]
 
     def _rewards(self, trials: Trials) -> Floats:
         factors = self._factors(trials.options)
@@ -210,8 +215,8 @@ class GaussianReport(ResponseModel):
         if not _is_used(self.report_var):
             raise InputError("report_var is 0, but must be positive")
 
-    def _leading_terms(self, trials: Trials, spread: float) -> list[Term]:
-        return [Term("report_var", self.report_var, WeakVariance(spread**2, start=0.25))]
+    def _leading_terms(self, trials: Trials, spread: float) -> list[Coefficient]:
+        return [Coefficient("report_var", self.report_var, WeakVariance(spread**2, start=0.25))]
 
 
 def repetition(previous: Floats, options: int) -> Floats:

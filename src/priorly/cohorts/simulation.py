@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from priorly._arrays import Bools, Floats
-from priorly.cohorts.beliefs import Learners, run_learners
 from priorly.cohorts.likelihood import score
 from priorly.cohorts.plan import Plan
 from priorly.cohorts.responses import repetition
+from priorly.cohorts.trajectories import LearnerBatch, run_learners
 from priorly.cohorts.trials import INPUT, PAYOFFS, Trials
 from priorly.errors import InputError, NumericalError
 
@@ -38,33 +38,35 @@ def simulate_at(plan: Plan, trials: Trials, points: Floats, rng: np.random.Gener
     learners, coefficients = plan.learners(values[:, None]), plan.coefficients(values)
     responses = np.full(len(trials.responses), np.nan)
     blank = replace(trials, responses=responses)
-    experience, task = plan.experience(blank), plan.response.task(blank)
-    memory, failed = learners.memory(experience.copies, len(trials)), np.zeros(len(trials), bool)
+    learner_inputs, design = plan.learner_inputs(blank), plan.response.design(blank)
+    memory, failed = learners.memory(learner_inputs.copies, len(trials)), np.zeros(len(trials), bool)
     for trial in range(trials.lengths.max()):
         who = np.flatnonzero((trials.lengths > trial) & ~failed)
         rows = trials.bounds[who] + trial
         spans, states = np.column_stack([rows, rows + 1]), memory[who]
-        present = Learners(learners.recursion, learners.params[who], learners.starts[who])
+        present = LearnerBatch(learners.recursion, learners.params[who], learners.starts[who])
         if plan.response.repeats:
-            task.features[rows, :, -1] = repetition(
+            design.features[rows, :, -1] = repetition(
                 np.where(trials.resets[rows], np.nan, responses[rows - 1]), options
             )
         # What a step predicts does not depend on the outcome, which a bandit has yet to draw.
         beliefs, failed_at = run_learners(
-            present, experience, spans, plan.slots, states.copy() if bandit else states
+            present, learner_inputs, spans, plan.slots, states.copy() if bandit else states
         )
-        chances = score(task, beliefs, spans, coefficients[who], options, True).chances
+        probabilities = score(design, beliefs, spans, coefficients[who], options, True).probabilities
         if options:
-            responses[rows] = (chances[:, :-1].cumsum(axis=1) <= rng.random((len(who), 1))).sum(axis=1)
+            responses[rows] = (probabilities[:, :-1].cumsum(axis=1) <= rng.random((len(who), 1))).sum(axis=1)
         else:
-            responses[rows] = chances[:, 0] + np.sqrt(coefficients[who, 0]) * rng.standard_normal(len(who))
+            responses[rows] = probabilities[:, 0] + np.sqrt(coefficients[who, 0]) * rng.standard_normal(
+                len(who)
+            )
         if bandit:
-            experience.rows[rows, 0] = trials.columns[PAYOFFS][rows, responses[rows].astype(int)]
+            learner_inputs.rows[rows, 0] = trials.columns[PAYOFFS][rows, responses[rows].astype(int)]
             if "choice" in plan.observer.learner.inputs:
-                experience.rows[rows, plan.choice_column] = responses[rows]
-            failed_at = run_learners(present, experience, spans, plan.slots, states)[1]
-        memory[who], failed[who] = states, (failed_at >= 0) | np.isnan(chances).any(axis=1)
-    columns = {**trials.columns, plan.observer.input or INPUT: experience.rows[:, 0].copy()}
+                learner_inputs.rows[rows, plan.choice_column] = responses[rows]
+            failed_at = run_learners(present, learner_inputs, spans, plan.slots, states)[1]
+        memory[who], failed[who] = states, (failed_at >= 0) | np.isnan(probabilities).any(axis=1)
+    columns = {**trials.columns, plan.observer.input or INPUT: learner_inputs.rows[:, 0].copy()}
     return replace(trials, columns=columns, responses=responses), failed
 
 

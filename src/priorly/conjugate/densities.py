@@ -24,6 +24,7 @@ def log_gamma_ratio(a: float, step: float) -> float:
 
 @lean
 def _log_poisson(x: float, mean: float) -> float:
+    """By Loader's saddle-point expansion (2000), whose terms do not cancel."""
     if x == 0:
         return -mean
     if x < 16:

@@ -37,7 +37,7 @@ class Steps(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
+class Observed:
     """Observations along one axis. An entry of `known` without that axis holds for all of them."""
 
     y: Floats
@@ -55,16 +55,16 @@ class Rows:
             return np.bincount(self.copies, values, self.count).astype(float, copy=False)
         return np.array([values.sum() if np.ndim(values) else values * len(self.y)], dtype=float)
 
-    def take(self, at: Any, by_row: Iterable[bool] = ()) -> "Rows":
+    def take(self, at: Any, by_row: Iterable[bool] = ()) -> "Observed":
         """Some of the rows. `by_row` says which of `known` have an axis of rows."""
         known = tuple(value[at] if own else value for value, own in zip_longest(self.known, by_row))
         weights = None if self.weights is None else self.weights[at]
         copies = None if self.copies is None else self.copies[at]
-        return Rows(self.y[at].astype(float, copy=False), known, weights, copies, self.count)
+        return Observed(self.y[at].astype(float, copy=False), known, weights, copies, self.count)
 
     def sum(self, values: Any) -> float:
         """The weighted sum of one number per row."""
-        return float(Rows(self.y, (), self.weights).total(values)[0])
+        return float(Observed(self.y, (), self.weights).total(values)[0])
 
     def each(self, per_copy: Any) -> Any:
         """What each row's copy has."""
@@ -75,8 +75,8 @@ class Rows:
 class Pair:
     """A likelihood with its conjugate prior. `pair_of(model)` finds it.
 
-    A state is a belief as numbers, along the last axis. A summary is what some data add to a state, in the
-    same form, so that `combine` serves for updating and for joining shards alike.
+    A state is a belief as numbers, along the last axis. A summary is the sufficient statistics of some
+    data, in the same form, so that `combine` serves for updating and for joining shards alike.
 
     Attributes:
         model: The observed variable.
@@ -97,10 +97,12 @@ class Pair:
     known_ndims: ClassVar[Mapping[str, int]] = {}  # trailing axes of those that are not numbers
     takes_partial_rows: ClassVar[bool] = False  # a vector may lack some of its entries
 
-    kinds: ClassVar[dict[str, type["Pair"]]] = {}  # by class name, which saved posteriors hold
+    stored_as: ClassVar[str]  # its name in saved posteriors: by default the class's
+    kinds: ClassVar[dict[str, type["Pair"]]] = {}  # by that name
 
     def __init_subclass__(cls) -> None:
-        cls.kinds[cls.__name__] = cls
+        cls.stored_as = vars(cls).get("stored_as", cls.__name__)
+        cls.kinds[cls.stored_as] = cls
 
     @property
     def plate(self) -> Shape:
@@ -154,7 +156,7 @@ class Pair:
         self.steps.blend(result, 1.0, summaries.T, 1.0, np.empty_like(result))
         return result.T
 
-    def summarise(self, rows: Rows) -> Floats:
+    def summarise(self, rows: Observed) -> Floats:
         """One summary for each copy."""
         raise NotImplementedError
 
@@ -168,7 +170,7 @@ class Pair:
     # The evidence is log_rows(at) + log_normaliser(after, at) - log_normaliser(before, at), for any `at`.
     # A pair whose terms would cancel divides each by the density's kernel at the centre of the states `at`.
 
-    def log_rows(self, rows: Rows, summaries: Floats, at: Floats) -> float:
+    def log_rows(self, rows: Observed, summaries: Floats, at: Floats) -> float:
         raise NotImplementedError
 
     def log_normaliser(self, states: Floats, at: Floats) -> Any:

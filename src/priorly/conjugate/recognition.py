@@ -7,7 +7,7 @@ import numpy as np
 
 from priorly import distributions as d
 from priorly._arrays import Floats
-from priorly.conjugate import categories, chances, covariances, linear, means, rates, roots
+from priorly.conjugate import beta, dirichlet, gamma, normal, regression, square_root, wishart
 from priorly.conjugate.pair import Pair, stacked
 from priorly.distributions.algebra.forms import Link, link_of
 from priorly.distributions.algebra.spreads import Spread, gamma_terms, regressors, spread_of
@@ -65,8 +65,8 @@ def _chance(model: Any) -> Pair | None:
     prior = stacked(link.variable.alpha, link.variable.beta)
     if isinstance(model, RunLength):
         known = {"on_success": np.float64(model.stops_on_success), "start": model.start, "stops": model.stops}
-        return _pair(chances.RunLengthBeta, model, link, prior, **known)
-    kind = chances.BernoulliBeta if isinstance(model, d.Bernoulli) else chances.BinomialBeta
+        return _pair(beta.RunLengthBeta, model, link, prior, **known)
+    kind = beta.BernoulliBeta if isinstance(model, d.Bernoulli) else beta.BinomialBeta
     return _pair(kind, model, link, prior, trials=model.trials)
 
 
@@ -77,7 +77,7 @@ def _marked(model: Any) -> Pair | None:
     if np.any(marked.start) or np.any(_each(marked.trials, link) != model.population):
         raise ModelError(f"the prior {describe(marked)} must have as many trials as the population has items")
     known = {"census": _each(marked.trials + marked.alpha + marked.beta, link), "draws": model.draws}
-    return _pair(chances.HypergeometricBetaBinomial, model, link, stacked(marked.alpha, marked.beta), **known)
+    return _pair(beta.HypergeometricBetaBinomial, model, link, stacked(marked.alpha, marked.beta), **known)
 
 
 def _each(values: Any, link: Link) -> Any:
@@ -90,7 +90,7 @@ def _events(model: Any) -> Pair | None:
     exposure = (
         model.exposure if link.factor.shape == () and link.factor == 1 else link.factor * model.exposure
     )
-    return _pair(rates.PoissonGamma, model, link, stacked(*gamma_terms(link.variable)), exposure=exposure)
+    return _pair(gamma.PoissonGamma, model, link, stacked(*gamma_terms(link.variable)), exposure=exposure)
 
 
 def _wait(model: Any) -> Pair | None:
@@ -99,15 +99,15 @@ def _wait(model: Any) -> Pair | None:
         return None
     factor = link.factor[()] if "rate" in model.parameters else 1 / link.factor
     prior = stacked(*gamma_terms(link.variable))
-    return _pair(rates.WaitGamma, model, link, prior, factor=factor, shape=model.shape)
+    return _pair(gamma.WaitGamma, model, link, prior, factor=factor, shape=model.shape)
 
 
 def _shares(model: Any) -> Pair | None:
     if not (link := _only(model, "p", d.Dirichlet, 1)):
         return None
     if isinstance(model, d.Multinomial):
-        return _pair(categories.MultinomialDirichlet, model, link, link.variable.alpha, trials=model.trials)
-    return _pair(categories.CategoricalDirichlet, model, link, link.variable.alpha)
+        return _pair(dirichlet.MultinomialDirichlet, model, link, link.variable.alpha, trials=model.trials)
+    return _pair(dirichlet.CategoricalDirichlet, model, link, link.variable.alpha)
 
 
 def _gaussian(model: Any) -> Pair | None:
@@ -151,33 +151,35 @@ def _noise_alone(model: Any, noise: Spread) -> Pair | None:
     link, known = Link(noise.precision, _ONE, noise.copies), {"mean": model.parameters["mean"]}
     if not model.event_shape:
         prior = stacked(*gamma_terms(noise.precision))
-        return _pair(rates.NormalPrecision, model, link, prior, **known, factor=1 / noise.var)
+        return _pair(gamma.NormalPrecision, model, link, prior, **known, factor=1 / noise.var)
     if not noise.precision.event_shape:
         return None
     prior = _joined(link.variable.batch_shape, *_wishart_terms(noise.precision))
-    return _pair(covariances.VectorPrecision, model, link, prior, **known, factor=1 / noise.var)
+    return _pair(wishart.VectorPrecision, model, link, prior, **known, factor=1 / noise.var)
 
 
 def _mean(model: Any, link: Link, prior: Spread, noise: Spread) -> Pair | None:
     centre, plate, precision = link.variable.parameters["mean"], link.variable.batch_shape, noise.precision
     if precision is None and not model.event_shape:
         return _pair(
-            means.NormalMean, model, link, stacked(centre, 1 / prior.var, 0, 0), precision=1 / noise.var
+            normal.NormalMean, model, link, stacked(centre, 1 / prior.var, 0, 0), precision=1 / noise.var
         )
     if precision is None:
         if noise.var.ndim > 2:
             return None
-        return _pair(linear.VectorMean, model, link, roots.pack(centre, prior.var, 0, 0), cov=noise.var)
+        return _pair(
+            regression.VectorMean, model, link, square_root.pack(centre, prior.var, 0, 0), cov=noise.var
+        )
     own = np.array_equal(np.broadcast_to(prior.copies, plate).ravel(), np.arange(np.prod(plate)))
     if precision.batch_shape != plate or not own or np.any(link.copies != noise.copies):
         return None
     if not model.event_shape:
         state = stacked(centre, 1 / prior.var, *gamma_terms(precision))
-        return _pair(means.NormalGamma, model, link, state, precision, factor=1 / noise.var)
+        return _pair(normal.NormalGamma, model, link, state, precision, factor=1 / noise.var)
     if not precision.event_shape:
         return None
     state = _joined(plate, *_wishart_terms(precision), centre, (1 / prior.var)[..., None])
-    return _pair(covariances.NormalWishart, model, link, state, precision, factor=1 / noise.var)
+    return _pair(wishart.NormalWishart, model, link, state, precision, factor=1 / noise.var)
 
 
 def _regression(model: Any, weights: Any, x: Floats, prior: Spread, noise: Spread) -> Pair | None:
@@ -186,11 +188,13 @@ def _regression(model: Any, weights: Any, x: Floats, prior: Spread, noise: Sprea
     copy = np.zeros((), np.int64)
     if precision is None:
         known = {"precision": 1 / noise.var, "x": x}
-        return linear.Regression(model, (weights,), roots.pack(centre, cov, 0, 0), known, copy)
+        return regression.RegressionKnownNoise(
+            model, (weights,), square_root.pack(centre, cov, 0, 0), known, copy
+        )
     if precision.value_shape:
         return None
-    state, known = roots.pack(centre, cov, *gamma_terms(precision)), {"factor": 1 / noise.var, "x": x}
-    return linear.RegressionGamma(model, (weights, precision), state, known, copy)
+    state, known = square_root.pack(centre, cov, *gamma_terms(precision)), {"factor": 1 / noise.var, "x": x}
+    return regression.RegressionGamma(model, (weights, precision), state, known, copy)
 
 
 def _wishart_terms(matrix: Any) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from priorly._arrays import Floats, Ints
 from priorly.distributions import Beta, BetaPrime, Distribution, Mixture, StudentT
 
 
-def scenarios(belief: Distribution) -> list[tuple[float, Distribution]]:
+def conditionals(belief: Distribution) -> list[tuple[float, Distribution]]:
     """Weighted cases, within each of which the groups are independent."""
     if not isinstance(belief, Mixture):
         return [(1.0, belief)]
@@ -25,7 +25,7 @@ def subset(belief: Distribution, index: Any) -> Distribution:
     return belief.at[index]
 
 
-def alike(belief: Distribution) -> tuple[Ints, Ints]:
+def distinct(belief: Distribution) -> tuple[Ints, Ints]:
     """The first group with each different belief, and each group's place among those."""
     one = belief.components.at[:, 0] if isinstance(belief, Mixture) else belief
     columns = np.array([np.broadcast_to(value, one.batch_shape) for value in one.parameters.values()])

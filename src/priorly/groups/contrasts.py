@@ -11,7 +11,7 @@ from priorly.distributions import Distribution, Mixture
 _EVALUATIONS = 20_000
 
 
-class _Pairs:
+class _Differences:
     """P(group - ratio * control <= shift), by quadrature over whichever of the two terms varies less."""
 
     def __init__(self, belief: Distribution, control: int) -> None:
@@ -44,7 +44,7 @@ def contrasts(belief: Distribution, control: int, level: float, lowest: bool) ->
     """Columns that compare each entry of `belief` with another group whose belief is at `control`."""
     from scipy.optimize import elementwise
 
-    pairs, mean, (lower, upper) = _Pairs(belief, control), belief.mean, belief.interval(level)
+    pairs, mean, (lower, upper) = _Differences(belief, control), belief.mean, belief.interval(level)
     rows, tail = np.arange(len(mean)), (1 - level) / 2
 
     def ends(centre: Floats, width: Floats, probability: Any) -> Floats:

@@ -1,4 +1,4 @@
-"""How much rows vary within their groups, against what a likelihood expects."""
+"""Overdispersion: Pearson's statistic within groups, for quasi-likelihood (Wedderburn, 1974)."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from scipy import special
 from priorly._arrays import Floats
 from priorly.tables.sql.tallies import Tally
 
-_MOST_BURSTINESS = 3.0
+_MOST_OVERDISPERSION = 3.0
 _BORROWED_ROWS = 4.0  # what the other groups' dispersion is worth to each group
 
 
@@ -41,19 +41,21 @@ class Dispersion(NamedTuple):
         total = self.freedom.sum()
         return bool(0 < self.overall < 0.8 and special.chdtr(total, self.overall * total) < chance)
 
-    def widening(self, common: Floats, burstiness: float = 0.0, borrowed: float = _BORROWED_ROWS) -> Floats:
+    def variance_inflation(
+        self, common: Floats, overdispersion: float = 0.0, borrowed: float = _BORROWED_ROWS
+    ) -> Floats:
         """The factor on each group's variance: its own ratio, drawn to what is `common`, and at least 1.
 
         A few bursty rows say little about their own dispersion, and usually too little, so their
         degrees of freedom are discounted by the kurtosis.
         """
-        own = self.freedom / (1 + 3 * min(burstiness, _MOST_BURSTINESS))
+        own = self.freedom / (1 + 3 * min(overdispersion, _MOST_OVERDISPERSION))
         others = np.minimum(borrowed, own.sum() - own)
         ratio = (own * self.ratio + others * common) / (own + others)
         return np.asarray(np.maximum(ratio * student_factor(own + others), 1.0))
 
 
-def burstiness_of(tally: Tally, dispersion: Dispersion) -> float:
+def common_overdispersion(tally: Tally, dispersion: Dispersion) -> float:
     """The b for which counts with mean m have the variance m + b m², by unbiased moments."""
     mean = tally.total / tally.rows
     weights = dispersion.freedom * mean
@@ -77,7 +79,7 @@ def common_variance(tally: Tally) -> float:
 def moderated_variances(tally: Tally) -> tuple[Floats, Floats]:
     """Each group's variance and its degrees of freedom, drawn to the common one as far as groups agree.
 
-    How far follows from how much the log variances differ, beyond what sampling explains.
+    How far follows from how much the log variances differ, beyond what sampling explains (Smyth, 2004).
     """
     own = tally.scatter > 0
     half, borrowed = tally.freedom[own] / 2, 2.0

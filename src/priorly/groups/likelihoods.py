@@ -24,7 +24,7 @@ from priorly.distributions.algebra.spreads import gamma_terms
 from priorly.errors import InputError
 from priorly.groups.dispersion import (
     Dispersion,
-    burstiness_of,
+    common_overdispersion,
     common_variance,
     moderated_variances,
     student_factor,
@@ -34,7 +34,7 @@ from priorly.tables.sql.tallies import Tally
 _ANY_RATE = Gamma(1, rate=1)  # names a pair; the prior's state is given apart, as it may be improper
 
 
-class Fit(NamedTuple):
+class GroupFit(NamedTuple):
     """`prior` is None if it is improper. If the groups were pooled, it is the most probable one."""
 
     likelihood: str
@@ -43,7 +43,7 @@ class Fit(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def fit_chances(tally: Tally, prior: Any, pool: bool, *, widen: bool) -> Fit:
+def fit_proportions(tally: Tally, prior: Any, pool: bool, *, widen: bool) -> GroupFit:
     """Successes of trials. With `widen`, rows that clearly vary more than trials do count for less."""
     pair = pair_of(Binomial(1, prior or Beta(1, 1)))
     summaries = pair.from_totals(tally.rows, tally.total, known_total=tally.size)
@@ -51,13 +51,15 @@ def fit_chances(tally: Tally, prior: Any, pool: bool, *, widen: bool) -> Fit:
     if widen and dispersion.freedom.sum() >= 4 and dispersion.too_high(0.01):
         per_row = tally.size / tally.rows
         common = 1 + (dispersion.overall - 1) * per_row / np.average(per_row, weights=dispersion.freedom)
-        summaries = summaries / np.minimum(dispersion.widening(common), np.maximum(per_row, 1))[:, None]
+        summaries = (
+            summaries / np.minimum(dispersion.variance_inflation(common), np.maximum(per_row, 1))[:, None]
+        )
         notes = (_widened(dispersion, "binomial"),)
     if pool:
-        from priorly.groups.pooling import pool_chances
+        from priorly.groups.pooling import pool_proportions
 
-        return Fit("binomial", *pool_chances(pair, summaries), notes)
-    return Fit("binomial", pair.belief(pair.combine(pair.prior, summaries)), pair.variables[0], notes)
+        return GroupFit("binomial", *pool_proportions(pair, summaries), notes)
+    return GroupFit("binomial", pair.belief(pair.combine(pair.prior, summaries)), pair.variables[0], notes)
 
 
 def are_measurements(tally: Tally) -> bool:
@@ -65,17 +67,17 @@ def are_measurements(tally: Tally) -> bool:
     return Dispersion.of(tally, tally.total).too_low(0.01)
 
 
-def fit_counts(tally: Tally, prior: Any, pool: bool, *, widen: bool | None) -> Fit:
+def fit_counts(tally: Tally, prior: Any, pool: bool, *, widen: bool | None) -> GroupFit:
     """Events per row or per unit of exposure. With `widen` None, the data say whether they are Poisson."""
     dispersion = Dispersion.of(tally, tally.total)
     if widen is None:
         widen = dispersion.too_high(0.1)
     if widen and dispersion.freedom.any():
-        beliefs = _bursty_counts(tally, dispersion, prior, pool)
-        return Fit("negative-binomial", *beliefs, (_widened(dispersion, "poisson"),))
+        beliefs = _overdispersed_counts(tally, dispersion, prior, pool)
+        return GroupFit("negative-binomial", *beliefs, (_widened(dispersion, "poisson"),))
     unchecked = "No group has two rows, so whether the counts vary as Poisson counts do was not checked."
     notes = (unchecked,) if tally.total.any() and not dispersion.freedom.any() else ()
-    return Fit("poisson", *_poisson_counts(tally, 1.0, prior, pool), notes)
+    return GroupFit("poisson", *_poisson_counts(tally, 1.0, prior, pool), notes)
 
 
 def _poisson_counts(
@@ -91,20 +93,25 @@ def _poisson_counts(
     return pair.belief(pair.combine(start, summaries)), prior
 
 
-def _bursty_counts(
+def _overdispersed_counts(
     tally: Tally, dispersion: Dispersion, prior: Any, pool: bool
 ) -> tuple[Distribution, Distribution | None]:
     """A group's total is negative binomial: its mean is the number of stops times the odds of a Beta."""
-    burstiness, pair = burstiness_of(tally, dispersion), pair_of(NegativeBinomial(Beta(0.5, 1), failures=1))
-    common = 1 + burstiness * (tally.total + 0.5) / tally.rows
+    overdispersion, pair = (
+        common_overdispersion(tally, dispersion),
+        pair_of(NegativeBinomial(Beta(0.5, 1), failures=1)),
+    )
+    common = 1 + overdispersion * (tally.total + 0.5) / tally.rows
     if pool:
         from priorly.groups.pooling import pool_odds
 
         # Only a large group may depart from the common dispersion: a small one's would follow its luck.
-        weight = common / dispersion.widening(common, burstiness, borrowed=100)
-        scale = max(tally.rows.sum() / burstiness, 4.0) / tally.size.sum()  # fewer stops give no usable mean
+        weight = common / dispersion.variance_inflation(common, overdispersion, borrowed=100)
+        scale = (
+            max(tally.rows.sum() / overdispersion, 4.0) / tally.size.sum()
+        )  # fewer stops give no usable mean
         return pool_odds(pair, pair.from_totals(weight * scale * tally.size, weight * tally.total), scale)
-    factor = dispersion.widening(common, burstiness)
+    factor = dispersion.variance_inflation(common, overdispersion)
     if prior is not None:
         return _poisson_counts(tally, 1 / factor, prior, pool)
     stops = np.maximum((tally.total + 0.5) / np.maximum(factor - 1, 1e-4), 1.0)
@@ -120,7 +127,7 @@ def _widened(dispersion: Dispersion, plain: str) -> str:
     )
 
 
-def fit_waits(tally: Tally, prior: Any, pool: bool) -> Fit:
+def fit_waits(tally: Tally, prior: Any, pool: bool) -> GroupFit:
     """Mean waiting times. The default prior is worth one row at the overall mean."""
     if prior is None and not tally.total.any():
         raise InputError("every waiting time is 0")
@@ -131,11 +138,11 @@ def fit_waits(tally: Tally, prior: Any, pool: bool) -> Fit:
     if pool:
         from priorly.groups.pooling import pool_rates
 
-        return Fit("exponential", *pool_rates(pair, summaries))
-    return Fit("exponential", pair.belief(pair.combine(stacked(*gamma_terms(prior)), summaries)), prior)
+        return GroupFit("exponential", *pool_rates(pair, summaries))
+    return GroupFit("exponential", pair.belief(pair.combine(stacked(*gamma_terms(prior)), summaries)), prior)
 
 
-def fit_measurements(tally: Tally, prior: Any, pool: bool) -> Fit:
+def fit_measurements(tally: Tally, prior: Any, pool: bool) -> GroupFit:
     """Means with unknown noise. Under the default prior each interval is Student's."""
     if tally.rows.sum() < 2:
         raise InputError("one measurement does not tell how much measurements vary; at least two are needed")
@@ -152,7 +159,7 @@ def fit_measurements(tally: Tally, prior: Any, pool: bool) -> Fit:
         errors = np.maximum(variances, least) * student_factor(freedom) / tally.rows
         summaries = stacked(tally.rate, 1 / errors, 0.0, 0.0)
         unit = float(np.sqrt(common + tally.rate.var()))
-        return Fit("normal", *pool_means(pair_of(Normal(Normal(0, sd=1), sd=1)), summaries, unit))
+        return GroupFit("normal", *pool_means(pair_of(Normal(Normal(0, sd=1), sd=1)), summaries, unit))
 
     # A group too small or too uniform to show its own noise gets two rows' worth of the common noise.
     needy = ((tally.rows < 3) & (len(tally.rows) > 1)) | (tally.scatter == 0)
@@ -171,12 +178,12 @@ def fit_measurements(tally: Tally, prior: Any, pool: bool) -> Fit:
         f"borrow the noise of the others ({needy.sum():,} here)."
     )
     notes = (borrowing,) if needy.any() and len(needy) > 1 else ()
-    return Fit("normal", pair.belief(pair.combine(start, summaries)), prior, notes)
+    return GroupFit("normal", pair.belief(pair.combine(start, summaries)), prior, notes)
 
 
-def fit_shares(counts: Floats, prior: Distribution) -> Fit:
+def fit_shares(counts: Floats, prior: Distribution) -> GroupFit:
     """The shares of the categories in one group."""
     pair = pair_of(Categorical(prior))
-    return Fit(
+    return GroupFit(
         "categorical", pair.belief(pair.combine(pair.prior, pair.from_totals(counts.sum(), counts))), prior
     )

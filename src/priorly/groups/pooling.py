@@ -19,7 +19,7 @@ from priorly.groups.hyperposterior import HyperDensity, integrate
 _BLOCK = 1 << 16
 
 
-def pool_chances(pair: Pair, summaries: Floats) -> tuple[Distribution, Distribution]:
+def pool_proportions(pair: Pair, summaries: Floats) -> tuple[Distribution, Distribution]:
     """Beta(a, b) under the hyperprior (a + b)^-5/2, placed by log(a / b) and log(a + b)."""
     if not (summaries > 0).all(axis=1).any():
         raise InputError("--pool needs a group with both outcomes, to tell how much the groups differ")

@@ -14,7 +14,7 @@ from priorly._arrays import Floats, Seed
 from priorly.distributions import Distribution, Mixture
 from priorly.distributions.base import Size
 from priorly.errors import InputError
-from priorly.groups.beliefs import scenarios
+from priorly.groups.beliefs import conditionals
 
 _STRATA = 1000
 _EVALUATIONS = 300_000  # of a cdf, which sets the number of steps
@@ -23,15 +23,15 @@ _ROUGH_LEVELS = special.ndtr(np.linspace(-_REACH, _REACH, 13))
 
 
 @dataclass(frozen=True)
-class _Field:
+class _Contenders:
     """Independent contenders, each standing for `copies` alike. With `sign` -1 their values are negated."""
 
     belief: Distribution
     copies: Floats
     sign: int
 
-    def take(self, index: Any) -> "_Field":
-        return _Field(self.belief.at[index], self.copies[index], self.sign)
+    def take(self, index: Any) -> "_Contenders":
+        return _Contenders(self.belief.at[index], self.copies[index], self.sign)
 
     @property
     def mean(self) -> Floats:
@@ -44,7 +44,7 @@ class _Field:
     def quantile(self, levels: Floats) -> Floats:
         return self.sign * self.belief.quantile((levels if self.sign > 0 else 1 - levels)[:, None])
 
-    def leaders(self, count: int) -> "_Field":
+    def leaders(self, count: int) -> "_Contenders":
         return self.take(np.argpartition(-self.mean, min(count, len(self.copies)) - 1)[:count])
 
 
@@ -52,15 +52,15 @@ def rank(belief: Distribution, copies: Floats, lowest: bool = False) -> tuple[Fl
     """Each group's probability of being best and its expected loss. An entry stands for `copies` groups."""
     if copies.sum() == 1:
         return np.ones(1), np.zeros(1)
-    cases = scenarios(belief)
+    cases = conditionals(belief)
     chance, loss = np.zeros((2, len(copies)))
     for weight, independent in cases:
-        field = _Field(independent, copies, -1 if lowest else 1)
-        own_chance, expected_best = _contest(
-            field, _EVALUATIONS // len(cases) if len(copies) <= _STRATA else 0
+        contenders = _Contenders(independent, copies, -1 if lowest else 1)
+        own_chance, expected_best = _maximum(
+            contenders, _EVALUATIONS // len(cases) if len(copies) <= _STRATA else 0
         )
         chance += weight * own_chance
-        loss += weight * (expected_best + (field.mean.max() - field.mean))
+        loss += weight * (expected_best + (contenders.mean.max() - contenders.mean))
     return np.where(chance > 1e-12, chance, 0.0), loss
 
 
@@ -88,13 +88,13 @@ def joint_draws(belief: Distribution, size: Size, seed: Seed) -> Floats:
     return np.asarray(belief.sample(size, rng))
 
 
-def _contest(field: _Field, evaluations: int) -> tuple[Floats, float]:
+def _maximum(contenders: _Contenders, evaluations: int) -> tuple[Floats, float]:
     """The probabilities of being best, and how far the best value is expected to pass the highest mean."""
-    few, members, shares = field, np.arange(len(field.copies)), np.ones(1)
-    if len(field.copies) > _STRATA:
-        few = field.leaders(_STRATA // 4)
+    few, members, shares = contenders, np.arange(len(contenders.copies)), np.ones(1)
+    if len(contenders.copies) > _STRATA:
+        few = contenders.leaders(_STRATA // 4)
         for _ in range(2):
-            few, members, shares = _stratified(field, _steps(few, 9, 1)[1])
+            few, members, shares = _stratified(contenders, _steps(few, 9, 1)[1])
     count = int(np.clip(evaluations // len(few.copies), 96, 8192))
     x = _steps(few, count, 2 if count > 500 else 1)
     log_cdfs = few.log_cdf(x)
@@ -104,7 +104,7 @@ def _contest(field: _Field, evaluations: int) -> tuple[Floats, float]:
     chance = np.clip(chance / (chance @ few.copies), 0, 1)
 
     # E[best] - E[leader] is the area between their cdfs, which keeps its digits when it is small.
-    leader = field.leaders(1)
+    leader = contenders.leaders(1)
     leading = np.exp(leader.log_cdf(x)[:, 0])
     nodes, weights = special.roots_legendre(32)
     spaced = (nodes + 1) / 2  # levels are its fourth power, which tames the quantile near 0
@@ -113,28 +113,30 @@ def _contest(field: _Field, evaluations: int) -> tuple[Floats, float]:
     return chance[members] * shares, max(float(np.trapezoid(leading - total, x) + below), 0.0)
 
 
-def _steps(field: _Field, count: int, refinements: int) -> Floats:
+def _steps(contenders: _Contenders, count: int, refinements: int) -> Floats:
     """Points that are evenly spaced among the best value's normal scores."""
-    quantiles = field.leaders(4).quantile(_ROUGH_LEVELS)
+    quantiles = contenders.leaders(4).quantile(_ROUGH_LEVELS)
     x = np.unique(np.maximum(quantiles, quantiles[0].max()))
     for _ in range(64):
-        if field.log_cdf(x[-1:])[0] @ field.copies > -1e-8:
+        if contenders.log_cdf(x[-1:])[0] @ contenders.copies > -1e-8:
             break
         x = np.append(x, 2 * x[-1] - x[0])
     for size in [*[count // 8] * (refinements - 1), count]:
-        scores = np.maximum.accumulate(np.clip(special.ndtri_exp(field.log_cdf(x) @ field.copies), -40, 8))
+        scores = np.maximum.accumulate(
+            np.clip(special.ndtri_exp(contenders.log_cdf(x) @ contenders.copies), -40, 8)
+        )
         x = np.interp(np.linspace(-_REACH, _REACH, size), scores, x)
     return x
 
 
-def _stratified(field: _Field, low: float) -> tuple[_Field, Any, Floats]:
+def _stratified(contenders: _Contenders, low: float) -> tuple[_Contenders, Any, Floats]:
     """Let one group stand for a run of outsiders that are about as likely to pass `low`, which the best does.
 
     Returns those that stand, the place of each group's stand-in, and its chance relative to that one's.
     """
-    hazard = np.minimum(-field.log_cdf(np.array([low]))[0], 1.0) + 1e-300
+    hazard = np.minimum(-contenders.log_cdf(np.array([low]))[0], 1.0) + 1e-300
     order = np.argsort(-hazard)
-    masses = hazard[order] * field.copies[order]
+    masses = hazard[order] * contenders.copies[order]
     reached = np.cumsum(masses)
     width = reached[-1] / _STRATA
     # Strata narrow towards the longest odds, and a group of a whole width has one to itself.
@@ -146,5 +148,5 @@ def _stratified(field: _Field, low: float) -> tuple[_Field, Any, Floats]:
     chosen = order[np.clip(middles, starts, starts + sizes - 1)]
     members = np.empty(len(order), dtype=int)
     members[order] = np.repeat(np.arange(len(starts)), sizes)
-    few = replace(field.take(chosen), copies=totals / hazard[chosen])
+    few = replace(contenders.take(chosen), copies=totals / hazard[chosen])
     return few, members, hazard / hazard[chosen][members]

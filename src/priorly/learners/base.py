@@ -11,8 +11,9 @@ from priorly.distributions import Bernoulli, Normal
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, PriorlyError, UndefinedError
 from priorly.sequential.data import Data
+from priorly.sequential.definition import Fields
 from priorly.sequential.fitting import Search
-from priorly.sequential.model import Fields, SequenceModel, check_parameter
+from priorly.sequential.model import SequenceModel, check_parameter
 from priorly.sequential.unknowns import Prior, WeakVariance, step_variance
 
 
@@ -21,11 +22,11 @@ class Learner(SequenceModel):
     """A sequence model whose `mean0`, if left out, is set by the first observation."""
 
     #: Whether the likelihood often has several peaks, so that `fit` needs several starts.
-    rugged: ClassVar[bool] = False
+    multimodal: ClassVar[bool] = False
 
     def search(self, data: Data) -> Search:
         search = super().search(data)
-        return search.multistarted(data) if self.rugged and np.ptp(data.observed) else search
+        return search.multistarted(data) if self.multimodal and np.ptp(data.observed) else search
 
     def started_at(self, level: float) -> Self:
         """The model with `level` for an open start, so that it predicts the first observation too."""

@@ -1,4 +1,4 @@
-"""Adams and MacKay's online detection of change points (2007), in bounded time and memory per step."""
+"""Bayesian online change-point detection (Adams and MacKay, 2007), with the run lengths pruned."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -28,13 +28,15 @@ from priorly.learners.pairs import (
     sizes_of,
 )
 from priorly.sequential.data import Data
+from priorly.sequential.definition import Fields
 from priorly.sequential.drivers import copy_into
 from priorly.sequential.forecasting import blank_observations
-from priorly.sequential.model import Fields, Parameter
+from priorly.sequential.model import Parameter
 from priorly.sequential.recursion import FAILED, Recursion, Shape, Widths
 from priorly.sequential.unknowns import Prior, step_variance
 
 _NEGLIGIBLE = 1e-18  # the weight below which a run is dropped even when there is room for it
+_MEDIAN_SQUARED_STEP = 0.91  # over the noise variance: twice the median of a chi-squared of one degree
 _RUNS, _MOMENTS, _STATES = range(3)  # how much a pass reports; each includes those before it
 _RUN_FIELDS = ("change_probability", "run_length", "mean_run_length")
 
@@ -237,8 +239,8 @@ class ChangePoints(PairLearner):
         if self.model is not None:
             return self
         values = data.observed
-        # Most steps lie within a segment, so their median size tells the noise. 0.91 is that of a Normal's.
-        typical = float(np.median(np.diff(values) ** 2)) / 0.91 if len(values) > 1 else 0.0
+        # Most steps lie within a segment, so their median size tells the noise.
+        typical = float(np.median(np.diff(values) ** 2)) / _MEDIAN_SQUARED_STEP if len(values) > 1 else 0.0
         noise_var = typical or step_variance(values) / 2
         noise = Gamma(2, rate=2 * noise_var)
         level = Normal(
@@ -252,7 +254,7 @@ class ChangePoints(PairLearner):
         rng = np.random.default_rng(seed)
         starts = 1 + np.flatnonzero(rng.random(steps - 1) < self.known("hazard"))
         return np.concatenate(
-            [self.draw_one_world(size, rng) for size in np.diff([0, *starts, steps]).tolist()]
+            [self.draw_exchangeable(size, rng) for size in np.diff([0, *starts, steps]).tolist()]
         )
 
     def prediction(self, field: Fields) -> Distribution:

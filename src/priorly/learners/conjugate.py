@@ -31,9 +31,10 @@ from priorly.learners.pairs import (
     sizes_of,
 )
 from priorly.sequential.data import Data
+from priorly.sequential.definition import Fields
 from priorly.sequential.drivers import copy_into
 from priorly.sequential.forecasting import blank_observations
-from priorly.sequential.model import Fields, Parameter
+from priorly.sequential.model import Parameter
 from priorly.sequential.recursion import FAILED, Recursion, Widths
 from priorly.sequential.unknowns import Prior
 
@@ -142,7 +143,7 @@ class Conjugate(PairLearner):
     def simulate(self, steps: int, *, seed: Seed = None, **inputs: Any) -> Any:
         if self.known("forgetting") or inputs or self.pair.model.batch_shape:
             return super().simulate(steps, seed=seed, **inputs)
-        return self.draw_one_world(len(blank_observations(self, steps)), np.random.default_rng(seed))
+        return self.draw_exchangeable(len(blank_observations(self, steps)), np.random.default_rng(seed))
 
     def prediction(self, field: Fields) -> Distribution:
         return self.pair.predictive(field("_before"), self.known_at(field))

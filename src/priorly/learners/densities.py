@@ -30,8 +30,8 @@ def log_student(error: float, df: float, squared_scale: float) -> float:
 
 @inlined
 def log_bernoulli(y: float, p: float) -> float:
-    chance = p if y == 1.0 else 1.0 - p
-    return math.log(chance) if chance > 0.0 else -math.inf
+    probability = p if y == 1.0 else 1.0 - p
+    return math.log(probability) if probability > 0.0 else -math.inf
 
 
 @inlined

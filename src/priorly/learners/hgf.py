@@ -14,8 +14,8 @@ from priorly.distributions.base import Distribution
 from priorly.errors import InputError, NumericalError, PriorlyError
 from priorly.learners.base import ANY_NUMBER, POSITIVE, Learner, check_count, noise_prior
 from priorly.learners.densities import is_not_binary, log_bernoulli, log_normal, sigmoid
-from priorly.learners.volatility import (
-    Child,
+from priorly.learners.hgf_updates import (
+    ChildLevel,
     classic_update,
     enhanced_update,
     step_variance_at,
@@ -24,7 +24,8 @@ from priorly.learners.volatility import (
 )
 from priorly.sequential.clock import TimeUnit, as_time_unit
 from priorly.sequential.data import Data
-from priorly.sequential.model import Fields, Parameter, unknown_parameter
+from priorly.sequential.definition import Fields, unknown_parameter
+from priorly.sequential.model import Parameter
 from priorly.sequential.recursion import FAILED, Recursion, Widths
 from priorly.sequential.simulation import draw_bernoulli, draw_normal
 from priorly.sequential.unknowns import Prior
@@ -32,6 +33,7 @@ from priorly.sequential.unknowns import Prior
 PerLevel: TypeAlias = "Parameter | Sequence[Parameter]"
 
 _VARIANTS = ("classic", "ehgf", "uhgf")
+_CLASSIC, _ENHANCED = 0.0, 1.0  # their places
 _LISTS = ("omega", "kappa", "mean0", "var0", "drift")
 _PER_LEVEL = ("mean", "var", "learning_rate", "level_error", "step_var")
 _BINARY, _VARIANT, _NOISE, _SLOPE, _CLIP, _OMEGA = range(6)
@@ -42,8 +44,8 @@ def _observe(params: Floats, y: float, mean: float, var: float, out: Floats) -> 
     """Predict y from the lowest level. Returns its posterior, rate, error and move, and the density."""
     noise, slope = params[_NOISE], params[_SLOPE]
     if params[_BINARY]:
-        chance = min(max(sigmoid(slope * mean), params[_CLIP]), 1.0 - params[_CLIP])
-        out[0], out[1] = chance, chance * (1.0 - chance)
+        probability = min(max(sigmoid(slope * mean), params[_CLIP]), 1.0 - params[_CLIP])
+        out[0], out[1] = probability, probability * (1.0 - probability)
     else:
         out[0], out[1] = mean, var + noise
     if math.isnan(y):
@@ -66,7 +68,7 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
         return FAILED
     if not state[2 * levels]:  # the top level's step variance never changes
         state[2 * levels] = step_variance_at(params[_OMEGA + levels - 1], 1.0)
-    density, error, child = 0.0, 0.0, Child(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    density, error, child = 0.0, 0.0, ChildLevel(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     for level in range(levels):
         omega, drift = params[_OMEGA + level], params[_OMEGA + levels + level]
         kappa, step_var = 0.0, gap * state[2 * levels]
@@ -81,20 +83,20 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
         elif not math.isnan(error):
             weight, error = weight_and_error(child, child.step_var)
             if child.kappa and gap:
-                if params[_VARIANT] == 0.0:
+                if params[_VARIANT] == _CLASSIC:
                     mean, var = classic_update(mean, var, child)
-                elif params[_VARIANT] == 1.0:
+                elif params[_VARIANT] == _ENHANCED:
                     mean, var = enhanced_update(mean, var, child)
                 else:
                     mean, var = unbounded_update(mean, var, child, drift != 0.0)
-                weighed_by = var_before + step_var if params[_VARIANT] == 1.0 else var
+                weighed_by = var_before + step_var if params[_VARIANT] == _ENHANCED else var
                 rate, move = 0.5 * child.kappa * weighed_by * weight, mean - predicted
         state[level], state[levels + level] = mean, var
         if not (var > 0.0 and (abs(mean) < math.inf or math.isnan(error))):
             return FAILED
         out[2 + level], out[2 + levels + level], out[2 + 2 * levels + level] = mean, var, rate
         out[2 + 3 * levels + level], out[2 + 4 * levels + level] = error, step_var
-        child = Child(var_before, step_var, var + move * move, kappa, omega, gap)
+        child = ChildLevel(var_before, step_var, var + move * move, kappa, omega, gap)
     return density
 
 
@@ -139,7 +141,7 @@ class HGF(Learner):
     _levels: int = field(init=False, repr=False)
 
     inputs: ClassVar = ("t",)
-    rugged: ClassVar = True
+    multimodal: ClassVar = True
 
     def __post_init__(self) -> None:
         self.check_choice("variant", _VARIANTS)

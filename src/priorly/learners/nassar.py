@@ -15,7 +15,8 @@ from priorly.errors import InputError, PriorlyError
 from priorly.learners.base import ANY_NUMBER, POSITIVE, Learner, noise_prior
 from priorly.learners.densities import log_normal, sigmoid
 from priorly.sequential.data import Data
-from priorly.sequential.model import Fields, Parameter
+from priorly.sequential.definition import Fields
+from priorly.sequential.model import Parameter
 from priorly.sequential.recursion import FAILED, Recursion, Widths
 from priorly.sequential.unknowns import Prior, step_variance
 

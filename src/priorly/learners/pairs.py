@@ -9,15 +9,15 @@ import numpy as np
 
 from priorly._arrays import Floats, Seed
 from priorly._numba.jit import inlined
-from priorly.conjugate.means import NormalMean
+from priorly.conjugate.normal import NormalMean
 from priorly.conjugate.pair import Pair
 from priorly.conjugate.recognition import pair_of
 from priorly.distributions import Bernoulli
 from priorly.distributions.base import Distribution, draw_jointly
 from priorly.errors import InputError, ModelError, PriorlyError
 from priorly.learners.base import Learner
+from priorly.sequential.definition import Fields, unknown_parameter
 from priorly.sequential.forecasting import blank_observations
-from priorly.sequential.model import Fields, unknown_parameter
 from priorly.sequential.recursion import Shape, Widths
 
 # The parameters start with these sizes, and go on with the known values and the prior states.
@@ -131,7 +131,7 @@ class PairLearner(Learner):
             return error
         return InputError(f"y[{index}] is impossible under this model, given the observations before it")
 
-    def draw_one_world(self, steps: int, rng: np.random.Generator) -> Floats:
+    def draw_exchangeable(self, steps: int, rng: np.random.Generator) -> Floats:
         """Observations that share one draw of the parameter."""
         model = self.pair.model
         return np.asarray(draw_jointly([model], steps, rng, one_world=True)[model], dtype=float)

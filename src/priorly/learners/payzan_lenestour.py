@@ -17,11 +17,12 @@ from priorly.learners.densities import is_index
 from priorly.learners.lottery import Lottery
 from priorly.learners.tasks import SIX_ARM_GROUPS, SIX_ARM_PAYOFFS
 from priorly.sequential.data import Data
-from priorly.sequential.model import Fields, Parameter
+from priorly.sequential.definition import Fields
+from priorly.sequential.model import Parameter
 from priorly.sequential.recursion import FAILED, Recursion, Shape, Widths
 from priorly.sequential.unknowns import Prior
 
-_GRID = 0.5 ** np.arange(6.0, 0.0, -1)
+_HAZARD_GRID = 0.5 ** np.arange(6.0, 0.0, -1)
 _ARMS, _OUTCOMES, _GROUPS, _COPIES, _STRENGTH, _TABLES = range(6)
 _PER_ARM = ("values", "ambiguity", "mean", "var", "risk", "estimation_uncertainty", "learning_rate")
 
@@ -43,27 +44,27 @@ def _belief(params: Floats, state: Floats, copy: int, arm: int) -> tuple[int, fl
 
 
 @lean
-def _describe(params: Floats, state: Floats, arm: int, chances: Floats) -> tuple[float, float, float]:
+def _describe(params: Floats, state: Floats, arm: int, probabilities: Floats) -> tuple[float, float, float]:
     """Write an arm's outcome probabilities. Returns its expected payoff, the variance of that, and the
     summed variances of the probabilities."""
     arms, outcomes, _, copies = _sizes(params)
     group, payoffs = int(params[_TABLES + arm]), _TABLES + arms + arm * outcomes
     share, mean, square, spread = params[_STRENGTH] / outcomes, 0.0, 0.0, 0.0
     for outcome in range(outcomes):
-        chances[outcome] = 0.0
+        probabilities[outcome] = 0.0
     for copy in range(copies):
         weight = state[group * copies + copy]
         start, total = _belief(params, state, copy, arm)
-        first, second, inverse, looseness = 0.0, 0.0, 1.0 / total, 1.0 / (total + 1.0)
+        first, second, inverse, dirichlet_factor = 0.0, 0.0, 1.0 / total, 1.0 / (total + 1.0)
         for outcome in range(outcomes):
-            chance, payoff = (state[start + outcome] + share) * inverse, params[payoffs + outcome]
-            chances[outcome] += weight * chance
-            first, second = first + chance * payoff, second + chance * payoff * payoff
-            spread += weight * chance * (chance + (1.0 - chance) * looseness)
+            probability, payoff = (state[start + outcome] + share) * inverse, params[payoffs + outcome]
+            probabilities[outcome] += weight * probability
+            first, second = first + probability * payoff, second + probability * payoff * payoff
+            spread += weight * probability * (probability + (1.0 - probability) * dirichlet_factor)
         mean += weight * first
-        square += weight * (first * first + (second - first * first) * looseness)
+        square += weight * (first * first + (second - first * first) * dirichlet_factor)
     for outcome in range(outcomes):
-        spread -= chances[outcome] ** 2
+        spread -= probabilities[outcome] ** 2
     return mean, square - mean * mean, spread
 
 
@@ -77,7 +78,7 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
     payoffs, hazards = _TABLES + arms + max(played, 0) * outcomes, _TABLES + arms + arms * outcomes
     per_arm = 2 + 2 * outcomes
     per_group = per_arm + len(_PER_ARM) * arms
-    chances, share = out[per_group + 2 * groups :], params[_STRENGTH] / outcomes
+    probabilities, share = out[per_group + 2 * groups :], params[_STRENGTH] / outcomes
     for outcome in range(outcomes):
         out[2 + outcome], out[2 + outcomes + outcome] = (
             math.nan if played < 0 else 0.0,
@@ -88,7 +89,7 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
     if seen < 0 and not math.isnan(y):
         return FAILED
     for arm in range(arms):
-        out[per_arm + arm], _, out[per_arm + arms + arm] = _describe(params, state, arm, chances)
+        out[per_arm + arm], _, out[per_arm + arms + arm] = _describe(params, state, arm, probabilities)
 
     rate = 0.0
     for group in range(groups):
@@ -133,7 +134,7 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
     for outcome in range(outcomes):
         out[1] += out[2 + outcome] * (params[payoffs + outcome] - out[0]) ** 2
     for arm in range(arms):
-        own, slot, risk = chances[arm * outcomes :], per_arm + arm, 0.0
+        own, slot, risk = probabilities[arm * outcomes :], per_arm + arm, 0.0
         out[slot + 2 * arms], out[slot + 3 * arms], out[slot + 5 * arms] = _describe(params, state, arm, own)
         for outcome in range(outcomes):
             risk -= own[outcome] * math.log(own[outcome])
@@ -208,7 +209,7 @@ class PayzanLeNestour(Learner):
         (arms, outcomes), groups = np.shape(self.outcomes), self._group_count
         if widths["choice"] > 1:
             raise InputError("choice must hold one arm per row")
-        hazards = _GRID if self.hazard is None else np.reshape(self.known("hazard"), (-1, 1))
+        hazards = _HAZARD_GRID if self.hazard is None else np.reshape(self.known("hazard"), (-1, 1))
         copies = hazards.shape[-1]
         params = [arms, outcomes, groups, copies, self.known("strength"), *(self.groups or ())]
         params += [*np.ravel(self.outcomes), *np.broadcast_to(hazards, (groups, copies)).flat]
@@ -217,7 +218,9 @@ class PayzanLeNestour(Learner):
             "counts": np.zeros((copies, arms, outcomes)),
         }
         fields: dict[str, Shape] = {"predicted_mean": (), "predicted_var": ()}
-        fields |= dict.fromkeys(("_chances", "_payoffs"), (outcomes,)) | dict.fromkeys(_PER_ARM, (arms,))
+        fields |= dict.fromkeys(("_outcome_probabilities", "_payoffs"), (outcomes,)) | dict.fromkeys(
+            _PER_ARM, (arms,)
+        )
         fields |= dict.fromkeys(("unexpected_uncertainty", "hazard"), (groups,))
         return Recursion(step, params, state, {**fields, "probabilities": (arms, outcomes)}, draw)
 
@@ -232,7 +235,7 @@ class PayzanLeNestour(Learner):
         return {**self.on_request(hazard=Uniform(0, 1)), "strength": POSITIVE}
 
     def prediction(self, field: Fields) -> Distribution:
-        return Lottery.unchecked(field("_chances"), field("_payoffs"))
+        return Lottery.unchecked(field("_outcome_probabilities"), field("_payoffs"))
 
     def belief(self, state: Mapping[str, Floats]) -> Distribution:
         """About each arm's outcome probabilities."""

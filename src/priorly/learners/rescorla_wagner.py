@@ -13,7 +13,7 @@ from priorly.distributions import Beta, Uniform
 from priorly.errors import InputError, NumericalError, PriorlyError
 from priorly.learners.base import ANY_NUMBER, arm_error, check_count, noise_prior
 from priorly.learners.densities import is_index, is_not_binary
-from priorly.learners.point import (
+from priorly.learners.point_estimates import (
     MARGIN,
     OWN_OUTPUTS,
     OWN_PARAMS,
@@ -59,8 +59,8 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
         predicted += state[_WEIGHTS + index] * cue
         gain += rate * cue * cue
     # Each missed observation would have moved the estimate by the gain times its error.
-    spread = 1.0 + state[_MISSED] * gain * gain
-    density = score(params, state, out, y, predicted, spread)
+    var_ratio = 1.0 + state[_MISSED] * gain * gain
+    density = score(params, state, out, y, predicted, var_ratio)
     error = y - predicted
     if len(row) == 1 and math.isnan(predicted) and not math.isnan(y):
         state[_WEIGHTS], predicted, error, rate = y, y, 0.0, 1.0
@@ -73,7 +73,7 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
             state[_WEIGHTS + index] += own_rate * error
         out[OWN_OUTPUTS + index], out[OWN_OUTPUTS + size + index] = state[_WEIGHTS + index], own_rate
     signal = predicted + gain * error if learns else predicted
-    report_signal(params, state, out, signal, spread * signal_share(gain, spread, learns))
+    report_signal(params, state, out, signal, var_ratio * signal_share(gain, var_ratio, learns))
     return FAILED if abs(error) > 1e150 else density
 
 

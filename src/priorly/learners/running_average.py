@@ -13,7 +13,7 @@ from priorly.distributions.base import Distribution
 from priorly.errors import InputError
 from priorly.learners.base import ANY_NUMBER, POSITIVE, noise_prior
 from priorly.learners.densities import is_not_binary
-from priorly.learners.point import (
+from priorly.learners.point_estimates import (
     ERRORS,
     MARGIN,
     NOISE_VAR,

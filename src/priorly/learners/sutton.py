@@ -12,7 +12,7 @@ from priorly._numba.jit import inlined
 from priorly.distributions import LogNormal
 from priorly.errors import InputError, NumericalError, PriorlyError
 from priorly.learners.base import ANY_NUMBER, POSITIVE, noise_prior
-from priorly.learners.point import (
+from priorly.learners.point_estimates import (
     NOISE_VAR,
     OWN_OUTPUTS,
     OWN_PARAMS,
@@ -48,8 +48,8 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
         fourth_powers += x * x * x * x
     share = drift if rule == _IDBD else drift / (noise + drift)
     widening = 1.0 + state[_MISSED] * share * share
-    spread = widening * (1.0 if rule == _IDBD else 1.0 + drift / noise)
-    density = score(params, state, out, y, predicted, spread)
+    var_ratio = widening * (1.0 if rule == _IDBD else 1.0 + drift / noise)
+    density = score(params, state, out, y, predicted, var_ratio)
     error = y - predicted
     opens = not has_cues and math.isnan(predicted) and not math.isnan(y)
     if opens:
@@ -77,7 +77,7 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
         out[OWN_OUTPUTS + 2 * size + index] = gain0 * state[growths + index]
     moved = scale * drift / gain0 * error if learns else 0.0
     report_signal(
-        params, state, out, predicted + moved, spread * signal_share(share, widening, learns or opens)
+        params, state, out, predicted + moved, var_ratio * signal_share(share, widening, learns or opens)
     )
     return FAILED if learns and not (abs(error) < 1e150 and drift < 1e150) else density
 
@@ -107,7 +107,7 @@ class Sutton(PointLearner):
     trace0: float = 0.0
 
     inputs: ClassVar = ("x",)
-    rugged: ClassVar = True
+    multimodal: ClassVar = True
 
     def __post_init__(self) -> None:
         self.check_choice("rule", _RULES)

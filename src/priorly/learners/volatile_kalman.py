@@ -79,7 +79,7 @@ class VolatileKalman(Learner):
     mean0: Parameter = None
     var0: Parameter = None
 
-    rugged: ClassVar = True
+    multimodal: ClassVar = True
 
     def __post_init__(self) -> None:
         self.check("volatility_rate", 0.0, 1.0)

@@ -16,7 +16,8 @@ from priorly.errors import InputError, UndefinedError
 from priorly.learners.base import ANY_NUMBER, POSITIVE, Learner, noise_prior
 from priorly.learners.densities import is_not_binary, log_bernoulli, log_normal, log_student
 from priorly.sequential.data import Data
-from priorly.sequential.model import Fields, Parameter
+from priorly.sequential.definition import Fields
+from priorly.sequential.model import Parameter
 from priorly.sequential.recursion import FAILED, Recursion, Widths
 from priorly.sequential.unknowns import Prior
 

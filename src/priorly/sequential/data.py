@@ -4,17 +4,29 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from priorly._arrays import Floats, Ints, as_observations
 from priorly.errors import InputError
-from priorly.sequential.clock import Clock
+from priorly.sequential.clock import Clock, TimeUnit
 from priorly.sequential.recursion import Widths
 
-if TYPE_CHECKING:
-    from priorly.sequential.model import SequenceModel
+
+class RowReader(Protocol):
+    """What a model says about the rows that it reads."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]: ...
+
+    @property
+    def observation_size(self) -> int: ...
+
+    @property
+    def unit_of_time(self) -> TimeUnit: ...
+
+    def complete_inputs(self, given: dict[str, Any], seen: int, count: int) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +59,7 @@ class Data:
 
 
 def prepare(
-    model: "SequenceModel",
+    model: RowReader,
     y: Any,
     inputs: Mapping[str, Any],
     clock: Clock | None = None,
@@ -87,7 +99,7 @@ def prepare(
     )
 
 
-def prepare_many(model: "SequenceModel", ys: Any, inputs: Mapping[str, Any]) -> Data:
+def prepare_many(model: RowReader, ys: Any, inputs: Mapping[str, Any]) -> Data:
     """Lay out many series. Each input is either shared, or has one entry per series."""
     if hasattr(ys, "columns"):
         raise InputError("ys is a table; pass its values with one series per row, as (series, time)")

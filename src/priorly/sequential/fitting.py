@@ -4,23 +4,21 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from priorly._arrays import Floats
 from priorly.distributions.base import Distribution
-from priorly.errors import ConvergenceWarning, InputError, NumericalError
+from priorly.errors import ConvergenceWarning, NumericalError
 from priorly.sequential import drivers
 from priorly.sequential.data import Data
+from priorly.sequential.definition import ModelDefinition
+from priorly.sequential.outputs import Outputs
 from priorly.sequential.packing import direct_packer
 from priorly.sequential.posterior import ParameterPosterior, find_mode, multistart_modes
 from priorly.sequential.recursion import Recursion
-from priorly.sequential.trace import Outputs
 from priorly.sequential.unknowns import Unknown, start_of, values_at
-
-if TYPE_CHECKING:
-    from priorly.sequential.model import SequenceModel
 
 _MULTISTART_ROWS = 5000  # the modes are sought on these, and only compared on all rows
 _NEWTON_UNKNOWNS, _NEWTON_ROWS = 2, 300  # up to which a Kalman filter's pass costs less than a call to it
@@ -63,7 +61,7 @@ class Search:
 
     unknowns: Sequence[Unknown]
     parameters: Callable[[Floats], dict[str, Any]]
-    build: Callable[[dict[str, Any]], "SequenceModel"]
+    build: Callable[[dict[str, Any]], ModelDefinition]
     pack: Callable[[Floats], tuple[Recursion, Floats, Floats]] | None = None
     rows: Floats | None = None
     gaussian: bool = False
@@ -95,12 +93,7 @@ class Search:
         return replace(self, unknowns=started)
 
 
-def fit(model: "SequenceModel", data: Data, method: str) -> Fit:
-    if method not in ("map", "ml"):
-        raise InputError(f"method is {method!r}, but must be 'map' or 'ml'")
-    if np.isnan(data["y"]).all():
-        raise InputError("y holds no observations to learn from")
-    search = model.scaled_to(data).search(data)
+def fit(search: Search, data: Data, method: str) -> Fit:
     log_likelihood, unknowns = partial(search.log_likelihood, data), search.unknowns
     cheap = search.gaussian and len(unknowns) <= _NEWTON_UNKNOWNS and len(data.rows) <= _NEWTON_ROWS
     try:
@@ -116,7 +109,7 @@ def fit(model: "SequenceModel", data: Data, method: str) -> Fit:
     return Fit(search.build(parameters), parameters, mode.posterior, mode.log_evidence, mode.log_likelihood)
 
 
-def search_by_name(model: "SequenceModel", data: Data) -> Search:
+def search_by_name(model: ModelDefinition, data: Data) -> Search:
     """Vary each parameter in `model.priors` (or each entry of a list) that is None or a distribution."""
     unknowns: list[Unknown] = []
     templates: dict[str, Any] = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,23 +11,21 @@ from priorly.distributions.base import Distribution
 from priorly.errors import InputError
 from priorly.sequential.clock import Clock
 from priorly.sequential.data import Data, join, prepare
+from priorly.sequential.definition import ModelDefinition
+from priorly.sequential.outputs import Outputs
 from priorly.sequential.recursion import Widths
-from priorly.sequential.trace import Outputs, Trace, Traces
-
-if TYPE_CHECKING:
-    from priorly.sequential.model import SequenceModel
 
 MAX_STEPS = 100_000_000
 
 
-def blank_observations(model: "SequenceModel", steps: Any) -> Floats:
+def blank_observations(model: ModelDefinition, steps: Any) -> Floats:
     if not isinstance(steps, Integral) or not 0 <= int(steps) <= MAX_STEPS:
         raise InputError(f"steps is {steps!r}, but must be a whole number from 0 to {MAX_STEPS:,}")
     return np.full((int(steps), model.observation_size), np.nan)
 
 
 def forecast(
-    model: "SequenceModel",
+    model: ModelDefinition,
     widths: Widths | None,
     state: Floats | None,
     clock: Clock,
@@ -38,21 +36,19 @@ def forecast(
     data = _future(model, widths, clock, seen, steps, inputs)
     starts = None if state is None else state[None]
     recursion = model.recursion_for(data.widths, "predicted_mean")
-    prediction: Distribution = Trace(Outputs(model, data, starts, seen, recursion)).prediction
-    return prediction
+    return model.prediction(Outputs(model, data, starts, seen, recursion).field)
 
 
-def forecast_many(past: Outputs, steps: int | None, inputs: Mapping[str, Any]) -> Distribution:
+def future_of_many(past: Outputs, steps: int | None, inputs: Mapping[str, Any]) -> Outputs:
     model, widths = past.model, past.data.widths
     ends = list(zip(past.data.clocks, np.diff(past.data.spans)[:, 0].tolist(), strict=True))
     futures = {end: _future(model, widths, *end, steps, inputs) for end in set(ends)}
     data, recursion = join([futures[end] for end in ends]), model.recursion_for(widths, "predicted_mean")
-    prediction: Distribution = Traces(Outputs(model, data, past.run.states, recursion=recursion)).prediction
-    return prediction
+    return Outputs(model, data, past.run.states, recursion=recursion)
 
 
 def _future(
-    model: "SequenceModel",
+    model: ModelDefinition,
     widths: Widths | None,
     clock: Clock,
     seen: int,

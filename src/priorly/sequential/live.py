@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,14 +12,13 @@ from priorly.distributions.base import Distribution
 from priorly.errors import InputError, UndefinedError
 from priorly.sequential.clock import Clock
 from priorly.sequential.data import Data, prepare
+from priorly.sequential.definition import ModelDefinition
 from priorly.sequential.drivers import aligned_zeros, copy_into
 from priorly.sequential.forecasting import forecast
+from priorly.sequential.outputs import Outputs
 from priorly.sequential.recursion import FAILED, Widths
-from priorly.sequential.trace import Outputs, Trace
+from priorly.sequential.trace import Trace
 from priorly.storage import FilePath, Storable, save
-
-if TYPE_CHECKING:
-    from priorly.sequential.model import SequenceModel
 
 # Each argument of a compiled call costs time, so all numbers share one buffer. Its header holds
 # where each part starts, and the running totals.
@@ -31,7 +30,7 @@ _PLAIN = (float, int, np.float64, np.int64, bool, np.bool_, np.float32)
 class Live(Storable):
     """A model and its current belief. After an error the belief is as it was."""
 
-    def __init__(self, model: "SequenceModel") -> None:
+    def __init__(self, model: ModelDefinition) -> None:
         self.model = model
         self._widths: Widths | None = None  # known from the first observation on
         self._clock = Clock()

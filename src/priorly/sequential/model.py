@@ -1,42 +1,33 @@
 """The protocol that every filter and learner follows."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from functools import cached_property
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from priorly._arrays import Floats, Seed, as_floats
-from priorly.distributions import Bernoulli, Normal
+from priorly._arrays import Seed, as_floats
 from priorly.distributions.base import Distribution
-from priorly.errors import InputError, ModelError, NumericalError, PriorlyError, UndefinedError
-from priorly.sequential.clock import TimeUnit
+from priorly.errors import InputError, UndefinedError
 from priorly.sequential.data import Data, prepare, prepare_many
+from priorly.sequential.definition import ModelDefinition
 from priorly.sequential.fitting import Fit, Search, fit, search_by_name
 from priorly.sequential.live import Live
-from priorly.sequential.recursion import Recursion, Widths
 from priorly.sequential.simulation import simulate
 from priorly.sequential.trace import Trace, Traces
-from priorly.sequential.unknowns import Prior
-from priorly.storage import FilePath, Storable, save
+from priorly.storage import FilePath, save
 
 #: A number is fixed. A distribution is a prior for `fit`. None has a weak prior scaled to the data.
 Parameter: TypeAlias = "float | Distribution | None"
-Fields: TypeAlias = Callable[[str], Floats]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class SequenceModel(Storable):
+class SequenceModel(ModelDefinition):
     """A model of a sequence. It holds parameters only, and never changes.
 
     A subclass is a frozen dataclass that defines `recursion`, and `priors` if `fit` can learn
     something. The methods that take data also take the model's `inputs` by keyword: `t=` (times,
     with `t0=` for the time of the prior), `u=` (controls), `x=` (regressors or cues), `choice=`.
     """
-
-    #: The inputs that the model accepts, in the order in which they follow the observation in a row.
-    inputs: ClassVar[tuple[str, ...]] = ()
 
     def filter(self, y: Any, **inputs: Any) -> Trace:
         """The belief after each observation, given those up to it."""
@@ -56,127 +47,23 @@ class SequenceModel(Storable):
 
     def fit(self, y: Any, *, method: Literal["map", "ml"] = "map", **inputs: Any) -> Fit:
         """Learn the unknown parameters: the posterior mode or, with "ml", maximum likelihood."""
-        return fit(self, prepare(self, y, inputs), method)
+        data = prepare(self, y, inputs)
+        if method not in ("map", "ml"):
+            raise InputError(f"method is {method!r}, but must be 'map' or 'ml'")
+        if np.isnan(data["y"]).all():
+            raise InputError("y holds no observations to learn from")
+        return fit(self.scaled_to(data).search(data), data, method)
 
     def simulate(self, steps: int, *, seed: Seed = None, **inputs: Any) -> Any:
         """Draw `steps` observations."""
         return simulate(self, steps, seed, inputs)
 
-    def replace(self, **changes: Any) -> Self:
-        """A copy with some parameters changed."""
-        return dataclasses.replace(self, **changes)
-
     def save(self, path: FilePath) -> None:
         save(self, path)
-
-    # What a model defines.
-
-    def recursion(self, widths: Widths) -> Recursion:
-        """The step and its numbers, for rows with this many entries of `y` and of each input."""
-        raise NotImplementedError
-
-    def priors(self, data: Data) -> Mapping[str, "Prior | list[Prior]"]:
-        """A weak prior for each parameter that `fit` can learn. Its support is the parameter's range."""
-        return {}
-
-    # What a model may override.
-
-    @property
-    def label(self) -> str:
-        """The model's name in results."""
-        return type(self).__name__
-
-    @property
-    def observation_size(self) -> int:
-        return 1
-
-    @property
-    def unit_of_time(self) -> TimeUnit:
-        """What a gap of 1 means when the times are dates. None is the data's usual gap."""
-        return None
-
-    def recursion_for(self, widths: Widths, field: str | None) -> Recursion:
-        """A recursion with the same state that reports `field`; None if only the state is needed.
-
-        A model whose outputs are costly leaves some out of `recursion` and supplies them here.
-        """
-        return self.cached_recursion(widths)
-
-    def complete_inputs(self, given: dict[str, Any], seen: int, count: int) -> dict[str, Any]:
-        """The inputs of `count` rows that follow `seen` others, with any that the model supplies."""
-        return given
-
-    def future_inputs(self, widths: Widths, count: int) -> dict[str, Any]:
-        """The inputs that a forecast assumes when it is given none."""
-        return {}
-
-    def scaled_to(self, data: Data) -> Self:
-        """The model with its data-dependent conventions settled. `fit` starts with this."""
-        return self
 
     def search(self, data: Data) -> Search:
         """What `fit` varies, and how that reaches the step."""
         return search_by_name(self, data)
-
-    def prediction(self, field: Fields) -> Distribution:
-        """The predictive, from the outputs `predicted_mean` and (unless 0/1) `predicted_var`."""
-        try:
-            return Normal.unchecked(field("predicted_mean"), var=field("predicted_var"))
-        except UndefinedError:
-            return Bernoulli.unchecked(field("predicted_mean"))
-
-    def signal(self, field: Fields) -> Distribution:
-        """The belief about the noise-free observation."""
-        if field("mean").ndim != field("surprise").ndim:
-            raise UndefinedError(f"{type(self).__name__} has no single belief about the signal; read mean")
-        return Normal.unchecked(field("mean"), var=field("var"))
-
-    def belief(self, state: Mapping[str, Floats]) -> Distribution:
-        """The belief that a state holds."""
-        if "var" not in state:
-            raise UndefinedError(f"{type(self).__name__} keeps an estimate but no uncertainty; read mean")
-        return Normal.unchecked(state["mean"], var=state["var"])
-
-    def mean_of(self, state: Mapping[str, Floats]) -> Any:
-        """What a trace's `mean` would be at this state."""
-        return state["mean"][()]
-
-    def failure(self, index: int, row: Floats, state: Mapping[str, Floats]) -> PriorlyError:
-        """Why the step returned FAILED on row `index`, leaving `state`."""
-        return NumericalError(f"{type(self).__name__} cannot go on at row {index}")
-
-    # For subclasses and drivers.
-
-    def known(self, name: str) -> Any:
-        """The value of a parameter that must be known by now: a float, or an array for a list."""
-        value = getattr(self, name)
-        entries = value if isinstance(value, list | tuple) else [value]
-        if any(entry is None or isinstance(entry, Distribution) for entry in entries):
-            raise unknown_parameter(self, name)
-        return float(value) if isinstance(value, float | int) else as_floats(value, name)[()]
-
-    def cached_recursion(self, widths: Widths) -> Recursion:
-        key = tuple(widths.values())
-        if key not in self._recursions:
-            self._recursions[key] = self.recursion(widths)
-        return self._recursions[key]
-
-    @cached_property
-    def _recursions(self) -> dict[Any, Recursion]:
-        return {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A step may be a closure, which cannot be pickled.
-        return {name: value for name, value in vars(self).items() if name != "_recursions"}
-
-    def to_record(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.init}
-
-
-def unknown_parameter(model: SequenceModel, name: str) -> ModelError:
-    return ModelError(
-        f"{name} of {type(model).__name__} is unknown: give it a value, or call fit and use fit.model"
-    )
 
 
 def check_parameter(value: Any, name: str, lower: float = -np.inf, upper: float = np.inf) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +10,10 @@ from priorly._arrays import Floats, Seed
 from priorly._numba.jit import jitable, kernel
 from priorly.errors import ModelError, UndefinedError
 from priorly.sequential.data import prepare
+from priorly.sequential.definition import ModelDefinition
 from priorly.sequential.drivers import aligned_zeros, copy_into
 from priorly.sequential.forecasting import blank_observations
 from priorly.sequential.recursion import FAILED
-
-if TYPE_CHECKING:
-    from priorly.sequential.model import SequenceModel
 
 
 @jitable
@@ -30,7 +28,7 @@ def draw_bernoulli(params: Floats, state: Floats, row: Floats, out: Floats, rng:
     row[0] = 1.0 if rng.random() < out[0] else 0.0
 
 
-def simulate(model: "SequenceModel", steps: int, seed: Seed, inputs: Mapping[str, Any]) -> Floats:
+def simulate(model: ModelDefinition, steps: int, seed: Seed, inputs: Mapping[str, Any]) -> Floats:
     data = prepare(model, blank_observations(model, steps), inputs)
     recursion = model.cached_recursion(data.widths)
     if recursion.draw is None:

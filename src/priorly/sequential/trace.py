@@ -8,69 +8,13 @@ import numpy as np
 
 from priorly._arrays import Floats
 from priorly.distributions.base import Distribution
-from priorly.errors import UndefinedError
-from priorly.sequential import drivers
 from priorly.sequential.data import Data
-from priorly.sequential.recursion import Recursion
+from priorly.sequential.forecasting import future_of_many
+from priorly.sequential.outputs import Outputs
 from priorly.tables.frames import Table, Tabular
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from priorly.sequential.live import Live
-    from priorly.sequential.model import SequenceModel
-
-
-class Outputs:
-    """A model's outputs on some rows. A field that the first pass left out is computed on demand."""
-
-    def __init__(
-        self,
-        model: "SequenceModel",
-        data: Data,
-        starts: Floats | None = None,
-        seen: int = 0,
-        recursion: Recursion | None = None,
-    ) -> None:
-        self.model, self.data, self.starts, self.seen = model, data, starts, seen
-        self.fields: dict[str, Floats] = {}
-        self.run = self._pass(recursion or model.cached_recursion(data.widths))
-
-    def field(self, name: str) -> Floats:
-        if name not in self.fields:
-            self._derive(name)
-        return self.fields[name]
-
-    def _derive(self, name: str) -> None:
-        recursion = self.model.recursion_for(self.data.widths, name)
-        if name == "surprise":
-            self.fields[name] = 0.0 - self.run.log_densities
-        elif name in recursion.fields and not (name == "var" and "cov" in self.fields):
-            self._pass(recursion)
-        elif name == "error":
-            predicted = self.field("predicted_mean")
-            self.fields[name] = self.data["y"].reshape(predicted.shape) - predicted
-        elif name == "predicted_var" and "predicted_signal_cov" in recursion.fields:
-            self.fields[name] = self.model.prediction(self.field).var
-        elif name == "var" and "cov" in self.fields:
-            variances = np.diagonal(self.fields["cov"], axis1=1, axis2=2)
-            self.fields[name] = variances.reshape(self.field("mean").shape)
-        elif name == "cov" and self.model.recursion_for(self.data.widths, "var").fields.get("var") == ():
-            self.fields[name] = self.field("var")[:, None, None]
-        else:
-            raise UndefinedError(f"{type(self.model).__name__} does not define {name}")
-
-    def _pass(self, recursion: Recursion) -> drivers.Run:
-        spans = self.data.spans
-        run = drivers.run(recursion, self.data.rows, spans, states=self.starts)
-        if run.failed_at.max() >= 0:
-            job = int(np.argmax(run.failed_at >= 0))
-            row = run.failed_at[job]
-            state = recursion.name_state(run.states[job])
-            error = self.model.failure(int(self.seen + row - spans[job, 0]), self.data.rows[row], state)
-            raise type(error)(f"series {job}: {error}") if len(spans) > 1 else error
-        self.fields = recursion.name_fields(run.out) | self.fields
-        return run
 
 
 def detached(data: Data) -> Data:
@@ -85,10 +29,10 @@ class _Results(Tabular):
 
     def __init__(self, outputs: Outputs) -> None:
         self._outputs = outputs
-        self.model = outputs.model
+        self.model: Any = outputs.model
 
     @classmethod
-    def of(cls, model: "SequenceModel", data: Data) -> Self:
+    def of(cls, model: Any, data: Data) -> Self:
         return cls(Outputs(model, detached(data)))
 
     def _field(self, name: str) -> Any:
@@ -171,8 +115,8 @@ class Trace(_Results):
         values = self._outputs.data["y"][self._rows]
         return values[:, 0] if values.shape[1] == 1 else values
 
-    def online(self, **options: Any) -> "Live":
-        """Carry on from the last observation, one at a time. `options` go to the model's `online`."""
+    def online(self, **options: Any) -> Any:
+        """A `Live` that carries on from the last observation. `options` go to the model's `online`."""
         outputs, live = self._outputs, self.model.online(**options)
         state, clock = outputs.run.states[self._series], outputs.data.clocks[self._series]
         live.resume(outputs.data.widths, state, clock, outputs.seen + len(self), self.log_evidence)
@@ -180,7 +124,8 @@ class Trace(_Results):
 
     def forecast(self, steps: int | None = None, **inputs: Any) -> Distribution:
         """The distribution of each of the next `steps` observations, or of those at the times `t=`."""
-        return self.online().forecast(steps, **inputs)
+        prediction: Distribution = self.online().forecast(steps, **inputs)
+        return prediction
 
     def to_table(self) -> Table:
         """One row per time. A field with further axes gets a column for each entry, such as `mean_0`."""
@@ -252,9 +197,8 @@ class Traces(_Results):
 
     def forecast(self, steps: int | None = None, **inputs: Any) -> Distribution:
         """The next observations of every series, as (series, step). The inputs are shared."""
-        from priorly.sequential.forecasting import forecast_many
-
-        return forecast_many(self._outputs, steps, inputs)
+        prediction: Distribution = Traces(future_of_many(self._outputs, steps, inputs)).prediction
+        return prediction
 
     def to_table(self) -> Table:
         """The rows of all series, with the series' position in a first column."""

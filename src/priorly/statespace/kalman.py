@@ -14,8 +14,8 @@ from priorly.distributions import Normal
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, ModelError, PriorlyError
 from priorly.sequential.data import Data
+from priorly.sequential.definition import unknown_parameter
 from priorly.sequential.fitting import Search, is_unknown
-from priorly.sequential.model import unknown_parameter
 from priorly.sequential.recursion import FAILED, Shape, Widths
 from priorly.statespace.kalman_search import search_noises
 from priorly.statespace.kernels.factors import cholesky

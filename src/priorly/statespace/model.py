@@ -13,8 +13,9 @@ from priorly.distributions import MultivariateNormal, Normal
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, ModelError, NumericalError, PriorlyError
 from priorly.sequential.data import Data, prepare
+from priorly.sequential.definition import Fields
 from priorly.sequential.forecasting import blank_observations
-from priorly.sequential.model import Fields, SequenceModel, check_parameter
+from priorly.sequential.model import SequenceModel, check_parameter
 from priorly.sequential.recursion import Recursion, Shape, Widths
 from priorly.statespace.kernels import workspace as core
 from priorly.statespace.kernels.sampling import simulate

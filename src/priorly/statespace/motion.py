@@ -15,8 +15,9 @@ from priorly._numba.simd import Pointer, add_scaled, at, clear, copy, pointer, w
 from priorly.errors import InputError, NumericalError, PriorlyError
 from priorly.sequential.clock import usual_gap
 from priorly.sequential.data import Data
+from priorly.sequential.definition import unknown_parameter
 from priorly.sequential.fitting import Search
-from priorly.sequential.model import check_parameter, unknown_parameter
+from priorly.sequential.model import check_parameter
 from priorly.sequential.recursion import FAILED, Widths
 from priorly.sequential.unknowns import Prior, step_variance
 from priorly.statespace.kernels.discretisation import Series, discretise, scale_noise

@@ -8,7 +8,8 @@ import numpy as np
 from priorly._arrays import Floats, Seed
 from priorly.distributions.base import Size, as_shape
 from priorly.sequential.data import Data
-from priorly.sequential.trace import Outputs, Trace, detached
+from priorly.sequential.outputs import Outputs
+from priorly.sequential.trace import Trace, detached
 from priorly.statespace.smoother import Smoother
 from priorly.statespace.student import reweigh
 

@@ -31,7 +31,7 @@ from priorly._numba.simd import (
 from priorly.errors import ModelError
 from priorly.sequential import drivers
 from priorly.sequential.data import Data
-from priorly.sequential.trace import Outputs
+from priorly.sequential.outputs import Outputs
 from priorly.statespace.kernels.diffuse import exact_dot
 from priorly.statespace.kernels.factors import merge
 from priorly.statespace.kernels.filtering import NOISE

@@ -11,8 +11,9 @@ from priorly.distributions import Normal, Uniform
 from priorly.errors import InputError, ModelError, PriorlyError
 from priorly.sequential.clock import TimeUnit, as_time_unit
 from priorly.sequential.data import Data
+from priorly.sequential.definition import unknown_parameter
 from priorly.sequential.fitting import Search, is_unknown
-from priorly.sequential.model import Parameter, check_parameter, unknown_parameter
+from priorly.sequential.model import Parameter, check_parameter
 from priorly.sequential.recursion import Recursion, Shape, Widths
 from priorly.sequential.trace import Trace
 from priorly.sequential.unknowns import Unknown, WeakVariance, step_variance

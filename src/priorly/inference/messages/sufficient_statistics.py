@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from priorly import distributions as d
-from priorly.conjugate.roots import triangle
+from priorly.conjugate.square_root import triangle
 from priorly.distributions.algebra.forms import Form, Product, width
 from priorly.inference.messages.clauses import Clause, Origin
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly.conjugate.batches import learn
-from priorly.conjugate.chances import HypergeometricBetaBinomial
+from priorly.conjugate.beta import HypergeometricBetaBinomial
 from priorly.conjugate.pair import Pair
 from priorly.conjugate.recognition import find_pair
+from priorly.conjugate.updating import learn
 from priorly.distributions.algebra.marginals import marginal_of
 from priorly.distributions.base import Distribution, draw_jointly
 from priorly.distributions.graph import from_records, substitute, to_records
@@ -187,7 +187,7 @@ class ConjugatePosterior(Posterior):
     def learning_record(self, positions: Mapping[Term, int]) -> dict[str, Any]:
         learned = [
             {
-                "pair": type(pair).__name__,
+                "pair": pair.stored_as,
                 "variables": [positions[v] for v in variables],
                 "prior": pair.prior,
                 "summary": summary,

@@ -8,12 +8,12 @@ import numpy as np
 
 from priorly.distributions import Dirichlet, Distribution, Gamma
 from priorly.errors import InputError
-from priorly.groups.beliefs import alike, centre, joined, quantile, subset
+from priorly.groups.beliefs import centre, distinct, joined, quantile, subset
 from priorly.groups.contrasts import contrasts
 from priorly.groups.priors import as_prior
 from priorly.groups.ranking import rank
 from priorly.groups.ranking import thompson as thompson
-from priorly.jobs.estimate.outcomes import Contest, Question
+from priorly.jobs.estimate.outcomes import ComparedGroups, OutcomeModel
 from priorly.jobs.estimate.results import Estimates
 from priorly.jobs.sources import open_source
 from priorly.tables.frames import Column, Table
@@ -78,7 +78,7 @@ def estimate(
             else dataset.column(str(value), "--value")
         )
         kind = likelihood and likelihood.lower().replace("_", "-")
-        contests = Question(
+        contests = OutcomeModel(
             dataset, keys, column, tried, exposed, kind, prior, pool, listed(success)
         ).answer()
     first = contests[0]
@@ -118,7 +118,7 @@ def _place_of(control: str, names: Column) -> int:
     return int(places[0])
 
 
-def _compared(contest: Contest, control: int | None, level: float, lowest: bool) -> dict[str, Column]:
+def _compared(contest: ComparedGroups, control: int | None, level: float, lowest: bool) -> dict[str, Column]:
     """The rows of the result. Groups with the same belief are worked out once."""
     belief = ranked = contest.fit.belief
     unit = 1.0
@@ -129,7 +129,7 @@ def _compared(contest: Contest, control: int | None, level: float, lowest: bool)
             Gamma.unchecked(belief.alpha, rate=1.0),
             belief.alpha.sum(),
         )
-    first, places = alike(belief)
+    first, places = distinct(belief)
     belief = subset(belief, first)
     with ThreadPoolExecutor(2) as threads:  # SciPy's special functions release the GIL
         ends = threads.map(partial(quantile, belief), ((1 - level) / 2, (1 + level) / 2))

@@ -10,7 +10,7 @@ from priorly._arrays import Floats
 from priorly.distributions import Beta, Dirichlet, Distribution, Gamma, InverseGamma, Normal
 from priorly.errors import InputError
 from priorly.groups import likelihoods
-from priorly.groups.likelihoods import Fit
+from priorly.groups.likelihoods import GroupFit
 from priorly.tables.database import literal
 from priorly.tables.frames import Column
 from priorly.tables.notation.names import shown
@@ -33,17 +33,17 @@ _IMPLIED = {Beta: "bernoulli", InverseGamma: "exponential", Normal: "normal", Di
 _MOST_COMPARED_CATEGORIES = 1000
 
 
-class Contest(NamedTuple):
+class ComparedGroups(NamedTuple):
     """Groups that are compared with each other. `category` is the one whose share is compared, if any."""
 
     names: Column
     n: Floats
-    fit: Fit
+    fit: GroupFit
     category: str | None = None
 
 
 @dataclass(frozen=True)
-class Question:
+class OutcomeModel:
     dataset: Dataset
     keys: Sequence[Field]
     value: Field
@@ -54,7 +54,7 @@ class Question:
     pool: bool
     success: Sequence[str]
 
-    def answer(self) -> list[Contest]:
+    def answer(self) -> list[ComparedGroups]:
         kind = self._stated_kind()
         if kind == "categorical":
             return self._categories()
@@ -80,7 +80,7 @@ class Question:
         sums = self._informative(
             tally(self.dataset, self.keys, numbers.sql, size, scatter=kind != "bernoulli"), kind
         )
-        return [Contest(sums.names, sums.size if self.trials else sums.rows, self._fit(kind, sums))]
+        return [ComparedGroups(sums.names, sums.size if self.trials else sums.rows, self._fit(kind, sums))]
 
     def _stated_kind(self) -> str | None:
         """The likelihood that the options ask for. "counts" leaves the dispersion to the data."""
@@ -180,12 +180,14 @@ class Question:
                 self.dataset.note(f"Names that differ in letter case were kept apart: {shown([twin, name])}.")
                 return
 
-    def _fit(self, kind: str, sums: Tally) -> Fit:
+    def _fit(self, kind: str, sums: Tally) -> GroupFit:
         if self.pool and len(sums.rows) < 2:
             raise InputError("--pool needs two or more groups; name their column with --by")
         if kind in ("bernoulli", "binomial"):
             widen = kind == "binomial" and not self.likelihood
-            return likelihoods.fit_chances(sums, self.prior, self.pool, widen=widen)._replace(likelihood=kind)
+            return likelihoods.fit_proportions(sums, self.prior, self.pool, widen=widen)._replace(
+                likelihood=kind
+            )
         if kind == "exponential":
             return likelihoods.fit_waits(sums, self.prior, self.pool)
         if kind == "normal" or (
@@ -196,7 +198,7 @@ class Question:
             sums, self.prior, self.pool, widen=None if kind == "counts" else kind != "poisson"
         )
 
-    def _categories(self) -> list[Contest]:
+    def _categories(self) -> list[ComparedGroups]:
         """With groups, each category's share is compared between them; without, the categories are."""
         groups, categories, counts = count_categories(self.dataset, self.keys, self.value)
         self._refuse_stray_answers(categories, counts.sum(axis=0))
@@ -210,7 +212,7 @@ class Question:
         if len(prior.alpha) != len(categories):
             raise InputError(f"--prior needs a number for each of the categories {shown(categories, 30)}")
         if not self.keys and not self.pool:
-            return [Contest(categories, counts[0], likelihoods.fit_shares(counts[0], prior))]
+            return [ComparedGroups(categories, counts[0], likelihoods.fit_shares(counts[0], prior))]
         if len(categories) > _MOST_COMPARED_CATEGORIES:
             raise InputError(
                 f"{self.value.name!r} has {len(categories):,} categories; "
@@ -221,10 +223,10 @@ class Question:
             share = replace(self, prior=prior.coordinates().at[place])
             fit = share._fit("bernoulli", Tally(groups, rows, counts[:, place], rows, 0 * rows, 0 * rows))
             contests.append(
-                Contest(
+                ComparedGroups(
                     groups,
                     counts[:, place],
-                    Fit("categorical", fit.belief, None if self.pool else prior),
+                    GroupFit("categorical", fit.belief, None if self.pool else prior),
                     category,
                 )
             )

@@ -16,10 +16,10 @@ from priorly.cohorts.trials import Trials
 from priorly.errors import InputError, ModelError, PriorlyError
 from priorly.jobs.running import Failure, Piece, Progress, run_series
 from priorly.jobs.sources import open_source
-from priorly.jobs.study.census import Census
 from priorly.jobs.study.models import named_models, observer_for, rule_class
 from priorly.jobs.study.reading import Coding, Columns
 from priorly.jobs.study.results import HELD_TRIALS, Study, regressor_table
+from priorly.jobs.study.value_counts import ValueCounts
 from priorly.learners.base import check_count
 from priorly.storage import FilePath
 from priorly.tables.batches import Series
@@ -104,7 +104,9 @@ def study(
         inputs, responses, series = zip(*read.kept, strict=True)
         everyone = list(chain.from_iterable(series))
         try:
-            coding = Coding.of(columns, Census.merged(inputs), Census.merged(responses), bandit, reports)
+            coding = Coding.of(
+                columns, ValueCounts.merged(inputs), ValueCounts.merged(responses), bandit, reports
+            )
             cohort, failures = _cohort(coding, everyone, needed)
             if not cohort:
                 raise InputError([*read.failures, *failures][-1].cause)
@@ -135,8 +137,8 @@ def study(
 
 
 def _survey(columns: Columns, held: frozenset[str], series: Sequence[Series]) -> Piece:
-    inputs = Census.of([columns.inputs(one) for one in series])
-    responses = Census.of([columns.responses(one) for one in series])
+    inputs = ValueCounts.of([columns.inputs(one) for one in series])
+    responses = ValueCounts.of([columns.responses(one) for one in series])
     return Piece(kept=[(inputs, responses, [one for one in series if one.key in held])])
 
 

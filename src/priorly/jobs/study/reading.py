@@ -11,7 +11,7 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.cohorts.trials import CUES, INPUT, PAYOFFS, Trials
 from priorly.errors import InputError
-from priorly.jobs.study.census import Census, in_order, is_filled
+from priorly.jobs.study.value_counts import ValueCounts, in_order, is_filled
 from priorly.tables.batches import Series
 from priorly.tables.frames import Column
 from priorly.tables.notation.names import shown
@@ -102,7 +102,12 @@ class Coding:
 
     @classmethod
     def of(
-        cls, columns: Columns, given: Census, answered: Census, bandit: bool | None, reports: bool | None
+        cls,
+        columns: Columns,
+        given: ValueCounts,
+        answered: ValueCounts,
+        bandit: bool | None,
+        reports: bool | None,
     ) -> "Coding":
         """Tell a binary task, a bandit and reports apart; or, if the data leave it open, say what to add."""
         for name, census in ((columns.input, given), (columns.response, answered)):

@@ -111,11 +111,11 @@ def _verdict(study: "Study") -> list[str]:
         lines.append(f"{lead}, with a protected exceedance probability of {chance:.3f}.")
     if not who.all():
         lines.append(f"The comparison leaves out {(~who).sum():,} whom some model did not fit.")
-    doubtful = sum(
+    approximate = sum(
         int(((fit.notes != "") & ~np.isnan(fit.log_evidence)).sum()) for fit in study.fits.values()
     )
-    if doubtful:
-        lines.append(f"The evidence of {doubtful:,} of the fits is less sure; their notes say why.")
+    if approximate:
+        lines.append(f"The evidence of {approximate:,} of the fits is less sure; their notes say why.")
     return lines
 
 

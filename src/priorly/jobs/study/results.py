@@ -119,7 +119,8 @@ class Study(Result):
         who, fit = self.participants.index(str(participant)), self.fits[model]
         if np.isnan(fit.log_evidence[who]):
             raise ModelError(f"this fit failed: {fit.notes[who]}")
-        return plan.fitted(plan.values(fit.points[who]))
+        observer: Observer = plan.fitted(plan.values(fit.points[who]))
+        return observer
 
     def regressors(self) -> Table:
         """One row per participant, model and trial, with the fitted learner's trace.

@@ -7,7 +7,7 @@ import numpy as np
 from priorly._arrays import Bools, Floats
 from priorly.distributions import Mixture, MultivariateNormal, Normal, StudentT
 from priorly.distributions.base import Distribution
-from priorly.sequential.model import Fields
+from priorly.sequential.definition import Fields
 from priorly.statespace.angles import unwrapped, wrapped
 
 

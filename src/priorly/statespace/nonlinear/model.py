@@ -15,9 +15,10 @@ from priorly.distributions.base import Distribution
 from priorly.distributions.families.vectors import apply, factorise
 from priorly.errors import InputError, ModelError, PriorlyError, UndefinedError
 from priorly.sequential.data import Data
+from priorly.sequential.definition import Fields, unknown_parameter
 from priorly.sequential.fitting import Fit
 from priorly.sequential.forecasting import blank_observations
-from priorly.sequential.model import Fields, check_parameter, unknown_parameter
+from priorly.sequential.model import check_parameter
 from priorly.sequential.recursion import Recursion, Shape, Widths
 from priorly.sequential.unknowns import Prior, step_variance
 from priorly.statespace.angles import check_angles, wrapped

@@ -12,8 +12,8 @@ from priorly.distributions.base import Distribution
 from priorly.errors import InputError, ModelError, PriorlyError
 from priorly.sequential.clock import TimeUnit, as_time_unit
 from priorly.sequential.data import Data
+from priorly.sequential.definition import unknown_parameter
 from priorly.sequential.fitting import Fit
-from priorly.sequential.model import unknown_parameter
 from priorly.sequential.recursion import Widths
 from priorly.sequential.trace import Trace, Traces
 from priorly.sequential.unknowns import Prior, WeakVariance

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from priorly import distributions as d
-from priorly.conjugate.chances import BinomialBeta, RunLengthBeta
-from priorly.conjugate.rates import PoissonGamma, WaitGamma
+from priorly.conjugate.beta import BinomialBeta, RunLengthBeta
+from priorly.conjugate.gamma import PoissonGamma, WaitGamma
 from priorly.distributions.algebra.forms import Form, Product, as_link
 from priorly.distributions.families.matrices import symmetric_inverse
 from priorly.distributions.special import log_factorial

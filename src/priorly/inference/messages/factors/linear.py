@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from priorly import distributions as d
-from priorly.conjugate.chances import BinomialBeta
-from priorly.conjugate.rates import square_counts
+from priorly.conjugate.beta import BinomialBeta
+from priorly.conjugate.gamma import square_counts
 from priorly.distributions.algebra.forms import Form, as_link
 from priorly.distributions.domains import to_correlation
 from priorly.distributions.families.vectors import inverse, outer

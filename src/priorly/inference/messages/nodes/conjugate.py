@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from priorly._arrays import Floats
-from priorly.conjugate.rates import rate_belief
+from priorly.conjugate.gamma import rate_belief
 from priorly.distributions import Beta, Dirichlet, InverseGamma, InverseWishart, Wishart
 from priorly.distributions.base import Distribution
 from priorly.distributions.families.matrices import diagonal, symmetric_inverse

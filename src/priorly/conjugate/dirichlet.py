@@ -8,14 +8,14 @@ import numpy as np
 from priorly._arrays import Floats, require
 from priorly._numba.jit import inlined, lean
 from priorly.conjugate.densities import log_negative_binomial
-from priorly.conjugate.pair import Known, Pair, Rows, Steps, add, stacked
+from priorly.conjugate.pair import Known, Observed, Pair, Steps, add, stacked
 from priorly.distributions import Categorical, Dirichlet, DirichletMultinomial
 from priorly.distributions.base import Distribution
 from priorly.distributions.special import log_factorial, log_multinomial
 from priorly.distributions.terms import Shape
 
 
-class Shares(Pair):
+class DirichletPair(Pair):
     @property
     def parameter_shape(self) -> Shape:
         return (self.size,)
@@ -27,7 +27,7 @@ class Shares(Pair):
         """`total` holds the count of each category along its last axis."""
         return np.asarray(total, dtype=float)
 
-    def log_rows(self, rows: Rows, summaries: Floats, at: Floats) -> float:
+    def log_rows(self, rows: Observed, summaries: Floats, at: Floats) -> float:
         return float((summaries * np.log(self.belief(at)._mean())).sum())
 
     def log_normaliser(self, states: Floats, at: Floats) -> Any:
@@ -75,7 +75,7 @@ def _predict_label(state: Floats, known: Floats, work: Floats, out: Floats) -> N
     out[0], out[1], out[2] = mean, square, 1 / (total + 1)
 
 
-class CategoricalDirichlet(Shares):
+class CategoricalDirichlet(DirichletPair):
     """Nothing else is known."""
 
     steps = Steps(_observe_label, _log_label, _predict_label, _describe, add)
@@ -83,7 +83,7 @@ class CategoricalDirichlet(Shares):
     def check(self, y: Floats, name: str = "y", known: Known = None) -> None:
         require(_is_label(y, self.size) | np.isnan(y), y, name, f"a whole number from 0 to {self.size - 1}")
 
-    def summarise(self, rows: Rows) -> Floats:
+    def summarise(self, rows: Observed) -> Floats:
         cells = rows.y.astype(np.intp) + (0 if rows.copies is None else rows.copies * self.size)
         counts = np.bincount(cells, rows.weights, rows.count * self.size)
         return counts.reshape(-1, self.size).astype(float)
@@ -121,7 +121,7 @@ def _predict_counts(state: Floats, known: Floats, work: Floats, out: Floats) -> 
     out[2 * size] = trials / after
 
 
-class MultinomialDirichlet(Shares):
+class MultinomialDirichlet(DirichletPair):
     """Known: trials."""
 
     steps = Steps(_observe_counts, _log_counts, _predict_counts, _describe, add)
@@ -138,10 +138,10 @@ class MultinomialDirichlet(Shares):
         total = y.sum(axis=-1)
         require((total == trials) | missing, total, f"the sum of {name}", "the number of trials")
 
-    def summarise(self, rows: Rows) -> Floats:
+    def summarise(self, rows: Observed) -> Floats:
         return stacked(*map(rows.total, rows.y.T))
 
-    def log_rows(self, rows: Rows, summaries: Floats, at: Floats) -> float:
+    def log_rows(self, rows: Observed, summaries: Floats, at: Floats) -> float:
         if np.max(rows.known[0], initial=0) > 1e4:  # the terms below would cancel
             return rows.sum(log_multinomial(rows.y, rows.each(self.belief(at)._mean())))
         ways = log_factorial(rows.known[0]) - log_factorial(rows.y).sum(axis=-1)

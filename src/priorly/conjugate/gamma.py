@@ -8,8 +8,8 @@ from scipy import special
 
 from priorly._arrays import Floats
 from priorly._numba.jit import inlined
-from priorly.conjugate.counting import Counting
 from priorly.conjugate.densities import log_gamma_ratio, log_negative_binomial, log_student_1d, over
+from priorly.conjugate.exponential_family import TwoStatisticPair
 from priorly.conjugate.pair import Known, Steps, add
 from priorly.distributions import BetaPrime, Gamma, GammaPoisson, InverseGamma, Lomax, Poisson, StudentT
 from priorly.distributions.base import Distribution
@@ -25,7 +25,7 @@ def rate_belief(prior: Distribution, shape: Any, rate: Any) -> Distribution:
     return Gamma.unchecked(shape, rate=rate)
 
 
-class Rate(Counting):
+class GammaPair(TwoStatisticPair):
     """`describe` gives the rate or the precision, also if the prior is stated for the reciprocal."""
 
     def conjugate(self, states: Floats) -> Gamma:
@@ -78,7 +78,7 @@ def _predict_events(state: Floats, known: Floats, work: Floats, out: Floats) -> 
     out[2] = odds / (1 + odds)
 
 
-class PoissonGamma(Rate):
+class PoissonGamma(GammaPair):
     """Known: exposure."""
 
     steps = Steps(_observe_events, _log_events, _predict_events, _describe, add)
@@ -132,7 +132,7 @@ def _predict_wait(state: Floats, known: Floats, work: Floats, out: Floats) -> No
     out[2] = shape / after if state[0] > 1 else 1.0
 
 
-class WaitGamma(Rate):
+class WaitGamma(GammaPair):
     """The exponential, and the Gamma of known shape. Known: the factor on the rate, shape."""
 
     steps = Steps(_observe_wait, _log_wait, _predict_wait, _describe, add)
@@ -188,7 +188,7 @@ def _predict_error(state: Floats, known: Floats, work: Floats, out: Floats) -> N
     out[2] = 0.5 / (state[0] - 0.5) if state[0] > 1 else 1.0
 
 
-class NormalPrecision(Rate):
+class NormalPrecision(GammaPair):
     """Known: mean, the factor on the precision. The learning rate is that of the predictive variance."""
 
     steps = Steps(_observe_error, _log_error, _predict_error, _describe, add)

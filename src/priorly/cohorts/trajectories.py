@@ -15,7 +15,7 @@ from priorly.sequential.recursion import FAILED, Recursion
 DENSITY = -1
 
 
-class Experience(NamedTuple):
+class LearnerInputs(NamedTuple):
     """What the learner sees, per trial."""
 
     rows: Floats
@@ -24,7 +24,7 @@ class Experience(NamedTuple):
     copies: int  # more than 1: each arm has a learner of its own, which sees only that arm's outcomes
 
 
-class Learners(NamedTuple):
+class LearnerBatch(NamedTuple):
     """One recursion with many sets of numbers, as (job, variant, number)."""
 
     recursion: Recursion
@@ -36,14 +36,18 @@ class Learners(NamedTuple):
 
 
 def run_learners(
-    learners: Learners, experience: Experience, spans: Ints, slots: Ints, memory: Floats | None = None
+    learners: LearnerBatch,
+    learner_inputs: LearnerInputs,
+    spans: Ints,
+    slots: Ints,
+    memory: Floats | None = None,
 ) -> tuple[Floats, Ints]:
     """The outputs at `slots` as (row, variant, slot x copy), and the row at which each job failed, or -1.
 
     `memory` carries each job's state from one call to the next.
     """
     recursion, params, starts = learners
-    rows, resets, choices, copies = experience
+    rows, resets, choices, copies = learner_inputs
     memory = learners.memory(copies) if memory is None else memory
     values = np.empty((int((spans[:, 1] - spans[:, 0]).sum()), params.shape[1], len(slots) * copies))
     failed_at, scratch = np.full(len(spans), -1), (np.empty(rows.shape[1]), np.empty(recursion.out_size))

@@ -18,7 +18,7 @@ from priorly.distributions.base import Distribution
 from priorly.errors import UndefinedError
 from priorly.learners.base import Learner
 from priorly.learners.densities import log_bernoulli, log_normal, log_student
-from priorly.sequential.model import Fields
+from priorly.sequential.definition import Fields
 from priorly.sequential.recursion import Recursion, Shape
 from priorly.sequential.simulation import draw_bernoulli, draw_normal
 
@@ -28,25 +28,25 @@ PREDICTED_MEAN, PREDICTED_VAR, SQUARED_SCALE, DF, SIGNAL, SIGNAL_SCALE, SIGNAL_D
 
 
 @inlined
-def score(params: Floats, state: Floats, out: Floats, y: float, predicted: float, spread: float) -> float:
-    """Report a prediction whose variance is `spread` times the noise's, and return its log density."""
+def score(params: Floats, state: Floats, out: Floats, y: float, predicted: float, var_ratio: float) -> float:
+    """Report a prediction whose variance is `var_ratio` times the noise's, and return its log density."""
     noise_var, margin, error = params[NOISE_VAR], params[MARGIN], y - predicted
     out[PREDICTED_MEAN], out[DF] = predicted, math.inf
     if margin:
-        chance = min(max(predicted, margin), 1.0 - margin)
-        out[PREDICTED_VAR], out[SQUARED_SCALE] = chance * (1.0 - chance), chance
-        density = math.nan if math.isnan(error) else log_bernoulli(y, chance)
+        probability = min(max(predicted, margin), 1.0 - margin)
+        out[PREDICTED_VAR], out[SQUARED_SCALE] = probability * (1.0 - probability), probability
+        density = math.nan if math.isnan(error) else log_bernoulli(y, probability)
     elif noise_var > 0.0:
-        out[PREDICTED_VAR] = out[SQUARED_SCALE] = spread * noise_var
-        density = log_normal(error, spread * noise_var)
+        out[PREDICTED_VAR] = out[SQUARED_SCALE] = var_ratio * noise_var
+        density = log_normal(error, var_ratio * noise_var)
     else:
         df, squares = state[ERRORS], state[SQUARED_ERRORS]
-        squared_scale = spread * squares / df if squares else math.nan
-        out[PREDICTED_VAR] = spread * squares / (df - 2.0) if squares and df > 2.0 else math.inf
+        squared_scale = var_ratio * squares / df if squares else math.nan
+        out[PREDICTED_VAR] = var_ratio * squares / (df - 2.0) if squares and df > 2.0 else math.inf
         out[SQUARED_SCALE], out[DF] = squared_scale, df if squares else math.nan
         density = log_student(error, df, squared_scale) if squares else math.nan
         if not math.isnan(error):
-            state[SQUARED_ERRORS], state[ERRORS] = squares + error * error / spread, df + 1.0
+            state[SQUARED_ERRORS], state[ERRORS] = squares + error * error / var_ratio, df + 1.0
     return 0.0 if math.isnan(y) else density
 
 

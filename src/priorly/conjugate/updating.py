@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly.conjugate import tallies
-from priorly.conjugate.linear import Regression
-from priorly.conjugate.means import NormalMean
-from priorly.conjugate.pair import Pair, Rows
-from priorly.conjugate.rates import NormalPrecision, WaitGamma
+from priorly.conjugate import sufficient
+from priorly.conjugate.gamma import NormalPrecision, WaitGamma
+from priorly.conjugate.normal import NormalMean
+from priorly.conjugate.pair import Observed, Pair
+from priorly.conjugate.regression import RegressionKnownNoise
 from priorly.errors import InputError
 
 _BLOCK = 1 << 15  # numbers that are worked on together, so that temporaries stay in the cache
-_LONG = 50_000  # rows from which a compiled pass pays
+_LONG = 50_000  # rows from which a compiled pass repays its call
 _NARROW = 16  # columns up to which it beats a matrix product
 
 
@@ -40,7 +40,7 @@ def learn(pair: Pair, states: Floats, y: Any, weights: Any = None, name: str = "
     return summary.reshape(states.shape), evidence + float(np.sum(normalisers[0] - normalisers[1]))
 
 
-def _as_rows(pair: Pair, y: Any, weights: Any) -> tuple[Rows, list[bool]]:
+def _as_rows(pair: Pair, y: Any, weights: Any) -> tuple[Observed, list[bool]]:
     """All rows along one axis, and which of the known parameters have that axis."""
     event, count = pair.model.event_shape, math.prod(pair.plate)
     shape = y.shape[: y.ndim - len(event)]
@@ -53,10 +53,10 @@ def _as_rows(pair: Pair, y: Any, weights: Any) -> tuple[Rows, list[bool]]:
     by_row = [np.ndim(value) > ndim for value, ndim in zip(pair.known.values(), ndims, strict=True)]
     known = [flat(v, n) if own else v for v, n, own in zip(pair.known.values(), ndims, by_row, strict=True)]
     weights, copies = None if weights is None else flat(weights), None if count == 1 else flat(pair.copies)
-    return Rows(y.reshape(-1, *event), tuple(known), weights, copies, count), by_row
+    return Observed(y.reshape(-1, *event), tuple(known), weights, copies, count), by_row
 
 
-def _summarised(pair: Pair, everything: Rows, by_row: list[bool]) -> Iterator[tuple[Rows, Floats]]:
+def _summarised(pair: Pair, everything: Observed, by_row: list[bool]) -> Iterator[tuple[Observed, Floats]]:
     step = max(_BLOCK // max(pair.width, math.isqrt(pair.size) // 2), 4 * everything.count * pair.size)
     for start in range(0, len(everything.y), step):
         rows = everything.take(slice(start, start + step), by_row)
@@ -68,28 +68,32 @@ def _summarised(pair: Pair, everything: Rows, by_row: list[bool]) -> Iterator[tu
             yield rows, pair.summarise(rows)
 
 
-def _from_long(pair: Pair, rows: Rows, by_row: list[bool]) -> list[tuple[Rows, Floats]] | None:
+def _from_long(pair: Pair, rows: Observed, by_row: list[bool]) -> list[tuple[Observed, Floats]] | None:
     """The parts from one compiled pass, where a histogram or two moments say all."""
     y = rows.y
     if len(y) < _LONG or rows.weights is not None or not y.dtype.isnative or y.dtype.char in "eg":
         return None
     if pair.model.discrete:
         return _from_histogram(pair, rows, by_row) if y.ndim == 1 else None
-    if y.ndim > 1 or isinstance(pair, Regression):
+    if y.ndim > 1 or isinstance(pair, RegressionKnownNoise):
         return _from_sigma_points(pair, rows, by_row)
     is_wait = isinstance(pair, WaitGamma)
     if any(by_row) or not (rows.known[1] == 1 if is_wait else isinstance(pair, NormalMean | NormalPrecision)):
         return None
-    seen, mean, scatter, negative = tallies.moments(
+    seen, mean, scatter, negative = sufficient.moments(
         y.view(np.uint8) if y.dtype == bool else y, rows.copies, rows.count
     )
     if (is_wait and negative) or not np.isfinite(mean + scatter).all():
         return None
-    means = Rows(mean, rows.known, seen, None if rows.copies is None else np.arange(rows.count), rows.count)
+    means = Observed(
+        mean, rows.known, seen, None if rows.copies is None else np.arange(rows.count), rows.count
+    )
     return [(means, pair.from_totals(seen, seen * mean, scatter=scatter))]
 
 
-def _from_sigma_points(pair: Pair, rows: Rows, by_row: list[bool]) -> list[tuple[Rows, Floats]] | None:
+def _from_sigma_points(
+    pair: Pair, rows: Observed, by_row: list[bool]
+) -> list[tuple[Observed, Floats]] | None:
     is_vector = rows.y.ndim > 1
     x = rows.y if is_vector else rows.known[1]
     if (
@@ -98,34 +102,37 @@ def _from_sigma_points(pair: Pair, rows: Rows, by_row: list[bool]) -> list[tuple
         or x.shape[1] > _NARROW
     ):
         return None
-    points = tallies.sigma_points(
+    points = sufficient.sigma_points(
         x.astype(float, copy=False), None if is_vector else rows.y.astype(float, copy=False)
     )
     if points is None:
         return None
     y, known = (points, rows.known) if is_vector else (points[:, -1], (rows.known[0], points[:, :-1]))
-    return list(_summarised(pair, Rows(y, known, np.full(len(y), len(x) / len(y))), by_row))
+    return list(_summarised(pair, Observed(y, known, np.full(len(y), len(x) / len(y))), by_row))
 
 
-def _from_histogram(pair: Pair, rows: Rows, by_row: list[bool]) -> list[tuple[Rows, Floats]] | None:
-    """Rows are tallied by their copy, or else by their number of trials."""
+def _from_histogram(pair: Pair, rows: Observed, by_row: list[bool]) -> list[tuple[Observed, Floats]] | None:
+    """Rows are counted by their copy, or else by their number of trials."""
     by_trials = list(pair.known) == ["trials"] and by_row[0] and rows.copies is None
     by_exposure = list(pair.known) == ["exposure"] and by_row[0]
     if any(by_row) and not (by_trials or by_exposure):
         return None
     keys: Any = rows.known[0] if by_trials else rows.copies
     count = int(1.3 * keys[:: len(keys) // 512].max()) + 2 if by_trials else rows.count
-    if not (found := tallies.histogram(rows.y, keys, count, rows.known[0] if by_exposure else None)):
+    if not (found := sufficient.histogram(rows.y, keys, count, rows.known[0] if by_exposure else None)):
         return None
     copies = None if by_trials or keys is None else found.keys
-    tallied = [
-        Rows(found.values, rows.known, found.counts, copies, rows.count),
+    counted = [
+        Observed(found.values, rows.known, found.counts, copies, rows.count),
         rows.take(found.others, by_row),
     ]
     if by_trials:
-        tallied[0] = replace(tallied[0], known=(found.keys.astype(float),))
+        counted[0] = replace(counted[0], known=(found.keys.astype(float),))
     elif by_exposure:  # each cell at its geometric mean, and the rest of its exposure as a row without events
         typical = np.exp(found.amounts[1] / found.counts)
         rest = np.maximum(found.amounts[0] - found.counts * typical, 0.0)
-        tallied[:1] = replace(tallied[0], known=(typical,)), Rows(0 * rest, (rest,), None, copies, rows.count)
-    return [part for own in tallied for part in _summarised(pair, own, by_row)]
+        counted[:1] = (
+            replace(counted[0], known=(typical,)),
+            Observed(0 * rest, (rest,), None, copies, rows.count),
+        )
+    return [part for own in counted for part in _summarised(pair, own, by_row)]

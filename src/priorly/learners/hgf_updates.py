@@ -1,6 +1,6 @@
 """The three ways in which a level of the HGF learns from the volatility of the level below.
 
-Each takes the parent's prediction (`mean`, `var`) and a `Child`, and returns the parent's posterior
+Each takes the parent's prediction (`mean`, `var`) and a `ChildLevel`, and returns the parent's posterior
 mean and variance.
 """
 
@@ -13,7 +13,7 @@ from priorly._numba.jit import inlined, lean
 LOG_CEILING = 200.0
 
 
-class Child(NamedTuple):
+class ChildLevel(NamedTuple):
     """The level below, just updated."""
 
     var_before: float  # its posterior variance at the previous step
@@ -30,38 +30,38 @@ def step_variance_at(log_var: float, gap: float) -> float:
 
 
 @inlined
-def weight_and_error(child: Child, step_var: float) -> tuple[float, float]:
+def weight_and_error(child: ChildLevel, step_var: float) -> tuple[float, float]:
     """The step's share of the child's predicted variance, and the volatility prediction error."""
     inverse = 1.0 / (child.var_before + step_var)
     return step_var * inverse, child.squared_move * inverse - 1.0
 
 
 @inlined
-def _curved(precision: float, kappa: float, weight: float, error: float) -> float:
+def _plus_curvature(precision: float, kappa: float, weight: float, error: float) -> float:
     """`precision` plus the likelihood's curvature. The error is known last, so it enters last."""
     factor = 0.5 * kappa * kappa * weight
     return (precision + factor * weight) + factor * (2.0 * weight - 1.0) * error
 
 
 @inlined
-def classic_update(mean: float, var: float, child: Child) -> tuple[float, float]:
+def classic_update(mean: float, var: float, child: ChildLevel) -> tuple[float, float]:
     """Mathys et al. (2011). The variance that it returns can be negative, which is a failure."""
     weight, error = weight_and_error(child, child.step_var)
-    precision = _curved(1.0 / var, child.kappa, weight, error)
+    precision = _plus_curvature(1.0 / var, child.kappa, weight, error)
     return mean + 0.5 * child.kappa * weight * error / precision, 1.0 / precision if precision else -1.0
 
 
 @inlined
-def enhanced_update(mean: float, var: float, child: Child) -> tuple[float, float]:
+def enhanced_update(mean: float, var: float, child: ChildLevel) -> tuple[float, float]:
     """The mean moves first, and the curvature is taken where it lands."""
     weight, error = weight_and_error(child, child.step_var)
     mean += 0.5 * child.kappa * var * weight * error
     weight, error = weight_and_error(child, step_variance_at(child.kappa * mean + child.omega, child.gap))
-    return mean, var / (1.0 + var * max(0.0, _curved(0.0, child.kappa, weight, error)))
+    return mean, var / (1.0 + var * max(0.0, _plus_curvature(0.0, child.kappa, weight, error)))
 
 
 @inlined
-def unbounded_update(mean: float, var: float, child: Child, drifted: bool) -> tuple[float, float]:
+def unbounded_update(mean: float, var: float, child: ChildLevel, drifted: bool) -> tuple[float, float]:
     """Mathys et al. (2026): blend the quadratics at the prediction and at the posterior's other mode."""
     kappa, precision = child.kappa, 1.0 / var
     log_var = kappa * mean + child.omega
@@ -72,18 +72,22 @@ def unbounded_update(mean: float, var: float, child: Child, drifted: bool) -> tu
     near_var = 1.0 / (precision + 0.5 * kappa * kappa * weight * (1.0 - weight))
     near = 0.5 * kappa * weight * error * near_var
 
-    reach = 0.5 * kappa * kappa * var
-    pull = child.squared_move * reach
-    argument = pull * (math.exp(reach) / step_var) if reach < 50.0 and 1e-80 < step_var < 1e80 else math.inf
+    offset = 0.5 * kappa * kappa * var
+    scaled_error = child.squared_move * offset
+    argument = (
+        scaled_error * (math.exp(offset) / step_var)
+        if offset < 50.0 and 1e-80 < step_var < 1e80
+        else math.inf
+    )
     if 1e-200 < argument <= 64.0:
-        root = _lambert(argument)
-        mode_var = pull / root
+        root = _lambert_w(argument)
+        mode_var = scaled_error / root
     else:
-        root = _wright(math.log(max(pull, 1e-300)) + reach - log_var - math.log(child.gap))
-        mode_var = pull / root if root > 1.0 else step_variance_at(log_var + root - reach, child.gap)
-    mode = (root - reach) * (1.0 / kappa)
+        root = _wright_omega(math.log(max(scaled_error, 1e-300)) + offset - log_var - math.log(child.gap))
+        mode_var = scaled_error / root if root > 1.0 else step_variance_at(log_var + root - offset, child.gap)
+    mode = (root - offset) * (1.0 / kappa)
     weight, error = weight_and_error(child, mode_var)
-    far_precision = _curved(precision, kappa, weight, error)
+    far_precision = _plus_curvature(precision, kappa, weight, error)
     if far_precision <= 0.0:
         far_precision = precision + 0.5 * kappa * kappa * weight * (1.0 - weight)
     far_var = 1.0 / far_precision
@@ -100,7 +104,7 @@ def unbounded_update(mean: float, var: float, child: Child, drifted: bool) -> tu
 
 
 @inlined
-def _odds(child: Child, near_log_var: float, far_log_var: float, prior_gap: float) -> float:
+def _odds(child: ChildLevel, near_log_var: float, far_log_var: float, prior_gap: float) -> float:
     """The posterior density at the near point over that at the far one."""
     near = child.var_before + step_variance_at(near_log_var, child.gap)
     far = child.var_before + step_variance_at(far_log_var, child.gap)
@@ -110,7 +114,7 @@ def _odds(child: Child, near_log_var: float, far_log_var: float, prior_gap: floa
 
 
 @inlined
-def _refined(root: float, residual: float) -> float:
+def _fritsch_step(root: float, residual: float) -> float:
     """One fourth-order step (Fritsch, Shafer and Crowley) towards root + log(root) = constant."""
     above = 1.0 + root
     bend = 2.0 * above * (above + residual * (2.0 / 3.0))
@@ -118,21 +122,21 @@ def _refined(root: float, residual: float) -> float:
 
 
 @inlined
-def _lambert(x: float) -> float:
+def _lambert_w(x: float) -> float:
     """Lambert's W up to 64. The rational start is within 5e-5, so one step reaches rounding."""
     above = 1.0 + x * (1.643205 + x * (0.4278624 + x * (0.01468477 + x * 1.442503e-05)))
     below = 1.0 + x * (2.6415007 + x * (1.5903641 + x * (0.2049625 + x * 0.0038523317)))
     root = x * above / below
-    return _refined(root, math.log(below / above) - root)
+    return _fritsch_step(root, math.log(below / above) - root)
 
 
 @lean
-def _wright(log_x: float) -> float:
+def _wright_omega(log_x: float) -> float:
     """Lambert's W of exp(log_x), without overflow."""
     if log_x < 4.0:
-        return _lambert(math.exp(log_x))
+        return _lambert_w(math.exp(log_x))
     log_log = math.log(log_x)
     root = log_x - log_log + log_log / log_x
     for _ in range(2 if log_x < 1e15 else 0):
-        root = _refined(root, log_x - root - math.log(root))
+        root = _fritsch_step(root, log_x - root - math.log(root))
     return root

@@ -8,8 +8,8 @@ from scipy import special
 
 from priorly._arrays import Floats
 from priorly._numba.jit import inlined, lean
-from priorly.conjugate.counting import Counting
 from priorly.conjugate.densities import log_beta_binomial, over
+from priorly.conjugate.exponential_family import TwoStatisticPair
 from priorly.conjugate.pair import Known, Steps, add
 from priorly.distributions import (
     Bernoulli,
@@ -24,7 +24,7 @@ from priorly.distributions.special import log_factorial
 from priorly.errors import InputError
 
 
-class Chance(Counting):
+class BetaPair(TwoStatisticPair):
     def conjugate(self, states: Floats) -> Beta:
         return Beta.unchecked(states[..., 0], states[..., 1])
 
@@ -81,7 +81,7 @@ def _predict_trials(state: Floats, known: Floats, work: Floats, out: Floats) -> 
     out[2] = trials / after
 
 
-class BinomialBeta(Chance):
+class BinomialBeta(BetaPair):
     """Known: trials."""
 
     steps = Steps(_observe_trials, _log_trials, _predict_trials, _describe, add)
@@ -174,7 +174,7 @@ def _predict_run(state: Floats, known: Floats, work: Floats, out: Floats) -> Non
     out[2] = stops / (stop - 1 + stops) if stop > 1 else 1.0
 
 
-class RunLengthBeta(Chance):
+class RunLengthBeta(BetaPair):
     """The negative binomial and the geometric. Known: 1 if successes stop the run, start, stops."""
 
     steps = Steps(_observe_run, _log_run, _predict_run, _describe, add)

@@ -1,4 +1,4 @@
-"""One compiled pass over a long array, which leaves a few rows or totals that say the same."""
+"""Sufficient statistics of a long array, in one compiled pass: a histogram, moments or sigma points."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,12 +7,12 @@ import numpy as np
 
 from priorly._arrays import Floats, Ints
 from priorly._numba.jit import inlined, lean_kernel, reassociated
-from priorly.conjugate.means import pooled
+from priorly.conjugate.normal import pooled
 from priorly.distributions.domains import to_correlation
 
-_LANES = 4  # copies of the table, so that equal values in a row do not wait for each other
-_MOST_CELLS = 1 << 21
-_STRETCH = 2048
+_TABLES = 4  # copies of the table, so that equal values in a row do not wait for each other
+_MOST_CELLS = 1 << 21  # 16 MB of counts
+_BLOCK = 2048  # rows that stay in the first-level cache
 
 
 class Histogram(NamedTuple):
@@ -35,7 +35,7 @@ def histogram(y: Any, keys: Any, key_count: int, amounts: Floats | None = None) 
     cells = key_count * width
     if cells > min(_MOST_CELLS, len(y) / 4):
         return None
-    counts = np.zeros((_LANES if cells < 1024 else 1, cells), np.int64)
+    counts = np.zeros((_TABLES if cells < 1024 else 1, cells), np.int64)
     others, sums = (
         np.empty(len(y) // 16, np.int64),
         np.tile([0.0, 1.0, 0.0], (0 if amounts is None else cells, 1)),
@@ -51,7 +51,7 @@ def histogram(y: Any, keys: Any, key_count: int, amounts: Floats | None = None) 
 
 
 @inlined
-def _tally(y: Any, keys: Any, amounts: Any, width: int, counts: Ints, sums: Floats, row: int) -> bool:
+def _count_row(y: Any, keys: Any, amounts: Any, width: int, counts: Ints, sums: Floats, row: int) -> bool:
     """False if the row is neither counted nor missing."""
     value = y[row]
     cell = np.uint64(np.int64(value))
@@ -81,16 +81,16 @@ def _set_aside(others: Ints, row: int, found: int) -> int:
 
 @lean_kernel
 def _count(y: Any, keys: Any, amounts: Any, width: int, counts: Ints, sums: Floats, others: Ints) -> int:
-    found, lanes = 0, len(counts)
-    first, second, third, fourth = counts[0], counts[1 % lanes], counts[2 % lanes], counts[3 % lanes]
+    found, tables = 0, len(counts)
+    first, second, third, fourth = counts[0], counts[1 % tables], counts[2 % tables], counts[3 % tables]
     for quad in range(len(y) // 4):
-        if not _tally(y, keys, amounts, width, first, sums, 4 * quad):
+        if not _count_row(y, keys, amounts, width, first, sums, 4 * quad):
             found = _set_aside(others, 4 * quad, found)
-        if not _tally(y, keys, amounts, width, second, sums, 4 * quad + 1):
+        if not _count_row(y, keys, amounts, width, second, sums, 4 * quad + 1):
             found = _set_aside(others, 4 * quad + 1, found)
-        if not _tally(y, keys, amounts, width, third, sums, 4 * quad + 2):
+        if not _count_row(y, keys, amounts, width, third, sums, 4 * quad + 2):
             found = _set_aside(others, 4 * quad + 2, found)
-        if not _tally(y, keys, amounts, width, fourth, sums, 4 * quad + 3):
+        if not _count_row(y, keys, amounts, width, fourth, sums, 4 * quad + 3):
             found = _set_aside(others, 4 * quad + 3, found)
     for row in range(len(y) // 4 * 4, len(y)):
         found = _set_aside(others, row, found)
@@ -124,14 +124,14 @@ def _sums(y: Any, pivot: float) -> tuple[float, float, float, float]:
 
 @lean_kernel
 def _moments(y: Any, out: Floats) -> bool:
-    """Each stretch is summed about one of its own values, which bounds the cancellation."""
+    """Blocks are summed about one of their own values, and merged as by Chan, Golub and LeVeque (1979)."""
     any_negative = False
-    for start in range(0, len(y), _STRETCH):
-        stretch, first = y[start : start + _STRETCH], 0
-        while first < len(stretch) - 1 and stretch[first] != stretch[first]:
+    for start in range(0, len(y), _BLOCK):
+        block, first = y[start : start + _BLOCK], 0
+        while first < len(block) - 1 and block[first] != block[first]:
             first += 1
-        pivot = np.float64(stretch[first])
-        seen, total, squares, negative = _sums(stretch, pivot)
+        pivot = np.float64(block[first])
+        seen, total, squares, negative = _sums(block, pivot)
         if seen:
             mean = pivot + total / seen
             centre, gap_weight = pooled(out[1], out[0], mean, seen)
@@ -166,7 +166,7 @@ def sigma_points(x: Floats, last: Floats | None) -> Floats | None:
     order = x.shape[1] + (last is not None)
     pivot = np.append(x[0], () if last is None else last[0])
     products = np.zeros((order + 1, order + 1))
-    _products(x, last, pivot, np.ones((order + 1, _STRETCH // 8)), products)
+    _products(x, last, pivot, np.ones((order + 1, _BLOCK // 8)), products)
     if not np.isfinite(products).all():
         return None
     shift, raw = products[-1, :-1] / len(x), (np.tril(products) + np.tril(products, -1).T)[:-1, :-1] / len(x)
@@ -193,15 +193,15 @@ def _dot(left: Floats, right: Floats, length: int) -> float:
 def _products(x: Floats, last: Any, pivot: Floats, columns: Floats, out: Floats) -> None:
     """The lower triangle of the sums of products of the columns about `pivot`, and of a column of ones."""
     for start in range(0, len(x), columns.shape[1]):
-        stretch = x[start : start + columns.shape[1]]
+        block = x[start : start + columns.shape[1]]
         for column in range(x.shape[1]):
             own, centre = columns[column], pivot[column]
-            for row in range(len(stretch)):
-                own[row] = stretch[row, column] - centre
+            for row in range(len(block)):
+                own[row] = block[row, column] - centre
         if last is not None:
             own, centre, values = columns[-2], pivot[-1], last[start:]
-            for row in range(len(stretch)):
+            for row in range(len(block)):
                 own[row] = values[row] - centre
         for first in range(len(out)):
             for second in range(first + 1):
-                out[first, second] += _dot(columns[first], columns[second], len(stretch))
+                out[first, second] += _dot(columns[first], columns[second], len(block))

@@ -1,4 +1,4 @@
-"""Linear regression, and the mean of a vector with known covariance. The state is described in `roots`."""
+"""Linear regression, and the mean of a vector with known covariance. `square_root` describes the state."""
 
 import math
 from dataclasses import replace
@@ -9,30 +9,32 @@ from scipy import special
 
 from priorly._arrays import Floats
 from priorly._numba.jit import inlined, lean
-from priorly.conjugate import roots
-from priorly.conjugate.covariances import centred_sums
+from priorly.conjugate import square_root
 from priorly.conjugate.densities import cholesky, log_student_1d, over, whiten
-from priorly.conjugate.pair import Known, Pair, Rows, Steps
-from priorly.conjugate.rates import rate_belief
-from priorly.conjugate.roots import blend, describe, order_of, project, rotate_in, solve, unit
+from priorly.conjugate.gamma import rate_belief
+from priorly.conjugate.pair import Known, Observed, Pair, Steps
+from priorly.conjugate.square_root import blend, describe, order_of, project, rotate_in, solve, unit
+from priorly.conjugate.wishart import centred_sums
 from priorly.distributions import InverseGamma, MultivariateNormal, MultivariateStudentT, Normal, StudentT
 from priorly.distributions.base import Distribution
 from priorly.distributions.special import LOG_2PI
 from priorly.distributions.terms import Shape
 
 
-class Linear(Pair):
+class InformationPair(Pair):
     @property
     def parameter_shape(self) -> Shape:
         return (math.isqrt(self.size) - 1,)
 
     def belief(self, states: Floats) -> Distribution:
-        mean, cov = roots.moments(states)
+        mean, cov = square_root.moments(states)
         return MultivariateNormal.unchecked(mean, cov=cov)
 
     def combine(self, states: Floats, summaries: Floats) -> Floats:
         result, summaries = (np.array(array, order="C") for array in np.broadcast_arrays(states, summaries))
-        roots.blend_all(result.reshape(-1, self.size), summaries.reshape(-1, self.size), np.empty(self.size))
+        square_root.blend_all(
+            result.reshape(-1, self.size), summaries.reshape(-1, self.size), np.empty(self.size)
+        )
         return result
 
     def log_normaliser(self, states: Floats, at: Floats) -> Any:
@@ -77,9 +79,10 @@ def _predict(state: Floats, known: Floats, work: Floats, out: Floats) -> None:
         out[2 + index] = work[index] / out[1] if out[1] < math.inf else math.nan
 
 
-class Regression(Linear):
+class RegressionKnownNoise(InformationPair):
     """Known: the precision of the noise, and then the regressors x."""
 
+    stored_as = "Regression"
     steps = Steps(_observe, _log_normal, _predict, describe, blend)
     known_ndims = {"x": 1}  # noqa: RUF012
 
@@ -87,23 +90,23 @@ class Regression(Linear):
     def rate_shape(self) -> Shape:
         return self.parameter_shape
 
-    def summarise(self, rows: Rows) -> Floats:
+    def summarise(self, rows: Observed) -> Floats:
         precision, x = rows.known
         equations = np.empty((len(rows.y), x.shape[-1] + 1))
         equations[:, :-1], equations[:, -1] = x, rows.y
         scale = np.sqrt(precision if rows.weights is None else precision * rows.weights)
         upper = (
-            roots.triangle(equations * scale[:, None])
+            square_root.triangle(equations * scale[:, None])
             if np.ndim(scale)
-            else roots.triangle(equations) * scale
+            else square_root.triangle(equations) * scale
         )
         return np.append(upper, rows.total(0.5))[None]
 
-    def log_rows(self, rows: Rows, summaries: Floats, at: Floats) -> float:
+    def log_rows(self, rows: Observed, summaries: Floats, at: Floats) -> float:
         return rows.sum((np.log(rows.known[0]) - LOG_2PI) / 2)
 
     def _moments(self, states: Floats, known: Known) -> tuple[Floats, Floats]:
-        (mean, inverse, flat), x = roots.unpack(states), known[1]
+        (mean, inverse, flat), x = square_root.unpack(states), known[1]
         whitened = (x[..., None, :] @ inverse)[..., 0, :]
         loose = (flat & (abs(whitened) > 1e-12 * (abs(x)[..., None, :] @ abs(inverse))[..., 0, :])).any(
             axis=-1
@@ -135,13 +138,13 @@ def _describe_student(state: Floats, work: Floats, out: Floats) -> None:
         out[index] *= over(state[-2] ** 2 / 2, state[-1] - 1)
 
 
-class RegressionGamma(Regression):
+class RegressionGamma(RegressionKnownNoise):
     """Regression with unknown noise. Known: the observation's factor on the precision, and the regressors."""
 
     steps = Steps(_observe, _log_student, _predict_student, _describe_student, blend)
 
     def belief(self, states: Floats) -> Distribution:
-        (mean, cov), df = roots.moments(states), 2 * states[..., -1]
+        (mean, cov), df = square_root.moments(states), 2 * states[..., -1]
         return MultivariateStudentT.unchecked(
             df, mean, scale=cov * (states[..., -2] ** 2 / df)[..., None, None]
         )
@@ -151,7 +154,7 @@ class RegressionGamma(Regression):
 
     def posterior(self, states: Floats) -> tuple[Distribution, ...]:
         noise = self.noise_belief(states)
-        mean, cov = roots.moments(states)
+        mean, cov = square_root.moments(states)
         if isinstance(noise, InverseGamma):
             return MultivariateNormal(mean, cov=noise * cov), noise
         root = states[:-1].reshape(len(mean) + 1, -1)[:-1, :-1]
@@ -233,7 +236,7 @@ def _predict_vector(state: Floats, known: Floats, work: Floats, out: Floats) -> 
             line[pivot] = line[pivot] / work[pivot * (size + 1)] if proper else math.nan
 
 
-class VectorMean(Linear):
+class VectorMean(InformationPair):
     """Known: the covariance of the noise. The learning rate is a matrix, as a Kalman gain is."""
 
     steps = Steps(_observe_vector, _log_vector, _predict_vector, describe, blend)
@@ -248,7 +251,7 @@ class VectorMean(Linear):
     def work_size(self) -> int:
         return 3 * self.size
 
-    def _patterns(self, rows: Rows) -> list[tuple[Any, Rows, Floats]]:
+    def _patterns(self, rows: Observed) -> list[tuple[Any, Observed, Floats]]:
         """For each pattern of missing entries: those present, the rows, and the root of their covariance."""
         present, parts = ~np.isnan(rows.y), []
         if present.all():
@@ -260,7 +263,7 @@ class VectorMean(Linear):
             parts.append((seen, part, np.linalg.cholesky(rows.known[0][seen][:, seen])))
         return parts
 
-    def summarise(self, rows: Rows) -> Floats:
+    def summarise(self, rows: Observed) -> Floats:
         summaries, order = np.zeros((rows.count, self.size)), self.width + 1
         for seen, part, root in self._patterns(rows):
             (weight, mean, scatter), whitener = centred_sums(part, 1.0), np.linalg.inv(root)
@@ -272,10 +275,10 @@ class VectorMean(Linear):
             summaries = self.combine(summaries, np.pad(equations.reshape(rows.count, -1), ((0, 0), (0, 1))))
         return summaries
 
-    def log_rows(self, rows: Rows, summaries: Floats, at: Floats) -> float:
+    def log_rows(self, rows: Observed, summaries: Floats, at: Floats) -> float:
         parts = self._patterns(rows)
         return -sum(part.sum((np.log(np.diag(root)) + LOG_2PI / 2).sum()) for _, part, root in parts)
 
     def _predictive(self, states: Floats, known: Known) -> Distribution:
-        mean, cov = roots.moments(states)
+        mean, cov = square_root.moments(states)
         return MultivariateNormal.unchecked(mean, cov=cov + known[0])

@@ -12,14 +12,14 @@ _MOST_VALUES = 200
 _NEARLY_ALL = 0.9
 
 
-class Census(NamedTuple):
+class ValueCounts(NamedTuple):
     """The commonest values with their counts, and the count of all that are not missing."""
 
     counts: Counter[Any]
     total: int
 
     @classmethod
-    def of(cls, parts: Sequence[Column]) -> "Census":
+    def of(cls, parts: Sequence[Column]) -> "ValueCounts":
         whole = np.concatenate(parts)
         filled = whole[is_filled(whole)]
         if filled.dtype.kind == "f":
@@ -31,7 +31,7 @@ class Census(NamedTuple):
         return cls(Counter(dict(Counter(filled.tolist()).most_common(_MOST_VALUES))), len(filled))
 
     @classmethod
-    def merged(cls, parts: Iterable["Census"]) -> "Census":
+    def merged(cls, parts: Iterable["ValueCounts"]) -> "ValueCounts":
         counts, total = Counter[Any](), 0
         for part in parts:
             counts.update(part.counts)

@@ -1,4 +1,4 @@
-"""A Gaussian belief about p weights as a square root of its information, which rounding cannot spoil.
+"""A Gaussian belief about p weights in square-root information form (Bierman, 1977), safe from rounding.
 
 The state is an upper triangular matrix [[R, R m], [0, r]] of order p + 1, flattened, and then a shape. R'R is
 the precision, m the mean, and r² twice the rate of the noise's Gamma. A zero pivot is a flat direction.
@@ -14,7 +14,7 @@ from priorly._arrays import Floats
 from priorly._numba.jit import inlined, lean, lean_kernel
 from priorly.distributions.domains import to_correlation
 
-_ROUNDING = 1e-13
+_ROUNDING = 1e-13  # relative; some hundreds of float64 roundings
 
 
 @inlined
