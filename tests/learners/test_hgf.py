@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import priorly as pr
-from priorly.learners.hgf_updates import _wright
+from priorly.learners.hgf_updates import _wright_omega
 
 SWITCHING = np.tile(np.repeat([1.0, 0.0], 20), 4)
 FRAGILE = {"binary": True, "omega": [-2, 0], "mean0": [0, 1], "var0": [1, 1]}
@@ -48,7 +48,9 @@ def test_the_default_variant_never_fails(binary):
 
 @pytest.mark.parametrize("log_x", [-700, -30, -1, 0, 1.3, 3.99, 4, 5, 30, 1e3, 1e12, 1e100])
 def test_lamberts_function_is_exact_to_rounding(log_x):
-    assert _wright(float(log_x)) == pytest.approx(float(mpmath.lambertw(mpmath.exp(log_x))), rel=1e-15, abs=0)
+    assert _wright_omega(float(log_x)) == pytest.approx(
+        float(mpmath.lambertw(mpmath.exp(log_x))), rel=1e-15, abs=0
+    )
 
 
 def test_time_passes_while_the_input_is_missing():
