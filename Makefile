@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := $(patsubst benchmarks/%/requirements.txt,bench-%,$(wildcard benchmarks/*/requirements.txt))
 
-.PHONY: demo test lint wheel docs pictures bench
+.PHONY: demo test test-bounds lint wheel docs pictures bench
 .SECONDARY:
 
 demo: .venv/installed
@@ -11,6 +11,10 @@ demo: .venv/installed
 # The two workers have a core each, so threads in BLAS and PyTorch would only wait for one another.
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+
+# Compiled code checks no index unless it is told to.
+test-bounds: .venv/installed-dev
+	OMP_NUM_THREADS=1 NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/statespace/test_kernels.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

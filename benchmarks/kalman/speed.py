@@ -12,6 +12,7 @@ from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, SMOOTHER_
 
 import priorly as pr
 from benchmarks.timing import race, report
+from priorly.statespace.components.arma import from_partials
 
 SMALL = ((1, 1), (2, 1), (3, 1), (4, 2))
 
@@ -205,9 +206,60 @@ def fits():
         report(work, race({"priorly": ours, "statsmodels": theirs}), 5)
 
 
+def arma():
+    for ar, ma, length in (
+        ([0.7], [0.4], 100),
+        ([0.9, -0.3], [0.5], 1000),
+        ([0.5, -0.3, 0.2], [0.4, 0.3], 10_000),
+    ):
+        order = f"ARMA({len(ar)}, {len(ma)}), {length:,} rows"
+        model = pr.Structural(pr.ARMA(len(ar), len(ma), ar, ma, 1.0), noise_var=0)
+        y = model.simulate(length, seed=0)
+        peer = sm.tsa.ARIMA(y, order=(len(ar), 0, len(ma)), trend="n")
+        likelihoods = {
+            "priorly": lambda model=model, y=y: (np.array(model.filter(y).log_evidence),),
+            "statsmodels": lambda peer=peer, values=(*ar, *ma, 1.0): (peer.loglike(np.array(values)),),
+        }
+        compare(f"Likelihood, {order}", likelihoods, 2, 1, 1e-5)
+        compare_fits(order, pr.Structural(pr.ARMA(len(ar), len(ma)), noise_var=0), y, peer, cov_type="none")
+
+
+def arma_modes():
+    """An ARMA likelihood can have several modes. How often does each library stop at the lower one?"""
+    rng, gains = np.random.default_rng(1), []
+    for _ in range(100):
+        p, q = rng.integers(1, 4, 2).tolist()
+        ar, ma = (from_partials(rng.uniform(-0.9, 0.9, (1, order)))[0] for order in (p, q))
+        y = pr.Structural(pr.ARMA(p, q, ar, -ma, 1.0), noise_var=0).simulate(200, seed=rng)
+        ours = pr.Structural(pr.ARMA(p, q), noise_var=0).fit(y, method="ml")
+        gains.append(ours.log_likelihood - sm.tsa.ARIMA(y, order=(p, 0, q), trend="n").fit().llf)
+    higher, lower = np.sum(np.array(gains) > 0.01), np.sum(np.array(gains) < -0.01)
+    print(f"Of 100 random ARMA fits, priorly's likelihood is higher in {higher} and lower in {lower}")
+
+
+def factors():
+    for series, count, length in ((4, 1, 200), (10, 2, 500)):
+        rng = np.random.default_rng(series)
+        H, F = np.tril(rng.normal(size=(series, count))), np.diag([0.8, 0.5][:count])
+        y = pr.Kalman(F, H, Q=1, R=0.5, P0="stationary").simulate(length, seed=0)
+        y[rng.random(y.shape) < 0.05] = np.nan
+        loadings = [[pr.Normal(0, sd=2) if entry else 0.0 for entry in row] for row in H]
+        model = pr.Kalman(pr.Normal(0, sd=1, size=F.shape), loadings, Q=1, R=[None] * series, P0="stationary")
+        peer = sm.tsa.DynamicFactor(y, k_factors=count, factor_order=1)
+        work = f"{count} factors of {series} series"
+        compare_fits(work, model, y, peer, disp=False, maxiter=1000, cov_type="none")
+
+
+def compare_fits(work, model, y, peer, **options):
+    contenders = {"priorly": lambda: model.fit(y, method="ml"), "statsmodels": lambda: peer.fit(**options)}
+    gain = contenders["priorly"]().log_likelihood - contenders["statsmodels"]().llf
+    assert gain > -1e-3
+    report(f"fit, {work} (log likelihood {gain:+.3f})", race(contenders), 2)
+
+
 def main(names):
     warnings.simplefilter("ignore")
-    for section in (small, complete, monthly, large, live, many, fits):
+    for section in (small, complete, monthly, large, live, many, fits, arma, arma_modes, factors):
         if not names or section.__name__ in names:
             section()
 

@@ -50,6 +50,11 @@ def inlined(function: F) -> F:
     return _register(function, _nrt=False, forceinline=True)
 
 
+def accessor(function: F) -> F:
+    """Like `inlined`, for a function that returns an array which owns no memory, such as a `vector_view`."""
+    return _register(function, _nrt=True, forceinline=True)
+
+
 def reassociated(function: F) -> F:
     """Like `inlined`, for a sum that may be reordered so that it vectorises."""
     return _register(function, _nrt=False, forceinline=True, fastmath={"contract", "reassoc"})

@@ -2,16 +2,19 @@
 
 Numba's own loops pay for alias checks and remainders, which dominate at a dozen entries. A pointer
 carries a vector width in its type, so one source serves scalar and vector code. The bodies below
-say what each function means at width 1, and run when Numba is switched off. Nothing is checked:
-callers pad each row to a multiple of the width.
+say what each function means at width 1, and run when Numba is switched off. Callers pad each row to
+a multiple of the width. Under `NUMBA_BOUNDSCHECK=1` a pointer also carries the ends of its array, and every
+access is checked against them.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from priorly._arrays import Floats
@@ -29,9 +32,20 @@ def padded(size: int) -> int:
     return -(-size // WIDTH) * WIDTH
 
 
-def pointer(array: Floats, lanes: tuple[int, ...]) -> Pointer:
-    """The start of a contiguous array, which the caller keeps alive."""
+def pointer(array: Floats, lanes: "tuple[int, ...] | Pointer") -> Pointer:
+    """The start of a contiguous array, which the caller keeps alive. `lanes` may be another pointer."""
     return array.reshape(-1)
+
+
+def vector_view(start: Pointer, size: int) -> Floats:
+    """An ordinary array over the numbers at `start`, for code outside the kernels."""
+    view: Floats = start[:size]
+    return view
+
+
+def matrix_view(start: Pointer, rows: int, columns: int, row_step: int, column_step: int) -> Floats:
+    steps = (row_step * start.itemsize, column_step * start.itemsize)
+    return np.lib.stride_tricks.as_strided(start, (rows, columns), steps)
 
 
 def at(start: Pointer, offset: int) -> Pointer:
@@ -88,11 +102,27 @@ class _LanesType(types.Type):
         super().__init__("lanes")
 
 
-_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
-_extend: Any = (register_model, type_callable, lower_builtin, models, cgutils, types)
-_register_model, _type_callable, _lower, _models, _cgutils, _types = _extend
-_register_model(_PointerType)(_models.PointerModel)
+_DOUBLES, _ADDRESS = ir.VectorType(ir.DoubleType(), WIDTH), ir.DoubleType().as_pointer()
+_extend: Any = (register_model, type_callable, lower_builtin, models, cgutils, types, config)
+_register_model, _type_callable, _lower, _models, _cgutils, _types, _config = _extend
+_CHECKED = bool(_config.BOUNDSCHECK)
+_POINTER = ir.LiteralStructType([_ADDRESS] * 3) if _CHECKED else _ADDRESS  # the address, the first, the end
+_register_model(_PointerType)(lambda manager, kind: _models.PrimitiveModel(manager, kind, _POINTER))
 _register_model(_LanesType)(lambda manager, kind: _models.PrimitiveModel(manager, kind, _DOUBLES))
+
+
+def address_of(builder: Any, start: Any) -> Any:
+    """The bare LLVM pointer in a value, which is returned as it is if it is no checked pointer."""
+    return builder.extract_value(start, 0) if _CHECKED and start.type == _POINTER else start
+
+
+def _check(context: Any, builder: Any, start: Any, offset: Any, count: Any) -> None:
+    if _CHECKED:
+        address, first, end = (builder.extract_value(start, field) for field in range(3))
+        lowest = builder.gep(address, [offset])
+        beyond = builder.icmp_unsigned(">", builder.gep(lowest, [count]), end)
+        with _cgutils.if_unlikely(builder, builder.or_(builder.icmp_unsigned("<", lowest, first), beyond)):
+            context.call_conv.return_user_exc(builder, IndexError, ("pointer is out of bounds",))
 
 
 def _native(function: Callable[..., Any], typer: Callable[..., Any], emit: Callable[..., Any]) -> None:
@@ -100,16 +130,49 @@ def _native(function: Callable[..., Any], typer: Callable[..., Any], emit: Calla
     _type_callable(function)(lambda context: typer)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        plain = [
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, _types.Array)
-            else value
-            for kind, value in zip(signature.args, values, strict=True)
-        ]
-        result = emit(builder, context.get_value_type(signature.return_type), *plain)
+        if function in (load, store):
+            _check(context, builder, values[0], values[1], values[1].type(signature.args[0].lanes))
+        bare = [address_of(builder, value) for value in values]
+        result = emit(builder, context.get_value_type(signature.return_type), *bare)
+        if _CHECKED and function is at:
+            return builder.insert_value(values[0], result, 0)
         return context.get_dummy_value() if signature.return_type == _types.none else result
 
     _lower(function, _types.VarArg(_types.Any))(lower)
+
+
+def _lower_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    if not _CHECKED:
+        return array.data
+    end = builder.gep(array.data, [array.nitems])
+    return _cgutils.make_anonymous_struct(builder, [array.data, array.data, end])
+
+
+def _lower_item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """`start[offset]`, read or written."""
+    offset = context.cast(builder, values[1], signature.args[1], _types.intp)
+    _check(context, builder, values[0], offset, offset.type(1))
+    address = builder.gep(address_of(builder, values[0]), [offset])
+    if len(values) == 2:
+        return builder.load(address)
+    builder.store(context.cast(builder, values[2], signature.args[2], _types.float64), address)
+    return context.get_dummy_value()
+
+
+def _lower_view(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    start, *sizes = values
+    one, item = sizes[0].type(1), sizes[0].type(8)
+    shape, steps = (sizes[:2], sizes[2:]) if len(sizes) > 1 else (sizes, [one])
+    extent = one
+    for length, step in zip(shape, steps, strict=True):
+        extent = builder.add(extent, builder.mul(builder.sub(length, one), step))
+    _check(context, builder, start, one.type(0), extent)
+    view = context.make_array(signature.return_type)(context, builder)
+    strides = [builder.mul(step, item) for step in steps]
+    data = address_of(builder, start)
+    context.populate_array(view, data=data, shape=shape, strides=strides, itemsize=item, meminfo=None)
+    return view._getvalue()
 
 
 def _lanes_of(start: Any) -> Any:
@@ -147,7 +210,18 @@ def _emit_from_lane(builder: Any, kind: Any, value: Any, first: Any) -> Any:
     return builder.select(builder.icmp_signed(">=", lanes, _spread(builder, first, kind)), value, kind(None))
 
 
-_native(pointer, lambda array, lanes: _PointerType(len(lanes)), lambda builder, kind, data, lanes: data)
+_type_callable(pointer)(
+    lambda context: (
+        lambda array, lanes: lanes if isinstance(lanes, _PointerType) else _PointerType(len(lanes))
+    )
+)
+_lower(pointer, _types.Array, _types.Any)(_lower_pointer)
+_lower(operator.getitem, _PointerType, _types.Integer)(_lower_item)
+_lower(operator.setitem, _PointerType, _types.Integer, _types.Any)(_lower_item)
+_type_callable(vector_view)(lambda context: lambda start, size: _types.float64[::1])
+_type_callable(matrix_view)(lambda context: lambda start, rows, columns, down, along: _types.float64[:, :])
+_lower(vector_view, _types.VarArg(_types.Any))(_lower_view)
+_lower(matrix_view, _types.VarArg(_types.Any))(_lower_view)
 _native(
     at,
     lambda start, offset: start,

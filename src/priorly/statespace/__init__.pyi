@@ -1,8 +1,9 @@
-from .components import AR as AR
-from .components import Level as Level
-from .components import Regression as Regression
-from .components import Season as Season
-from .components import Trend as Trend
+from .components.arma import AR as AR
+from .components.arma import ARMA as ARMA
+from .components.level import Level as Level
+from .components.regression import Regression as Regression
+from .components.season import Season as Season
+from .components.trend import Trend as Trend
 from .diagnostics import Consistency as Consistency
 from .diagnostics import consistency as consistency
 from .kalman import Kalman as Kalman

@@ -1,4 +1,4 @@
-"""Is a filter as sure as it should be? Its errors are held against the covariances that it reports."""
+"""Filter consistency: NIS, NEES and whiteness (Bar-Shalom, Li and Kirubarajan, 2001, section 5.4)."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from priorly.statespace.angles import wrapped
 
 
 @dataclass(frozen=True, eq=False)
-class Squares:
-    """Normalised squared errors: NIS for the readings, or NEES for the states.
+class ChiSquareTest:
+    """Normalised innovations squared (NIS), or normalised estimation errors squared (NEES).
 
     Attributes:
         values: At each step, averaged over the runs; NaN where there is nothing to measure.
@@ -51,8 +51,8 @@ class Squares:
 
 
 @dataclass(frozen=True, eq=False)
-class Whiteness:
-    """Whether each error says anything about the next, by the Ljung-Box test on each reading's errors.
+class WhitenessTest:
+    """The Ljung-Box test (1978) of the autocorrelation of each reading's innovations.
 
     Attributes:
         autocorrelation: (lag, reading), from lag 1.
@@ -73,9 +73,9 @@ class Whiteness:
 class Consistency:
     """The three checks. `nees` is None unless the true states were given."""
 
-    nis: Squares
-    nees: Squares | None
-    whiteness: Whiteness
+    nis: ChiSquareTest
+    nees: ChiSquareTest | None
+    whiteness: WhitenessTest
 
     @property
     def passed(self) -> bool:
@@ -99,22 +99,24 @@ def consistency(
     if getattr(model, "noise_df", None):
         raise ModelError("these checks assume Gaussian noise, but the model has noise_df")
     errors = np.reshape([run.error for run in runs], shape)
-    spreads = np.array([run.predicted_signal_cov + run.sensor_cov for run in runs])
-    nis, nees = _squares(errors, spreads, level, "NIS"), None
+    innovation_cov = np.array([run.predicted_signal_cov + run.sensor_cov for run in runs])
+    nis, nees = _chi_square_test(errors, innovation_cov, level, "NIS"), None
     if states is not None:
         means, truth = np.array([run.mean for run in runs]), as_observations(states, "states")
         expected = means.shape[1:] if isinstance(traces, Trace) else means.shape
         if truth.shape != expected:
             raise InputError(f"states has the shape {truth.shape}, but the beliefs have {expected}")
-        misses = (truth - means).reshape(*shape[:2], -1)
-        angles = np.isin(np.arange(misses.shape[2]), getattr(model, "state_angles", ()))
-        nees = _squares(wrapped(misses, angles), np.array([run.cov for run in runs]), level, "NEES")
+        state_errors = (truth - means).reshape(*shape[:2], -1)
+        angles = np.isin(np.arange(state_errors.shape[2]), getattr(model, "state_angles", ()))
+        nees = _chi_square_test(
+            wrapped(state_errors, angles), np.array([run.cov for run in runs]), level, "NEES"
+        )
     with np.errstate(divide="ignore", invalid="ignore"):
-        scores = errors / np.sqrt(np.diagonal(spreads, axis1=2, axis2=3))
-    return Consistency(nis, nees, _whiteness(scores, lags, level))
+        scores = errors / np.sqrt(np.diagonal(innovation_cov, axis1=2, axis2=3))
+    return Consistency(nis, nees, _ljung_box(scores, lags, level))
 
 
-def _squares(errors: Floats, cov: Floats, level: float, name: str) -> Squares:
+def _chi_square_test(errors: Floats, cov: Floats, level: float, name: str) -> ChiSquareTest:
     """`errors` is (run, time, entry). Entries that are missing, or still diffuse, are left out."""
     usable = ~np.isnan(errors) & np.isfinite(np.diagonal(cov, axis1=2, axis2=3))
     factors = factorise(np.where(usable[..., None] & usable[..., None, :], cov, 0.0))
@@ -130,14 +132,14 @@ def _squares(errors: Floats, cov: Floats, level: float, name: str) -> Squares:
     pooled = freedom.sum() if name == "NIS" else np.nanmean(measured)
     low, high = special.chdtri(pooled, tails[:, 0]) / pooled
     values, runs = np.where(freedom > 0, squares, np.nan), len(errors)
-    return Squares(
+    return ChiSquareTest(
         values / runs, lower / runs, upper / runs, float(squares.sum() / freedom.sum()), (low, high)
     )
 
 
-def _whiteness(scores: Floats, lags: int, level: float) -> Whiteness:
+def _ljung_box(scores: Floats, lags: int, level: float) -> WhitenessTest:
     """Lags count a reading's own rows, so slow and fast sensors are treated alike."""
-    correlations, chances = np.full((lags, scores.shape[2]), np.nan), []
+    correlations, p_values = np.full((lags, scores.shape[2]), np.nan), []
     for reading in range(scores.shape[2]):
         series = [run[np.isfinite(run)] for run in scores[:, :, reading]]
         count, power = sum(map(len, series)), sum(run @ run for run in series)
@@ -147,6 +149,6 @@ def _whiteness(scores: Floats, lags: int, level: float) -> Whiteness:
         found = np.array([sum(run[lag:] @ run[:-lag] for run in series) for lag in used]) / power
         pairs = np.array([sum(len(run[lag:]) for run in series) for lag in used])
         correlations[: len(used), reading] = found
-        chances.append(float(special.chdtrc(len(used), count * (count + 2) * (found**2 / pairs).sum())))
-    p_value = min(1.0, min(chances, default=1.0) * max(len(chances), 1))
-    return Whiteness(correlations, p_value, p_value >= 1 - level)
+        p_values.append(float(special.chdtrc(len(used), count * (count + 2) * (found**2 / pairs).sum())))
+    p_value = min(1.0, min(p_values, default=1.0) * max(len(p_values), 1))
+    return WhitenessTest(correlations, p_value, p_value >= 1 - level)

@@ -1,80 +1,32 @@
-"""The Kalman filter, for any matrices."""
+"""The Kalman filter (1960), for any matrices."""
 
 import dataclasses
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from priorly._arrays import Floats, as_finite
-from priorly._numba.jit import inlined, lean
-from priorly._numba.simd import Pointer, at, copy, pointer
 from priorly.distributions import Normal
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, ModelError, PriorlyError
 from priorly.sequential.data import Data
 from priorly.sequential.definition import unknown_parameter
-from priorly.sequential.fitting import Search, is_unknown
-from priorly.sequential.recursion import FAILED, Shape, Widths
-from priorly.statespace.kalman_search import search_noises
-from priorly.statespace.kernels.factors import cholesky
-from priorly.statespace.kernels.filtering import cycle, note_sensors, survey
-from priorly.statespace.kernels.workspace import HEADER, LOADED, SETTLED, Core, core_of
+from priorly.sequential.fitting import Search
+from priorly.sequential.recursion import Recursion, Shape, Widths
+from priorly.sequential.unknowns import step_variance
+from priorly.statespace.covariance_search import covariance_block, state_scales
+from priorly.statespace.filter import FilterSetup, check_size, upper_factor
+from priorly.statespace.kalman_step import IN_PARAMS, MATRICES, NUMBERS, step
 from priorly.statespace.matrices import as_covariance, as_matrix, as_vector
-from priorly.statespace.model import StateSpaceModel, System, check_size
+from priorly.statespace.model import StateSpaceModel
+from priorly.statespace.noises import check_noise, is_learned
+from priorly.statespace.search import block_search
+from priorly.statespace.stationary import stationary_covariance
+from priorly.statespace.templates import MatrixTemplate, has_priors, nested, template_of
 
-_MATRICES = ("F", "B", "H", "Q", "R")
-# After the header: the number of controls, and whether any matrix varies. Then, for each matrix,
-# where it starts in the row (or 0), and where in `params`.
-_CONTROLS, _VARYING, _IN_ROW, _IN_PARAMS, _NUMBERS = (HEADER + slot for slot in (0, 1, 2, 7, 12))
-
-
-@inlined
-def step(params: Floats, work: Floats, row: Floats, out: Floats, lanes: tuple[int, ...], fixed: int) -> float:
-    core, y = core_of(params, work, lanes, fixed), pointer(row, lanes)
-    changed = params[_CONTROLS] != 0.0 or params[_VARYING] != 0.0 or not core.status[LOADED]
-    if changed and not _load(core, pointer(params, lanes), y):
-        return FAILED
-    return cycle(core, params, y, pointer(out, lanes))
-
-
-@lean
-def _load(core: Core, params: Pointer, row: Pointer) -> bool:
-    n, m, stride, controls = core.n, core.m, core.stride, int(params[_CONTROLS])
-    for which in range(5):
-        varies = params[_IN_ROW + which] != 0.0
-        if not varies and core.status[LOADED] and which != 1:
-            continue
-        matrix = (
-            at(row, int(params[_IN_ROW + which])) if varies else at(params, int(params[_IN_PARAMS + which]))
-        )
-        if varies and which != 1:
-            core.status[SETTLED] = 0.0
-        if which == 0:
-            for entry in range(n * n):
-                core.transition[entry % n * stride + entry // n] = matrix[entry]
-            survey(core)
-        elif which == 1:
-            for state in range(n):
-                shift = 0.0
-                for control in range(controls):
-                    shift += matrix[state * controls + control] * row[m + control]
-                core.shift[state] = shift
-                if math.isnan(shift):
-                    return False
-        elif which == 4:
-            copy(core.sensor_cov, matrix, m * m)
-        else:
-            target = core.sensors if which == 2 else core.noise
-            for line in range(m if which == 2 else n):
-                copy(at(target, line * stride), at(matrix, line * n), n)
-            if which == 3 and not cholesky(core.noise, n, stride, core.spare):
-                return False
-        if which == 2 or which == 4:
-            note_sensors(core)
-    core.status[LOADED] = 1.0
-    return True
+STATIONARY = "stationary"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -83,17 +35,18 @@ class Kalman(StateSpaceModel):
 
     A matrix with a leading time axis varies. Each can also be passed with the data, by its name, as
     in `live.update(y, R=r)`. A covariance may be a number (times the identity) or a diagonal, and may
-    be singular. `fit` learns `Q` or `R` if it is left out, or is a prior on each of its variances.
+    be singular. `fit` learns `Q` or `R` if it is left out, or is a prior on each of its variances, or is a
+    diagonal with such entries. It also learns each entry of `F`, `H` or `B` that is a prior.
 
     Attributes:
         F: The transition. With a single number, the belief is scalar too.
         H: The sensors; by default each state is read.
         x0, P0: The prior, one step before the first observation. Without `P0`, or where its diagonal
-            is infinite, the start is exactly diffuse.
+            is infinite, the start is exactly diffuse. "stationary" is the covariance that F and Q lead to.
         noise_df: Makes the sensors' noise Student-t, with `R` as its squared scale.
     """
 
-    inputs: ClassVar = ("u", *_MATRICES)
+    inputs: ClassVar = ("u", *MATRICES)
 
     F: Any = 1.0
     H: Any = None
@@ -105,20 +58,30 @@ class Kalman(StateSpaceModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        fields, transition = vars(self), as_finite(self.F, "F")
-        n = transition.shape[-1] if transition.ndim > 1 else 1
-        check_size(n, 1)
-        fields["F"] = as_matrix(transition, "F", n, n) if transition.ndim else float(transition)
-        fields["H"] = as_matrix(np.eye(n) if self.H is None else self.H, "H", None, n)
-        fields["_sizes"] = n, self.H.shape[-2]
+        fields = vars(self)
+        fields["_templates"] = {}
+        fields["_is_scalar"] = not (isinstance(self.F, list | tuple) or _shape_of(self.F))
+        n = self._take("F", _square).shape[-1]
+        if self._is_scalar and "F" not in self._templates:
+            fields["F"] = self.F.item()
+        fields["H"] = np.eye(n) if self.H is None else self.H
+        fields["_sizes"] = n, self._take("H", lambda value: as_matrix(value, "H", None, n)).shape[-2]
         check_size(*self._sizes)
-        for name in ("B", "Q", "R"):
-            if fields[name] is not None and not (name != "B" and is_unknown(fields[name])):
-                fields[name] = self._checked(name, fields[name])
+        fields["_controls"] = 0 if self.B is None else self._take("B", partial(self._checked, "B")).shape[-1]
+        for name, size in zip("QR", self._sizes, strict=True):
+            given = fields[name]
+            fields[name] = check_noise(given, name, size) if is_learned(given) else self._checked(name, given)
         fields["x0"] = as_vector(self.x0, "x0", n)
-        fields["P0"] = None if self.P0 is None else as_covariance(self.P0, "P0", n, prior=True)
+        if isinstance(self.P0, str) and self.P0 != STATIONARY:
+            raise InputError(f"P0 is {self.P0!r}, but must be a covariance or {STATIONARY!r}")
+        if not isinstance(self.P0, str | None):
+            fields["P0"] = as_covariance(self.P0, "P0", n, prior=True)
 
     _sizes: tuple[int, int] = dataclasses.field(init=False, repr=False)
+    _controls: int = dataclasses.field(init=False, repr=False)
+    _is_scalar: bool = dataclasses.field(init=False, repr=False)
+    #: By name, the matrices that have priors among their entries.
+    _templates: dict[str, MatrixTemplate] = dataclasses.field(init=False, repr=False)
 
     @property
     def observation_size(self) -> int:
@@ -128,13 +91,13 @@ class Kalman(StateSpaceModel):
         return self._sizes[0]
 
     def state_shape(self, widths: Widths) -> Shape:
-        return () if isinstance(self.F, float) else self._sizes[:1]
+        return () if self._is_scalar else self._sizes[:1]
 
     def gain_shape(self, widths: Widths) -> Shape:
-        return () if isinstance(self.F, float) and self._sizes[1] == 1 else super().gain_shape(widths)
+        return () if self._is_scalar and self._sizes[1] == 1 else super().gain_shape(widths)
 
     def complete_inputs(self, given: dict[str, Any], seen: int, count: int) -> dict[str, Any]:
-        for name in _MATRICES:
+        for name in MATRICES:
             own = getattr(self, name)
             if name in given:
                 given[name] = self._per_row(name, given[name])
@@ -153,40 +116,105 @@ class Kalman(StateSpaceModel):
     def future_inputs(self, widths: Widths, count: int) -> dict[str, Any]:
         return {"u": np.zeros((count, widths["u"]))} if widths["u"] else {}
 
-    def system(self, widths: Widths) -> System:
+    def setup(self, widths: Widths) -> FilterSetup:
         n, controls = self._sizes[0], widths["u"]
-        expected = widths["B"] // n if widths["B"] else 0 if self.B is None else self.B.shape[-1]
+        expected = widths["B"] // n if widths["B"] else self._controls
         if controls and not expected:
             raise InputError("u= needs a control matrix B")
         if controls not in (0, expected):
             raise InputError(f"u has {controls} entries per row, but B has {expected} columns")
         columns = np.cumsum(list(widths.values())).tolist()
-        in_row = [columns[index + 1] if widths[name] else 0 for index, name in enumerate(_MATRICES)]
-        matrices = [np.empty(0) if widths[name] else self._constant(name) for name in _MATRICES]
-        starts = np.cumsum([_NUMBERS, *(matrix.size for matrix in matrices[:-1])])
+        in_row = [columns[index + 1] if widths[name] else 0 for index, name in enumerate(MATRICES)]
+        matrices = [np.empty(0) if widths[name] else self._constant(name) for name in MATRICES]
+        starts = np.cumsum([NUMBERS, *(matrix.size for matrix in matrices[:-1])])
         params = np.concatenate([[controls, any(in_row)], in_row, starts, *matrices])
-        return System(step, params, self.x0, np.diag(np.full(n, np.inf)) if self.P0 is None else self.P0)
+        return FilterSetup(step, params, self.x0, self._prior_covariance(widths))
 
     def search(self, data: Data) -> Search:
-        return search_noises(self, data, {"Q": _IN_PARAMS + 3, "R": _IN_PARAMS + 4})
+        if isinstance(self.P0, str):
+            self._check_invariant(data.widths)
+            return self._stationary_search(data)
+        step_variances = np.array([step_variance(column) for column in data["y"].T])
+        F, H = self._magnitudes(data)
+        scales = {"Q": state_scales(F, H, step_variances), "R": step_variances}
+        blocks = [
+            template.block(is_scalar=template.numbers.size == 1 and (name != "F" or self._is_scalar))
+            for name, template in self._templates.items()
+            if not data.widths[name]
+        ] + [
+            covariance_block(name, getattr(self, name), scales[name], name == "Q" or not self.noise_df)
+            for name in "QR"
+            if is_learned(getattr(self, name)) and not data.widths[name]
+        ]
+        return block_search(
+            self, data, blocks, lambda known: _places(known.recursion_for(data.widths, None).flat_params)
+        )
 
     def belief(self, state: Mapping[str, Floats]) -> Distribution:
         belief: Any = super().belief(state)
-        return Normal.unchecked(belief.mean[0], var=belief.var[0]) if isinstance(self.F, float) else belief
+        return Normal.unchecked(belief.mean[0], var=belief.var[0]) if self._is_scalar else belief
 
     def failure(self, index: int, row: Floats, state: Mapping[str, Floats]) -> PriorlyError:
         if np.isnan(row[self._sizes[1] :]).any():
             return InputError(f"row {index} lacks a control or a matrix entry; only y may be missing")
-        if len(row) > self._sizes[1] + (0 if self.B is None else self.B.shape[-1]):
+        if len(row) > self._sizes[1] + self._controls:
             error = super().failure(index, row, state)
             return type(error)(f"{error}, or the Q or R given for it is not a covariance")
         return super().failure(index, row, state)
 
+    def _take(self, name: str, checked: Callable[[Any], Floats]) -> Floats:
+        """Check F, H or B, and return its numbers."""
+        fields = vars(self)
+        if not has_priors(fields[name]):
+            matrix = fields[name] = checked(fields[name])
+            return matrix
+        fields[name] = nested(fields[name])
+        self._templates[name] = template_of(fields[name], name, checked)
+        return self._templates[name].numbers
+
     def _constant(self, name: str) -> Floats:
         value = getattr(self, name)
-        if name != "B" and is_unknown(value):
+        if name in self._templates or (name != "B" and is_learned(value)):
             raise unknown_parameter(self, name)
         return np.empty(0) if value is None else np.ravel(value[0] if np.ndim(value) == 3 else value)
+
+    def _prior_covariance(self, widths: Widths) -> Floats:
+        n = self._sizes[0]
+        if not isinstance(self.P0, str):
+            return np.diag(np.full(n, np.inf)) if self.P0 is None else self.P0
+        self._check_invariant(widths)
+        cov = stationary_covariance(self._constant("F").reshape(n, n), self._constant("Q").reshape(n, n))
+        if np.isnan(cov).any():
+            raise ModelError("P0 is 'stationary', but F has an eigenvalue whose size is 1 or more")
+        return cov
+
+    def _check_invariant(self, widths: Widths) -> None:
+        if widths["F"] or widths["Q"]:
+            raise ModelError("P0 is 'stationary', but F or Q varies over time")
+
+    def _stationary_search(self, data: Data) -> Search:
+        """The search from a certain start, with each candidate's own prior put in its place."""
+        n, search = self._sizes[0], self.replace(P0=0.0).search(data)
+
+        def pack(values: Floats) -> tuple[Recursion, Floats, Floats]:
+            recursion, params, states = search.packed(values, data)
+            places, states = _places(recursion.flat_params), states.repeat(len(values), axis=0)
+            F, Q = (params[:, places[name] : places[name] + n * n].reshape(-1, n, n) for name in "FQ")
+            cov, prior = stationary_covariance(F, Q), recursion.name_state(states)
+            prior["factor"][...] = upper_factor(np.nan_to_num(cov))
+            prior["mean"][np.isnan(cov[:, 0, 0])] = np.nan  # which fails the filter
+            return recursion, params, states
+
+        return dataclasses.replace(search, pack=pack, build=lambda found: self.replace(**found))
+
+    def _magnitudes(self, data: Data) -> Iterator[Floats]:
+        """The usual sizes of the entries of F, and then of H."""
+        for name, rows in zip("FH", self._sizes, strict=True):
+            if data.widths[name]:
+                yield np.sqrt(np.mean(data[name] ** 2, axis=0)).reshape(rows, -1)
+            else:
+                entries = self._templates[name].numbers if name in self._templates else getattr(self, name)
+                yield np.abs(np.reshape(entries, (rows, -1)))
 
     def _checked(self, name: str, value: Any) -> Floats:
         n, m = self._sizes
@@ -212,3 +240,18 @@ class Kalman(StateSpaceModel):
         elif stack.ndim < 3:
             stack = stack.reshape((len(stack), -1, 1) if n == 1 or name == "B" else (len(stack), 1, -1))
         return self._checked(name, stack) if len(stack) else stack
+
+
+def _shape_of(value: Any) -> Shape:
+    return value.value_shape if isinstance(value, Distribution) else np.shape(value)
+
+
+def _square(value: Any) -> Floats:
+    transition = as_finite(value, "F")
+    n = transition.shape[-1] if transition.ndim > 1 else 1
+    check_size(n, 1)
+    return as_matrix(transition, "F", n, n)
+
+
+def _places(params: Floats) -> dict[str, int]:
+    return {name: int(params[IN_PARAMS + index]) for index, name in enumerate(MATRICES)}

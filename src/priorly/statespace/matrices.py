@@ -7,6 +7,8 @@ import numpy as np
 from priorly._arrays import Floats, as_finite, as_floats, require
 from priorly.errors import InputError
 
+_ROUNDING = 1e-9  # the asymmetry, or the negative eigenvalue, that a correlation matrix may have
+
 
 def as_matrix(value: Any, name: str, rows: int | None, columns: int | None) -> Floats:
     """A matrix, or one for each time. A vector is a row, unless only a column would fit."""
@@ -47,9 +49,9 @@ def as_covariance(value: Any, name: str, size: int, *, prior: bool = False) -> F
     sd = np.sqrt(np.diagonal(cov, axis1=-2, axis2=-1))
     units = np.where((sd > 0) & (sd < np.inf), sd, 1.0)
     correlation = np.where(diagonal, 1.0, cov / units[..., None] / units[..., None, :])
-    require(abs(correlation - correlation.mT) <= 1e-9, cov, name, "equal to its mirror image")
+    require(abs(correlation - correlation.mT) <= _ROUNDING, cov, name, "equal to its mirror image")
     require((cov == 0) | (sd > 0)[..., None], cov, name, "0, because the variance in its row is")
-    if size > 1 and (lowest := np.linalg.eigvalsh(correlation)[..., 0]).min() < -1e-9:
+    if size > 1 and (lowest := np.linalg.eigvalsh(correlation)[..., 0]).min() < -_ROUNDING:
         which = f"[{lowest.argmin()}]" if cov.ndim == 3 else ""
         raise InputError(f"{name}{which} is no covariance: some combination has a negative variance")
     return _frozen(np.where(diagonal, cov, np.triu(cov) + np.triu(cov, 1).mT))

@@ -1,7 +1,6 @@
-"""Linear motion in continuous time."""
+"""The continuous-discrete Kalman filter (Jazwinski, 1970): linear motion in continuous time."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Integral
@@ -11,26 +10,43 @@ import numpy as np
 
 from priorly._arrays import Floats, as_finite
 from priorly._numba.jit import inlined, lean
-from priorly._numba.simd import Pointer, add_scaled, at, clear, copy, pointer, width
 from priorly.errors import InputError, NumericalError, PriorlyError
 from priorly.sequential.clock import usual_gap
 from priorly.sequential.data import Data
 from priorly.sequential.definition import unknown_parameter
+from priorly.sequential.drivers import copy_into
 from priorly.sequential.fitting import Search
 from priorly.sequential.model import check_parameter
 from priorly.sequential.recursion import FAILED, Widths
 from priorly.sequential.unknowns import Prior, step_variance
-from priorly.statespace.kernels.discretisation import Series, discretise, scale_noise
-from priorly.statespace.kernels.filtering import cycle, note_sensors, survey
-from priorly.statespace.kernels.workspace import GAP, HEADER, LOADED, SETTLED, Core, core_of
+from priorly.statespace.filter import FilterSetup, check_size
+from priorly.statespace.kernels.discretisation import TaylorSeries, load_controls, load_density, load_gap
+from priorly.statespace.kernels.filtering import predict_and_update
+from priorly.statespace.kernels.matrices import (
+    fill_matrix,
+    sensor_cov_of,
+    sensors_changed,
+    state_block,
+    status_of,
+)
+from priorly.statespace.kernels.workspace import (
+    CONVERGENCE,
+    GAP,
+    HEADER,
+    LOADED,
+    TRANSIENT,
+    Workspace,
+    workspace_of,
+)
 from priorly.statespace.matrices import as_covariance, as_vector
-from priorly.statespace.model import System, check_size
-from priorly.statespace.noises import as_full, check_noise, is_learned, pick_noise
-from priorly.statespace.sensors.model import SensedModel, constant_matrix, variance_priors
+from priorly.statespace.noises import as_full, check_noise, is_learned, select_noise
+from priorly.statespace.sensors.live import TimedModel
+from priorly.statespace.sensors.model import constant_matrix, variance_priors
 from priorly.statespace.sensors.sensor import Sensor
 
 ORDERS = ("position", "velocity", "acceleration")
 MAX_GENERAL_STATES = 400
+_DENSITY_START = 0.1  # `fit` starts at this share of the density that would explain all the steps
 
 # After the header: the number of controls, and whether rows hold an R. Then R, H and the table.
 _CONTROLS, _NOISE_IN_ROW, _NOISE = range(HEADER, HEADER + 3)
@@ -38,43 +54,33 @@ _CONTROLS, _NOISE_IN_ROW, _NOISE = range(HEADER, HEADER + 3)
 
 @inlined
 def step(params: Floats, work: Floats, row: Floats, out: Floats, lanes: tuple[int, ...], fixed: int) -> float:
-    core, numbers, y = core_of(params, work, lanes, fixed), pointer(params, lanes), pointer(row, lanes)
-    n, m, stride, status = core.n, core.m, core.stride, core.status
+    space = workspace_of(params, work, lanes, fixed)
+    n, m, status = space.n, space.m, status_of(space)
     gap, controls, fresh = row[m], int(params[_CONTROLS]), not status[LOADED]
-    table = at(numbers, _NOISE + m * (m + n))
-    if fresh and not _load(core, numbers, table):
-        return FAILED
+    if fresh:
+        _load_sensors(space, params[_NOISE:])
+        if not load_density(space, params[_NOISE + m * (m + n) :]):
+            return FAILED
     if fresh or gap != status[GAP]:
         if gap != status[GAP]:
-            status[GAP], status[SETTLED] = gap, 0.0
-        discretise(table, gap, n, stride, core.transition, core.noise, core.spare, core.extra)
-        size = 0.0
-        for state in range(n):
-            size += core.transition[state * (stride + 1)] + core.noise[state * (stride + 1)]
-        if not math.isfinite(size):
+            status[GAP], status[CONVERGENCE] = gap, TRANSIENT
+        if not load_gap(space, params[_NOISE + m * (m + n) :], gap):
             return FAILED
-        if width(y) > 1:
-            survey(core)
     if controls:
-        clear(core.shift, stride)
-        for control in range(controls):
-            add_scaled(core.shift, row[m + 1 + control], at(core.extra, control * stride), stride)
-    given = at(y, m + 1 + controls)
-    if params[_NOISE_IN_ROW] and pick_noise(core.sensor_cov, at(numbers, _NOISE), given, True, m * m):
-        status[SETTLED] = 0.0
-        note_sensors(core)
-    return cycle(core, params, y, pointer(out, lanes))
+        load_controls(space, row[m + 1 : m + 1 + controls])
+    if params[_NOISE_IN_ROW] and select_noise(sensor_cov_of(space), params[_NOISE:], row[m + 1 + controls :]):
+        status[CONVERGENCE] = TRANSIENT
+        sensors_changed(space)
+    return predict_and_update(space, params, row, out)
 
 
 @lean
-def _load(core: Core, params: Pointer, table: Pointer) -> bool:
-    n, m = core.n, core.m
-    copy(core.sensor_cov, at(params, _NOISE), m * m)
-    for sensor in range(m):
-        copy(at(core.sensors, sensor * core.stride), at(params, _NOISE + m * m + sensor * n), n)
-    note_sensors(core)
-    core.status[LOADED] = 1.0
-    return scale_noise(table, n, core.stride, core.extra)
+def _load_sensors(space: Workspace, R_then_H: Floats) -> None:
+    R = sensor_cov_of(space)
+    copy_into(R, R_then_H, len(R))
+    fill_matrix(state_block(space, 0, space.n).H, R_then_H, len(R))
+    sensors_changed(space)
+    status_of(space)[LOADED] = 1.0
 
 
 class Discretised(NamedTuple):
@@ -86,7 +92,7 @@ class Discretised(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Motion(SensedModel):
+class Motion(TimedModel):
     """dz/dt = A z + B u + L w, where w is white noise; y = H z + noise. Each gap is discretised exactly.
 
     `Motion(dims, order)` holds the position, velocity or acceleration constant but for the noise. Its
@@ -150,13 +156,13 @@ class Motion(SensedModel):
             raise InputError("u= needs a control matrix B")
         return super().complete_inputs(given, seen, count)
 
-    def system(self, widths: Widths) -> System:
+    def setup(self, widths: Widths) -> FilterSetup:
         if widths["u"] not in (0, self._series.controls):
             raise InputError(f"u has {widths['u']} entries per row, but must have {self._series.controls}")
         numbers = (self.sensor_cov(widths), self._readout, self._series.table(self._density()))
         params = np.concatenate([[widths["u"], widths["R"]], *map(np.ravel, numbers)])
         cov = np.diag(np.full(len(self.x0), np.inf)) if self.P0 is None else self.P0
-        return System(step, params, self.x0, cov, self._series.scratch)
+        return FilterSetup(step, params, self.x0, cov, self._series.scratch)
 
     def priors(self, data: Data) -> Mapping[str, "Prior | list[Prior]"]:
         typical = np.array([step_variance(column) for column in data["y"].T])
@@ -170,7 +176,7 @@ class Motion(SensedModel):
         felt = (reach / typical[:, None]).max(axis=0)
         scales = 1 / np.where(felt > 0, felt, felt.max() or 1.0)
         return {
-            "process_density": variance_priors(self.process_density, scales, self.A is None, 0.1),
+            "process_density": variance_priors(self.process_density, scales, self.A is None, _DENSITY_START),
             **priors,
         }
 
@@ -193,11 +199,11 @@ class Motion(SensedModel):
         return super().failure(index, row, state)
 
     @cached_property
-    def _series(self) -> Series:
+    def _series(self) -> TaylorSeries:
         n, kinematic = len(self.x0), self.A is None
         drift = np.eye(n, k=self.dims or 0) if kinematic else self.A
-        pushes = self._entry(self.B) if kinematic or self.B is not None else np.empty((n, 0))
-        return Series(drift, pushes, self._entry(self.L), integrators=kinematic)
+        control_matrix = self._entry(self.B) if kinematic or self.B is not None else np.empty((n, 0))
+        return TaylorSeries(drift, control_matrix, self._entry(self.L), integrators=kinematic)
 
     @cached_property
     def _readout(self) -> Floats:

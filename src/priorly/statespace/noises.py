@@ -7,11 +7,13 @@ import numpy as np
 
 from priorly._arrays import Floats, as_floats, require
 from priorly._numba.jit import inlined
-from priorly._numba.simd import Pointer
 from priorly.errors import InputError
 from priorly.sequential.fitting import is_unknown
 from priorly.sequential.model import check_parameter
 from priorly.statespace.matrices import as_covariance
+
+#: `fit` starts a noise variance at this share of the variance of the series' steps.
+NOISE_START = 0.3
 
 
 def check_noise(value: Any, name: str, size: int) -> Any:
@@ -60,11 +62,11 @@ def noise_per_row(values: Any, name: str, size: int) -> Floats:
 
 
 @inlined
-def pick_noise(target: Pointer, defaults: Pointer, given: Pointer, per_row: bool, count: int) -> bool:
+def select_noise(target: Floats, defaults: Floats, given: Floats) -> bool:
     """Write the row's own R where it has one, and elsewhere the sensors'. True if that is a change."""
     changed = False
-    for entry in range(count):
-        value = given[entry] if per_row and not math.isnan(given[entry]) else defaults[entry]
+    for entry in range(len(target)):
+        value = given[entry] if len(given) and not math.isnan(given[entry]) else defaults[entry]
         if value != target[entry]:
             target[entry], changed = value, True
     return changed

@@ -1,7 +1,8 @@
 """The smoother's results, as a trace."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -10,25 +11,32 @@ from priorly.distributions.base import Size, as_shape
 from priorly.sequential.data import Data
 from priorly.sequential.outputs import Outputs
 from priorly.sequential.trace import Trace, detached
-from priorly.statespace.smoother import Smoother
-from priorly.statespace.student import reweigh
+from priorly.statespace.filter import SquareRootFilter
+from priorly.statespace.student import leave_one_out_noise
 
-if TYPE_CHECKING:
-    from priorly.sequential.model import SequenceModel
-    from priorly.statespace.model import StateSpaceModel
-
-_REWEIGHTINGS = 40
+# For Student-t noise, the readings' effective variances are iterated to a fixed point.
+_MOST_REWEIGHTINGS, _REWEIGHTING_TOLERANCE = 40, 1e-3
+_DAMPING = 0.3  # the share of the old log variance that is kept, as neighbours are revised at the same time
 
 
-class _SmoothedOutputs(Outputs):
+class Smoother(Protocol):
+    def moments(self, full: bool) -> dict[str, Floats]:
+        """`mean`, `cov` (or unless `full`, `var`), `signal_mean` and `signal_cov`, by row."""
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        """Whole paths, as (draw, time, state)."""
+
+
+class SmoothedOutputs(Outputs):
     """Beliefs come from the smoother. Predictions and evidence are the filter's, which runs if asked."""
 
-    def __init__(self, model: "StateSpaceModel", data: Data) -> None:
-        self.model, self.data, self.starts, self.seen = model, data, None, 0
+    model: SquareRootFilter
+
+    def __init__(self, model: SquareRootFilter, data: Data, smoother_of: Callable[..., Smoother]) -> None:
+        self.model, self.data, self.starts, self.seen = model, detached(data), None, 0
         self.fields: dict[str, Floats] = {}
-        self.smoother = (
-            model.smoother(data) if model.noise_df is None else self._robust(model, model.noise_df)
-        )
+        df = model.noise_df
+        self.smoother = smoother_of(self.data) if df is None else self._reweighted(smoother_of, df)
         self._smooth(model.keeps_covariance(data.widths))
 
     @cached_property
@@ -42,23 +50,25 @@ class _SmoothedOutputs(Outputs):
 
     def _smooth(self, full: bool) -> None:
         moments = self.smoother.moments(full)
-        shape = (len(self.data.rows), *self.smoother.model.state_shape(self.data.widths))
+        shape = (len(self.data.rows), *self.model.state_shape(self.data.widths))
         for name in {"mean", "var"} & moments.keys():
             moments[name] = moments[name].reshape(shape)
         self.fields |= moments
 
-    def _robust(self, model: "StateSpaceModel", df: float) -> Smoother:
-        """Start from the weights that the filter gave the readings, and revise them in hindsight."""
+    def _reweighted(self, smoother_of: Callable[..., Smoother], df: float) -> Smoother:
+        """Start from the weights that the filter gave the readings, and revise them given all rows."""
         y, scales = self.data["y"], np.diagonal(self.field("sensor_cov"), axis1=1, axis2=2).ravel()
         noise = np.where(np.isnan(y.ravel()), scales, self.field("noise_used").ravel())
-        for _ in range(_REWEIGHTINGS):
-            smoother = model.smoother(self.data, noise.reshape(y.shape))
+        for _ in range(_MOST_REWEIGHTINGS):
+            smoother = smoother_of(self.data, noise.reshape(y.shape))
             moments = smoother.moments(full=False)
-            doubts = np.diagonal(moments["signal_cov"], axis1=1, axis2=2).flatten()
-            better = reweigh((y - moments["signal_mean"]).ravel(), doubts, noise, scales.copy(), df)
-            if np.allclose(better, noise, rtol=1e-3, atol=0.0):
+            signal_vars = np.diagonal(moments["signal_cov"], axis1=1, axis2=2).flatten()
+            revised = leave_one_out_noise(
+                (y - moments["signal_mean"]).ravel(), signal_vars, noise, scales.copy(), df
+            )
+            if np.allclose(revised, noise, rtol=_REWEIGHTING_TOLERANCE, atol=0.0):
                 break
-            noise = better**0.7 * noise**0.3  # damped, because neighbours are revised at the same time
+            noise = revised ** (1 - _DAMPING) * noise**_DAMPING
         self.fields["noise_used"] = noise.reshape(y.shape)
         return smoother
 
@@ -66,12 +76,8 @@ class _SmoothedOutputs(Outputs):
 class SmoothedTrace(Trace):
     """A trace whose `mean`, `var`, `cov` and `signal` are given all the data."""
 
-    @classmethod
-    def of(cls, model: "SequenceModel", data: Data) -> Self:
-        return cls(_SmoothedOutputs(cast("StateSpaceModel", model), detached(data)))
-
     def sample(self, size: Size = None, seed: Seed = None) -> Floats:
         """Draws of the whole path of states, with the shape `size + mean.shape`."""
-        shape, smoother = as_shape(size), cast(_SmoothedOutputs, self._outputs).smoother
+        shape, smoother = as_shape(size), cast(SmoothedOutputs, self._outputs).smoother
         paths = smoother.sample(int(np.prod(shape)), np.random.default_rng(seed))
         return paths.reshape(shape + self.mean.shape)

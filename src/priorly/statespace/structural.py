@@ -1,4 +1,4 @@
-"""A series as the sum of a level or trend, seasons, autoregressive noise and regressors."""
+"""Structural time series models (Harvey, 1989): a level or trend, seasons, ARMA noise and regressors."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -7,20 +7,29 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly.distributions import Normal, Uniform
+from priorly.distributions import Normal
 from priorly.errors import InputError, ModelError, PriorlyError
 from priorly.sequential.clock import TimeUnit, as_time_unit
 from priorly.sequential.data import Data
 from priorly.sequential.definition import unknown_parameter
 from priorly.sequential.fitting import Search, is_unknown
 from priorly.sequential.model import Parameter, check_parameter
-from priorly.sequential.recursion import Recursion, Shape, Widths
+from priorly.sequential.recursion import Shape, Widths
 from priorly.sequential.trace import Trace
 from priorly.sequential.unknowns import Unknown, WeakVariance, step_variance
 from priorly.statespace import structural_step
-from priorly.statespace.components import AR, Component, Level, Regression, Season, Trend, from_partials
+from priorly.statespace.components.base import Component
+from priorly.statespace.components.level import Level
+from priorly.statespace.components.regression import Regression
+from priorly.statespace.components.season import Season
+from priorly.statespace.components.trend import Trend
+from priorly.statespace.filter import FilterSetup, check_size
 from priorly.statespace.matrices import as_covariance, as_vector
-from priorly.statespace.model import StateSpaceModel, System, check_size
+from priorly.statespace.model import StateSpaceModel
+from priorly.statespace.noises import NOISE_START
+from priorly.statespace.search import ParameterBlock, block_search
+
+_MOST_STATES_WITH_COV = 16  # beyond these, storing each covariance costs more than a second pass is likely to
 
 
 @dataclasses.dataclass(frozen=True, eq=False, init=False)
@@ -70,8 +79,8 @@ class Structural(StateSpaceModel):
     def replace(self, **changes: Any) -> Self:
         """A copy with changes. A component's parameter goes by its name in `fit.parameters`."""
         parts = []
-        for part, suffix in zip(self.components, self._suffixes(), strict=True):
-            mine = {name: changes.pop(name + suffix) for name in part.numbers if name + suffix in changes}
+        for part, suffix in self._with_suffixes():
+            mine = {name: changes.pop(name + suffix) for name in part.parameters if name + suffix in changes}
             parts.append(dataclasses.replace(part, **mine) if mine else part)
         return self.from_record(self.to_record() | {"components": parts} | changes)
 
@@ -83,15 +92,15 @@ class Structural(StateSpaceModel):
     def decompose(self, trace: Trace) -> dict[str, Normal]:
         """What each component adds to the signal in one of this model's traces."""
         loadings, parts, first = trace.sensors[:, 0], {}, 0
-        for part, suffix in zip(self.components, self._suffixes(), strict=True):
-            size = part.size({"x": loadings.shape[1] - self.state_size({"x": 0})})
-            states = slice(first, first + (1 if isinstance(part, Trend | AR) else size))
+        widths = {"x": loadings.shape[1] - self.state_size({"x": 0})}
+        for part, suffix in self._with_suffixes():
+            states = slice(first, first + part.observed_size(widths))
             weights, cov = loadings[:, states], trace.cov[:, states, states]
             flat = np.isinf(cov).any(axis=(1, 2))
             var = np.einsum("ti,tij,tj->t", weights, np.where(np.isinf(cov), 0.0, cov), weights)
             mean = np.einsum("ti,ti->t", weights, trace.mean[:, states])
             parts[part.label + suffix] = Normal.unchecked(mean, var=np.where(flat, np.inf, np.abs(var)))
-            first += size
+            first += part.size(widths)
         return parts
 
     @property
@@ -105,100 +114,73 @@ class Structural(StateSpaceModel):
         return self.state_shape(widths)
 
     def keeps_covariance(self, widths: Widths) -> bool:
-        return self.state_size(widths) <= 16
+        return self.state_size(widths) <= _MOST_STATES_WITH_COV
 
     def complete_inputs(self, given: dict[str, Any], seen: int, count: int) -> dict[str, Any]:
         if any(isinstance(part, Regression) for part in self.components) != ("x" in given):
             raise InputError("x= needs a Regression component" if "x" in given else "Regression needs x=")
         return given
 
-    def system(self, widths: Widths) -> System:
-        numbers: list[float] = []
-        table, first, anchor = [], 0, -1
-        start = structural_step.TABLE + 4 * len(self.components)
-        for part in self.components:
-            table += [part.kind, first, part.size(widths), start + len(numbers)]
-            for name in part.numbers:
-                value = 1.0 if name == "step" and vars(part)[name] is None else getattr(part, name)
-                if is_unknown(value):
-                    raise unknown_parameter(self, name)
-                numbers += np.ravel(value).tolist()
-            anchor = first if isinstance(part, Level | Trend) and self.P0 is None else anchor
+    def setup(self, widths: Widths) -> FilterSetup:
+        noise_var, places = self.known("noise_var"), self._places()
+        table, numbers, first, flat_level = [], list[Floats](), 0, -1
+        for part, suffix in self._with_suffixes():
+            table += [
+                part.kind,
+                first,
+                part.size(widths),
+                places[part.parameters[0] + suffix],
+                part.scratch_size(),
+            ]
+            numbers += map(np.ravel, part.numbers().values())
+            if isinstance(part, Level | Trend) and self.P0 is None:
+                flat_level = first
             first += part.size(widths)
-        reads_time = any(isinstance(part, Season | Regression) for part in self.components)
-        head = [self.known("noise_var"), self.P0 is None, anchor, reads_time, len(self.components)]
-        order = max(part.order if isinstance(part, AR) else 0 for part in self.components)
-        return System(structural_step.step, head + table + numbers, *self._prior(widths), 1 + 6 * order**2)
+        loadings_vary = any(isinstance(part, Season | Regression) for part in self.components)
+        head = [noise_var, self.P0 is None, flat_level, loadings_vary, len(self.components)]
+        scratch = max(1, *(part.scratch_size() for part in self.components))
+        params = np.concatenate([head + table, *numbers])
+        return FilterSetup(structural_step.step, params, *self._prior(widths), scratch)
 
     def scaled_to(self, data: Data) -> Self:
         unit = self.time_unit or data.clocks[0].time_unit
-        steps = {
-            "step" + suffix: data.usual_gap
-            for part, suffix in zip(self.components, self._suffixes(), strict=True)
-            if isinstance(part, AR) and part.step is None
+        settled = {
+            name + suffix: value
+            for part, suffix in self._with_suffixes()
+            for name, value in part.conventions(data).items()
         }
-        return self.replace(time_unit=unit, **steps) if steps or unit is not self.time_unit else self
+        return self.replace(time_unit=unit, **settled) if settled or unit is not self.time_unit else self
 
     def search(self, data: Data) -> Search:
-        scale = step_variance(data.observed)
-        unknowns: list[Unknown] = []
-        slots: dict[str, tuple[int, slice]] = {}  # by name: the place in `params`, and among the unknowns
-
-        def want(name: str, slot: int, mine: list[Unknown]) -> None:
-            slots[name] = slot, slice(len(unknowns), len(unknowns) + len(mine))
-            unknowns.extend(mine)
-
+        scale, blocks = step_variance(data.observed), []
         if is_unknown(self.noise_var):
-            noise = Unknown.under("noise_var", WeakVariance(scale, 0.3), self.noise_var)
-            want("noise_var", structural_step.NOISE_VAR, [noise])
-        slot = structural_step.TABLE + 4 * len(self.components)
-        for part, suffix in zip(self.components, self._suffixes(), strict=True):
-            priors = part.priors(data, scale)
-            for name in part.numbers:
-                if isinstance(part, AR) and name == "coefficients":
-                    if is_unknown(part.coefficients):
-                        want(name + suffix, slot, _partials(part, suffix, data))
-                    slot += part.order - 1
-                elif is_unknown(getattr(part, name)):
-                    want(
-                        name + suffix, slot, [Unknown.under(name + suffix, priors[name], getattr(part, name))]
-                    )
-                slot += 1
-
-        def estimates(values: Floats, name: str) -> Floats:
-            mine = values[:, slots[name][1]]
-            return from_partials(mine) if mine.shape[1] > 1 else mine
-
-        def parameters(values: Floats) -> dict[str, Any]:
-            found = {name: estimates(values[None], name)[0] for name in slots}
-            return {name: value if "coefficients" in name else value.item() for name, value in found.items()}
-
-        guess = np.array([unknown.value(unknown.start) for unknown in unknowns])
-        base = self.replace(**parameters(guess)).recursion_for(data.widths, None)
-
-        def pack(values: Floats) -> tuple[Recursion, Floats, Floats]:
-            params = base.flat_params[None].repeat(len(values), axis=0)
-            for name, (place, columns) in slots.items():
-                params[:, place : place + columns.stop - columns.start] = estimates(values, name)
-            return base, params, base.flat_state[None]
-
-        rows = None
-        if base.flat_params[structural_step.ANCHOR] >= 0:  # a flat level takes up any offset
-            rows = data.rows.copy()
-            rows[:, 0] -= data.observed[0]
-        return Search(
-            unknowns, parameters, lambda found: self.replace(**found), pack, rows, not self.noise_df
-        )
+            noise = Unknown.under("noise_var", WeakVariance(scale, NOISE_START), self.noise_var)
+            blocks.append(ParameterBlock("noise_var", [noise]))
+        for part, suffix in self._with_suffixes():
+            blocks += part.to_learn(data, scale, suffix)
+        search = block_search(self, data, blocks, Structural._places)
+        if self.P0 is not None or not any(isinstance(part, Level | Trend) for part in self.components):
+            return search
+        rows = data.rows.copy()  # a flat level takes up any offset, and the search is steadier without it
+        rows[:, 0] -= data.observed[0]
+        return dataclasses.replace(search, rows=rows)
 
     def failure(self, index: int, row: Floats, state: Mapping[str, Floats]) -> PriorlyError:
         for part in self.components:
-            steps = row[1] / (part.step or 1.0) if isinstance(part, AR) else 0.0
-            if abs(steps - round(steps)) >= 1e-6:
-                return ModelError(
-                    f"row {index} comes {steps:.6g} AR steps after the last. Off a grid of times, only "
-                    "AR(1) with a positive coefficient is defined"
-                )
+            if objection := part.objection_to(row[self.observation_size]):
+                return ModelError(f"row {index} {objection}")
         return super().failure(index, row, state)
+
+    def _places(self) -> dict[str, int]:
+        """Where each parameter starts in `params`. All must be known."""
+        places = {"noise_var": structural_step.NOISE_VAR}
+        place = structural_step.TABLE + structural_step.ENTRY_SIZE * len(self.components)
+        for part, suffix in self._with_suffixes():
+            for name, value in part.numbers().items():
+                if is_unknown(value):
+                    raise unknown_parameter(self, name)
+                places[name + suffix], place = place, place + np.size(value)
+        return places
 
     def _prior(self, widths: Widths) -> tuple[Floats, Floats]:
         stationary = [state for part in self.components for state in part.stationary(widths)]
@@ -207,23 +189,10 @@ class Structural(StateSpaceModel):
             return mean, np.diag(np.where(stationary, 0.0, np.inf))
         return mean, as_covariance(self.P0, "P0", len(stationary), prior=True)
 
-    def _suffixes(self) -> list[str]:
-        """What sets apart the names of components of one kind: a season's period, or else the position."""
+    def _with_suffixes(self) -> list[tuple[Component, str]]:
+        """Each component, and what sets its parameters' names apart from those of others of its kind."""
         kinds = [part.kind for part in self.components]
         return [
-            "" if kinds.count(part.kind) == 1 else f"_{part.period if isinstance(part, Season) else index:g}"
-            for index, part in enumerate(self.components)
+            (part, "" if kinds.count(part.kind) == 1 else f"_{part.distinction(position):g}")
+            for position, part in enumerate(self.components)
         ]
-
-
-def _partials(part: AR, suffix: str, data: Data) -> list[Unknown]:
-    if part.order > 1:
-        return [
-            Unknown.under(f"partial_autocorrelation{suffix}[{lag}]", Uniform(-1.0, 1.0))
-            for lag in range(1, part.order + 1)
-        ]
-    steps = data["t"] / (part.step or 1.0)
-    lowest = -1.0 if np.abs(steps - np.round(steps)).max() < 1e-6 else 0.0
-    unknown = Unknown.under(f"coefficients{suffix}", Uniform(lowest, 1.0), part.coefficients)
-    # At a coefficient of 0 the component would be just more noise, and the search could not tell them apart.
-    return [unknown if part.coefficients is not None else dataclasses.replace(unknown, start=1.0)]

@@ -1,108 +1,110 @@
-"""The step of a structural model: the system for this row's gap and time, and then the shared cycle."""
+"""The step of a structural model: each component's matrices for this row, and then the Kalman filter."""
 
 import math
 
 from priorly._arrays import Floats
 from priorly._numba.jit import inlined, lean
-from priorly._numba.simd import Pointer, add_scaled, at, pointer
 from priorly.sequential.recursion import FAILED
-from priorly.statespace.components import AUTOREGRESSION, REGRESSION, SEASON, TREND
-from priorly.statespace.dynamics import FOREVER, autoregression_move, fading_move, trend_move, write_waves
-from priorly.statespace.kernels.factors import cholesky
-from priorly.statespace.kernels.filtering import cycle, survey
+from priorly.statespace.components.arma import write_arma
+from priorly.statespace.components.base import AUTOREGRESSION, REGRESSION, SEASON, TREND
+from priorly.statespace.components.level import write_random_walk
+from priorly.statespace.components.regression import write_regressors
+from priorly.statespace.components.season import write_harmonics
+from priorly.statespace.components.trend import write_trend
+from priorly.statespace.kernels.diffuse import centre_diffuse
+from priorly.statespace.kernels.filtering import predict_and_update
+from priorly.statespace.kernels.matrices import (
+    factorise_noise,
+    scratch_of,
+    sensor_cov_of,
+    state_block,
+    status_of,
+    transition_changed,
+)
 from priorly.statespace.kernels.workspace import (
+    CONVERGENCE,
     DIFFUSE_EVIDENCE,
     GAP,
     HEADER,
     IS_DIFFUSE,
     LOADED,
-    SETTLED,
     TIME,
-    Core,
-    core_of,
+    TRANSIENT,
+    Workspace,
+    workspace_of,
 )
 
-# After the header. The table has four numbers per component: kind, first state, size, first number.
-NOISE_VAR, OWN_START, ANCHOR, READS_TIME, COMPONENTS, TABLE = range(HEADER, HEADER + 6)
+# After the header. FLAT_LEVEL is the state of a level with a diffuse prior, or -1. The table has an entry for
+# each component, and their numbers follow it.
+NOISE_VAR, DEFAULT_PRIOR, FLAT_LEVEL, LOADINGS_VARY, COMPONENTS, TABLE = range(HEADER, HEADER + 6)
+_KIND, _FIRST_STATE, _SIZE, _FIRST_NUMBER, _SCRATCH_SIZE, ENTRY_SIZE = range(6)
+
+_Y, _GAP, _REGRESSORS = range(3)  # the columns of a row
 _FIRST_ROW = -1.0  # in place of a gap
 
 
 @inlined
 def step(params: Floats, work: Floats, row: Floats, out: Floats, lanes: tuple[int, ...], fixed: int) -> float:
-    core, numbers, y = core_of(params, work, lanes, fixed), pointer(params, lanes), pointer(row, lanes)
-    status, gap = core.status, row[1]
+    space = workspace_of(params, work, lanes, fixed)
+    status, gap = status_of(space), row[_GAP]
     if math.isnan(status[TIME]):
-        status[TIME], gap = (0.0, _FIRST_ROW) if params[OWN_START] else (gap, gap)
+        status[TIME], gap = (0.0, _FIRST_ROW) if params[DEFAULT_PRIOR] else (gap, gap)
     else:
         status[TIME] += gap
     if gap != status[GAP] or not status[LOADED]:
         if gap != status[GAP]:
-            status[GAP], status[SETTLED] = gap, 0.0
-        if not _load_dynamics(core, numbers, gap):
+            status[GAP], status[CONVERGENCE] = gap, TRANSIENT
+        status[LOADED] = _write_dynamics(space, params, gap)
+        if not status[LOADED]:
             return FAILED
-    if params[READS_TIME] or status[IS_DIFFUSE]:
-        _load_reading(core, numbers, y)
-        y = core.extra
-    return cycle(core, params, y, pointer(out, lanes))
+    reading = scratch_of(space, 1)
+    reading[0] = row[_Y]
+    if params[LOADINGS_VARY] or status[IS_DIFFUSE]:
+        status[CONVERGENCE] = TRANSIENT
+        if not _write_loadings(space, params, row):
+            reading[0] = math.nan
+        if params[FLAT_LEVEL] >= 0 and not status[DIFFUSE_EVIDENCE] and not math.isnan(reading[0]):
+            centre_diffuse(space, int(params[FLAT_LEVEL]), reading[0])  # so that an offset costs no digits
+    return predict_and_update(space, params, reading, out)
 
 
 @lean
-def _load_dynamics(core: Core, params: Pointer, gap: float) -> bool:
-    stride, starting, gap = core.stride, gap == _FIRST_ROW, max(gap, 0.0)
-    core.status[LOADED] = 0.0
+def _write_dynamics(space: Workspace, params: Floats, gap: float) -> bool:
+    starting, gap = gap == _FIRST_ROW, max(gap, 0.0)
     for component in range(int(params[COMPONENTS])):
-        entry = at(params, TABLE + 4 * component)
-        kind, first, size, numbers = entry[0], int(entry[1]), int(entry[2]), at(params, int(entry[3]))
-        move, noise = at(core.transition, first * (stride + 1)), at(core.noise, first * (stride + 1))
-        core.sensors[first] = 1.0
-        if kind == TREND:
-            carried, left, level, shared, slope = trend_move(gap, numbers[2])
-            if starting and numbers[2] < 1.0:
-                slope = -0.5 / math.log(numbers[2])
-            move[0], move[stride], move[stride + 1] = 1.0, carried, left
-            noise[0] = numbers[0] * gap + numbers[1] * level
-            noise[1] = noise[stride] = numbers[1] * shared
-            noise[stride + 1] = numbers[1] * slope
-        elif kind == AUTOREGRESSION:
-            steps, work = FOREVER if starting else gap / numbers[1], at(core.extra, 1)
-            whole = math.floor(steps + 0.5)
-            if abs(steps - whole) < 1e-6:
-                autoregression_move(whole, at(numbers, 2), size, work)
-            elif size == 1 and numbers[2] >= 0.0:
-                work[0], work[1] = fading_move(steps, numbers[2])
-            else:
+        entry = params[TABLE + ENTRY_SIZE * component :]
+        first, size, numbers = (
+            int(entry[_FIRST_STATE]),
+            int(entry[_SIZE]),
+            params[int(entry[_FIRST_NUMBER]) :],
+        )
+        block = state_block(space, first, size)
+        block.H[0, 0] = 1.0
+        if entry[_KIND] == TREND:
+            write_trend(block, numbers, gap, starting)
+        elif entry[_KIND] == AUTOREGRESSION:
+            if not write_arma(block, numbers, gap, starting, scratch_of(space, int(entry[_SCRATCH_SIZE]))):
                 return False
-            for row in range(size):
-                for column in range(size):
-                    move[column * stride + row] = work[row * size + column]
-                    upper = min(row, column) * size + max(row, column)
-                    noise[row * stride + column] = numbers[0] * work[size * size + upper]
         else:
-            for state in range(size):
-                move[state * (stride + 1)], noise[state * (stride + 1)] = 1.0, math.sqrt(numbers[0] * gap)
+            write_random_walk(block, numbers[0] * gap)
             continue
-        if not cholesky(noise, size, stride, core.spare):
+        if not factorise_noise(space, first, size):
             return False
-    core.sensor_cov[0], core.status[LOADED] = params[NOISE_VAR], 1.0
-    survey(core)
+    sensor_cov_of(space)[0] = params[NOISE_VAR]
+    transition_changed(space)
     return True
 
 
-@lean
-def _load_reading(core: Core, params: Pointer, row: Pointer) -> None:
-    """Write H, and leave the reading in `extra`. It is missing if a regressor is."""
-    core.extra[0], core.status[SETTLED] = row[0], 0.0
+@inlined
+def _write_loadings(space: Workspace, params: Floats, row: Floats) -> bool:
+    """The entries of H that vary. False if a regressor is missing."""
+    complete = True
     for component in range(int(params[COMPONENTS])):
-        entry = at(params, TABLE + 4 * component)
-        loadings, size = at(core.sensors, int(entry[1])), int(entry[2])
-        if entry[0] == SEASON:
-            write_waves(core.status[TIME], params[int(entry[3]) + 1], size, loadings)
-        elif entry[0] == REGRESSION:
-            for column in range(size):
-                loadings[column] = row[2 + column]
-                if math.isnan(row[2 + column]):
-                    core.extra[0] = math.nan
-    level = int(params[ANCHOR])
-    if level >= 0 and not core.status[DIFFUSE_EVIDENCE] and not math.isnan(core.extra[0]):
-        # The mean of a flat level is arbitrary. At the first reading, an offset costs no digits.
-        add_scaled(core.mean, row[0] - core.mean[level], at(core.diffuse, level * core.stride), core.stride)
+        entry = TABLE + ENTRY_SIZE * component
+        block = state_block(space, int(params[entry + _FIRST_STATE]), int(params[entry + _SIZE]))
+        if params[entry + _KIND] == SEASON:
+            period = params[int(params[entry + _FIRST_NUMBER]) + 1]
+            write_harmonics(block, status_of(space)[TIME], period)
+        elif params[entry + _KIND] == REGRESSION:
+            complete = write_regressors(block, row, _REGRESSORS)
+    return complete

@@ -1,4 +1,7 @@
-"""Student-t sensor noise, as Gaussian noise whose variance is unknown for each reading."""
+"""Student-t observation noise, as a Gaussian scale mixture (West, 1981).
+
+Each reading's precision has a Gamma prior, and is integrated out by the trapezoid rule over its logarithm.
+"""
 
 import math
 from typing import Any
@@ -6,33 +9,47 @@ from typing import Any
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._numba.jit import kernel, lean
+from priorly._numba.jit import inlined, kernel, lean
 from priorly.distributions import Mixture, Normal
+
+_NEGLIGIBLE = 1e-9
+_LOG_TAIL = 20.0  # the nodes end where the prior has fallen by this many nats
+
+
+@inlined
+def _node_spacing(df: float) -> float:
+    """Most of an sd of the log precision, at which the trapezoid rule's error is about 1e-6."""
+    return min(0.6, 1.2 / math.sqrt(df + 1.0))
+
+
+@inlined
+def _reach(df: float) -> float:
+    """A bound on how far the precision goes above 1, and its logarithm below 0."""
+    half = 0.5 * df
+    return _LOG_TAIL / half + math.sqrt(2 * _LOG_TAIL / half)
 
 
 @lean
-def weigh(error: float, doubt: float, noise: float, df: float) -> tuple[float, float]:
-    """The log density of `error`, and the Gaussian noise that would move the mean exactly as far.
+def student_innovation(innovation: float, signal_var: float, noise: float, df: float) -> tuple[float, float]:
+    """The log density of `innovation`, and the Gaussian noise that would move the mean exactly as far.
 
-    `doubt` is the variance of the signal and `noise` the squared scale. The trapezoid rule over the
-    log of the reading's precision is accurate to about 1e-6.
+    `noise` is the squared scale. The results are accurate to about 1e-6.
     """
-    half, step = 0.5 * df, min(0.6, 1.2 / math.sqrt(df + 1.0))
-    node = math.log1p(20.0 / half + math.sqrt(40.0 / half))
-    mode = math.log(min(1.0, noise / (noise + error * error / df)))
+    half, step, node = 0.5 * df, _node_spacing(df), math.log1p(_reach(df))
+    mode = math.log(min(1.0, noise / (noise + innovation * innovation / df)))
     peak, mass, precision, share = -math.inf, 0.0, 0.0, 0.0
     while True:
         weight = math.exp(node)
-        inverse = weight / (doubt * weight + noise)
-        height = half * (node - weight) - 0.5 * error * error * inverse
+        inverse = weight / (signal_var * weight + noise)
+        height = half * (node - weight) - 0.5 * innovation * innovation * inverse
         if height > peak:
             shrink, peak = math.exp(peak - height), height
             mass, precision, share = mass * shrink, precision * shrink, share * shrink
         term = math.exp(height - peak) * math.sqrt(inverse)
         mass += term
         precision += term * inverse
-        share += term * noise / (doubt * weight + noise)
-        if not (node > mode or term > 1e-9 * mass):
+        share += term * noise / (signal_var * weight + noise)
+        if not (node > mode or term > _NEGLIGIBLE * mass):
             break
         node -= step
     constant = half * math.log(half) - math.lgamma(half) - 0.5 * math.log(2 * math.pi)
@@ -40,24 +57,27 @@ def weigh(error: float, doubt: float, noise: float, df: float) -> tuple[float, f
 
 
 @kernel
-def reweigh(errors: Floats, doubts: Floats, used: Floats, noise: Floats, df: float) -> Floats:
+def leave_one_out_noise(
+    residuals: Floats, signal_vars: Floats, used: Floats, noise: Floats, df: float
+) -> Floats:
     """Each reading's effective noise, judged against what all the other readings say of the signal.
 
-    `errors` and `doubts` come from a smoother that gave the readings the noise `used`.
+    `residuals` and `signal_vars` come from a smoother that gave the readings the noise `used`.
     """
-    better = used.copy()
+    revised = used.copy()
     for index in range(len(used)):
-        left = 1.0 - doubts[index] / used[index]
-        if left > 1e-9 and not math.isnan(errors[index]):
-            better[index] = weigh(errors[index] / left, doubts[index] / left, noise[index], df)[1]
-    return better
+        unexplained = 1.0 - signal_vars[index] / used[index]
+        if unexplained > _NEGLIGIBLE and not math.isnan(residuals[index]):
+            revised[index] = student_innovation(
+                residuals[index] / unexplained, signal_vars[index] / unexplained, noise[index], df
+            )[1]
+    return revised
 
 
-def heavy_tailed(mean: Floats, doubt: Floats, noise: Floats, df: float) -> Any:
+def student_predictive(mean: Floats, signal_var: Floats, noise: Floats, df: float) -> Any:
     """A Gaussian signal plus Student-t noise, as a mixture over the noise's precision."""
-    half, step = 0.5 * df, min(0.6, 1.2 / math.sqrt(df + 1.0))
-    reach = 20.0 / half + math.sqrt(40.0 / half)
+    half, step, reach = 0.5 * df, _node_spacing(df), _reach(df)
     nodes = np.arange(math.log1p(reach), -reach, -step)
     weights = np.exp(half * (nodes - np.expm1(nodes)))
-    variances = doubt[..., None] + noise[..., None] * np.exp(-nodes)
+    variances = signal_var[..., None] + noise[..., None] * np.exp(-nodes)
     return Mixture.unchecked(weights / weights.sum(), Normal.unchecked(mean[..., None], var=variances))

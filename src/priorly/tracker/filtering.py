@@ -29,7 +29,7 @@ from priorly._numba.simd import (
     times,
     width,
 )
-from priorly.statespace.dynamics import trend_move
+from priorly.statespace.components.trend import trend_move
 
 LEVEL, SLOPE, DISTURBANCE, DISTURBANCE_SLOPE, HEAD = range(5)
 

@@ -11,8 +11,9 @@ from priorly._arrays import Floats
 from priorly.errors import InputError
 from priorly.jobs.running import Piece
 from priorly.jobs.track.work import TrackWork, _attention
+from priorly.statespace.events import JUMP, OUTLIER
 from priorly.statespace.paths.plane import LocalPlane, without_fix
-from priorly.statespace.paths.tracking import JUMP, SPIKE, Course, follow
+from priorly.statespace.paths.tracking import PathEstimate, track_path
 from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series
 from priorly.tables.options import listed
@@ -22,7 +23,7 @@ from priorly.tracker.words import steps
 
 MOST_COORDINATES = 16
 _FEWEST_READINGS = 3
-_EVENT_KINDS: Final = ("spike", "step")  # at SPIKE and JUMP
+_EVENT_KINDS: Final = ("spike", "step")  # at OUTLIER and JUMP
 
 
 class Route(NamedTuple):
@@ -31,7 +32,7 @@ class Route(NamedTuple):
     name: str
     axis: TimeAxis
     points: Floats
-    course: Course
+    course: PathEstimate
     outcomes: "list[Coordinate]"
 
 
@@ -98,12 +99,12 @@ class PathWork(TrackWork):
         else:
             self._check_enough(points, t)
             apart = [[axis] for axis in range(size)]
-            course = shown = follow(points, t, [apart, [list(range(size))]], self.sensitivity)
+            course = shown = track_path(points, t, [apart, [list(range(size))]], self.sensitivity)
         route = Route(series.key or ", ".join(self.columns), series.axis, points, course, [])
         route.outcomes.extend(self._outcome(route, shown, axis, values[:, axis]) for axis in range(size))
         return route
 
-    def _follow_places(self, points: Floats, t: Floats) -> tuple[Floats, Course, Course]:
+    def _follow_places(self, points: Floats, t: Floats) -> tuple[Floats, PathEstimate, PathEstimate]:
         """The points and their course in metres, and the course in degrees."""
         points[np.isnan(points[:, :2]).any(axis=1), :2] = np.nan  # half a place is no place
         lost = without_fix(points[:, :2])
@@ -113,9 +114,9 @@ class PathWork(TrackWork):
         for table in (points, usable):
             table[:, :2] = plane.to_metres(table[:, :2])
         grouping = [[0, 1], *([axis] for axis in range(2, points.shape[1]))]
-        course = follow(usable, t, [grouping], self.sensitivity)
-        course.events[SPIKE, lost], course.chances[SPIKE, lost] = True, 1.0
-        course.sizes[SPIKE, lost] = (points - course.mean)[lost]
+        course = track_path(usable, t, [grouping], self.sensitivity)
+        course.events[OUTLIER, lost], course.probabilities[OUTLIER, lost] = True, 1.0
+        course.sizes[OUTLIER, lost] = (points - course.mean)[lost]
         return points, course, _in_degrees(plane, course)
 
     def _check_enough(self, points: Floats, t: Floats) -> None:
@@ -128,7 +129,7 @@ class PathWork(TrackWork):
         if not np.ptp(t[~np.isnan(points).all(axis=1)]):
             raise InputError("a path needs readings at different times, but these all have the same one")
 
-    def _outcome(self, route: Route, course: Course, axis: int, observed: Floats) -> Coordinate:
+    def _outcome(self, route: Route, course: PathEstimate, axis: int, observed: Floats) -> Coordinate:
         """`course` is in the columns' own units."""
         count, blank = len(observed), np.isnan(route.points[: len(observed), axis])
         columns = blank_columns(observed, len(course.mean) - count)
@@ -140,33 +141,34 @@ class PathWork(TrackWork):
             fill(
                 columns, name, slice(None), tuple(band.clip(-90, 90) if self.on_globe and not axis else band)
             )
-        chances, flags = course.chances[:, :count].copy(), course.events[:, :count].copy()
-        chances[SPIKE, blank], flags[SPIKE, blank] = 0.0, False
+        probabilities, flags = course.probabilities[:, :count].copy(), course.events[:, :count].copy()
+        probabilities[OUTLIER, blank], flags[OUTLIER, blank] = 0.0, False
         events = []
         for kind, score, flag in (
-            (SPIKE, "anomaly_score", "is_anomaly"),
+            (OUTLIER, "anomaly_score", "is_anomaly"),
             (JUMP, "change_probability", "is_change"),
         ):
-            columns[score][:count], columns[flag][:count] = chances[kind], flags[kind]
+            columns[score][:count], columns[flag][:count] = probabilities[kind], flags[kind]
             sizes, rows = np.nan_to_num(course.sizes[kind, :, axis]), np.flatnonzero(flags[kind]).tolist()
-            events += [Event(row, _EVENT_KINDS[kind], float(sizes[row]), chances[kind, row]) for row in rows]
+            events += [
+                Event(row, _EVENT_KINDS[kind], float(sizes[row]), probabilities[kind, row]) for row in rows
+            ]
         spread = np.where(course.predicted_sd[:, axis] > 0, course.predicted_sd[:, axis], np.nan)
         scores = ((columns["observed"] - columns["predicted"]) / spread)[:count]
         return Coordinate(columns, sorted(events), self._describe(route, axis), scores=scores, route=route)
 
     def _describe(self, route: Route, axis: int) -> str:
-        wandering, times = route.course.wanderings[axis], route.axis
-        if wandering.exact:
+        velocity_model, times = route.course.velocity_models[axis], route.axis
+        if velocity_model.exact:
             return "a constant position, without noise"
-        if wandering.memory > times.t[-1]:
+        if velocity_model.time_constant > times.t[-1]:
             moving = "a velocity that changes slowly"
-        elif wandering.memory < 0.5:
+        elif velocity_model.time_constant < 0.5:
             moving = "a position that wanders at random"
         else:
-            moving = f"a velocity that lasts about {duration(wandering.memory, times)}"
-        return (
-            f"{moving}, and noise of sd {wandering.noise_var**0.5:.3g}{' m' * (self.on_globe and axis < 2)}"
-        )
+            moving = f"a velocity that lasts about {duration(velocity_model.time_constant, times)}"
+        unit = " m" if self.on_globe and axis < 2 else ""
+        return f"{moving}, and noise of sd {velocity_model.noise_var**0.5:.3g}{unit}"
 
     def _backtests(self, series: Series, t: Floats) -> list[Backtest]:
         """Forecast the last rows that have readings from those before. The naive forecast stands still."""
@@ -224,7 +226,7 @@ def duration(count: float, axis: TimeAxis) -> str:
     return steps(float(f"{seconds / size:.2g}"), word)
 
 
-def _in_degrees(plane: LocalPlane, course: Course) -> Course:
+def _in_degrees(plane: LocalPlane, course: PathEstimate) -> PathEstimate:
     """With latitude and longitude in place of the first two coordinates."""
     beliefs = [part.copy() for part in (course.mean, course.sd, course.predicted, course.predicted_sd)]
     for mean, sd in (beliefs[:2], beliefs[2:]):

@@ -8,7 +8,7 @@ import numpy as np
 from priorly.jobs.track.motion import Coordinate, PathWork, Route, duration
 from priorly.jobs.track.results import Tracking
 from priorly.jobs.track.summary import _backtest, counted, rounded, with_interval
-from priorly.statespace.paths.tracking import JUMP, SPIKE
+from priorly.statespace.events import JUMP, OUTLIER
 from priorly.storage import FilePath
 
 if TYPE_CHECKING:
@@ -47,8 +47,8 @@ class PathTracking(Tracking):
             paths[name] = Path(
                 course.mean[:, :2],
                 course.sd[:, :2, None] ** 2 * np.eye(2),
-                observed=points[~course.events[SPIKE], :2],
-                anomalies=points[course.events[SPIKE], :2],
+                observed=points[~course.events[OUTLIER], :2],
+                anomalies=points[course.events[OUTLIER], :2],
                 ahead=self.work.forecast,
                 jumps=course.events[JUMP],
                 gaps=np.diff(axis.t, prepend=axis.t[0]) > _LONG_GAP,
@@ -97,7 +97,7 @@ class PathTracking(Tracking):
             when = f"{axis.label(last + work.forecast)}, {duration(work.forecast, axis)} on"
             lines.append(f"Forecast for {when}: {ahead}.")
         changes = self._events(route, JUMP, "changes", "a jump of {}")
-        return [*lines, *changes, *self._events(route, SPIKE, "anomalies", "{} off the path")]
+        return [*lines, *changes, *self._events(route, OUTLIER, "anomalies", "{} off the path")]
 
     def _events(self, route: Route, kind: int, plural: str, what: str) -> list[str]:
         rows = np.flatnonzero(route.course.events[kind])

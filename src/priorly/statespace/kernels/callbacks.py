@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic, overload
 
 from priorly._numba.jit import lean
-from priorly._numba.simd import Pointer
+from priorly._numba.simd import Pointer, address_of
 
 #: The outcomes. A negative one is the ticket of an error that Python has kept.
 UNFINISHED, DONE = 0.0, 1.0
@@ -34,38 +34,39 @@ def call(
 ) -> bool:
     """Evaluate a function at `count` points. False if it fails, or gives anything but finite numbers."""
     results[0] = UNFINISHED
-    _jump(int(entry[EVALUATE]), points, count, inputs, controls, results)
+    _call_address(int(entry[EVALUATE]), points, count, inputs, controls, results)
     sound = results[0] == DONE
     for index in range(count * int(entry[RESULT_SIZE])):
         sound &= math.isfinite(results[1 + index])
     if not sound and results[0] >= UNFINISHED:
-        _jump(int(entry[EXPLAIN]), points, count, inputs, controls, results)
+        _call_address(int(entry[EXPLAIN]), points, count, inputs, controls, results)
     return bool(results[0] == DONE)
 
 
-def _jump(
+def _call_address(
     address: int, points: Pointer, count: int, inputs: Pointer, controls: int, results: Pointer
 ) -> None:
     """This body runs only when Numba is switched off."""
     CALLBACK(address)(points.ctypes.data, count, inputs.ctypes.data, controls, results.ctypes.data)
 
 
-def _typed_jump(
+def _typed_call(
     context: Any, address: Any, points: Any, count: Any, inputs: Any, controls: Any, results: Any
 ) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values[1:]])
-        builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+        arguments = [address_of(builder, value) for value in values[1:]]
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in arguments])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
         return context.get_dummy_value()
 
     return types.none(types.int64, points, types.int64, inputs, types.int64, results), emit
 
 
 _intrinsic, _overload = list[Any]([intrinsic, overload])
-_native_jump = _intrinsic(_typed_jump)
-_overload(_jump, jit_options={"_nrt": False}, strict=False)(
+_native_call = _intrinsic(_typed_call)
+_overload(_call_address, jit_options={"_nrt": False}, strict=False)(
     lambda *kinds: (
-        lambda address, points, count, inputs, controls, results: _native_jump(
+        lambda address, points, count, inputs, controls, results: _native_call(
             address, points, count, inputs, controls, results
         )
     )

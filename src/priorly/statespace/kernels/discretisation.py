@@ -1,8 +1,8 @@
 """dz = (A z + B u) dt + L dW over a gap of any length, exact to rounding and in square-root form.
 
-A Taylor series covers a short step, and doubling does the rest. The series of exp(A t) L, written in
-Legendre polynomials, gives rows whose products sum to the noise's covariance, so that covariance is
-never formed and cannot turn indefinite. For integrators, as in constant velocity, the series ends.
+This is scaling and squaring (Moler and Van Loan, 2003): a Taylor series covers a short step, and doubling
+does the rest. The series of exp(A t) L, written in Legendre polynomials, gives a factor of the noise's
+covariance, so that it cannot turn indefinite. For integrators, as in constant velocity, the series ends.
 """
 
 import math
@@ -12,17 +12,33 @@ import numpy as np
 
 from priorly._arrays import Floats
 from priorly._numba.jit import inlined, lean, lean_kernel
-from priorly._numba.simd import SCALAR, Pointer, at, clear, combine, copy, padded, pointer, store, width
-from priorly.statespace.kernels.factors import cholesky, merge
+from priorly._numba.simd import (
+    SCALAR,
+    Pointer,
+    add_scaled,
+    at,
+    clear,
+    combine,
+    copy,
+    pointer,
+    store,
+    width,
+)
+from priorly.statespace.kernels.factors import cholesky, qr_update
+from priorly.statespace.kernels.matrices import transition_changed
+from priorly.statespace.kernels.workspace import Workspace, row_length
 
 # The start of a table. The density follows, then the Legendre weights, then each term's rows.
 _CONTROLS, _NOISES, _TERMS, _DEGREES, _RATE, _CHAIN, _DENSITY = range(7)
 
-_SHORT = 0.5  # rate times step, at which 16 terms and 8 degrees beyond the leading ones reach rounding
+_SHORT = 0.5  # rate times step, at which these many terms and degrees beyond the leading ones reach rounding
+_EXTRA_TERMS, _EXTRA_DEGREES = 15, 7
+_NEGLIGIBLE_TERM = 1e-17
+_MOST_DOUBLINGS = 2100  # spans the whole range of floats
 _LONGEST_CHAIN = 32  # of states, each driving the next, for which small entries keep all their digits
 
 
-class Series:
+class TaylorSeries:
     """The Taylor terms of F', of the controls' effect and of the noise's, for a unit of `rate` times t."""
 
     def __init__(self, A: Floats, B: Floats, L: Floats, integrators: bool) -> None:
@@ -32,10 +48,10 @@ class Series:
         if not self.rate and n > _LONGEST_CHAIN and not integrators:
             self.rate = float(np.linalg.norm(A, 1))
         power, terms = np.eye(n), list[Floats]()
-        while power.any() and len(terms) < chain + 15:
+        while power.any() and len(terms) < chain + _EXTRA_TERMS:
             terms.append(np.vstack([power, B.T @ power / (len(terms) + 1), L.T @ power]))
             power = power @ A.T / ((self.rate or 1.0) * len(terms))
-        self.terms, self.degrees = np.array(terms), min(len(terms), chain + 7)
+        self.terms, self.degrees = np.array(terms), min(len(terms), chain + _EXTRA_DEGREES)
         self.n, self.controls, self.noises = n, len(B.T), len(L.T)
 
     def table(self, density: Floats) -> Floats:
@@ -54,7 +70,7 @@ class Series:
     def scratch(self) -> int:
         """Enough for the smoother's rows too, which are up to three times as long."""
         rows = self.controls + max(self.degrees * self.noises, self.n, self.controls)
-        return rows * padded(3 * self.n) + self.noises * (len(self.terms) * self.n + self.noises)
+        return rows * row_length(3 * self.n) + self.noises * (len(self.terms) * self.n + self.noises)
 
     def reach(self, sensors: Floats, gaps: Floats) -> Floats:
         """Roughly what a unit of each noise adds to each reading's variance in its gap, by reading."""
@@ -86,8 +102,35 @@ def _legendre_weights(degrees: int, terms: int) -> Floats:
 def _over(table: Floats, gap: float, rows: Floats, work: Floats) -> None:
     n, start, scratch = rows.shape[1], pointer(rows, SCALAR), pointer(work, SCALAR)
     spare = at(start, 2 * n * n)
-    scale_noise(pointer(table, SCALAR), n, n, scratch)
-    discretise(pointer(table, SCALAR), gap, n, n, start, at(start, n * n), spare, scratch)
+    _scale_noise(pointer(table, SCALAR), n, n, scratch)
+    _discretise(pointer(table, SCALAR), gap, n, n, start, at(start, n * n), spare, scratch)
+
+
+@inlined
+def load_density(space: Workspace, table: Floats) -> bool:
+    """Once, before `load_gap`. False if the density is no covariance."""
+    return _scale_noise(pointer(table, space.mean), space.n, space.stride, space.scratch)
+
+
+@inlined
+def load_gap(space: Workspace, table: Floats, gap: float) -> bool:
+    """Write F and the factor of Q. False if they overflow."""
+    n, stride, size = space.n, space.stride, 0.0
+    numbers = pointer(table, space.mean)
+    _discretise(numbers, gap, n, stride, space.transition, space.noise, space.spare, space.scratch)
+    for state in range(n):
+        size += space.transition[state * (stride + 1)] + space.noise[state * (stride + 1)]
+    if width(numbers) > 1:
+        transition_changed(space)
+    return math.isfinite(size)
+
+
+@inlined
+def load_controls(space: Workspace, controls: Floats) -> None:
+    """Write B u, for the gap that was loaded last."""
+    clear(space.intercept, space.stride)
+    for index in range(len(controls)):
+        add_scaled(space.intercept, controls[index], at(space.scratch, index * space.stride), space.stride)
 
 
 @inlined
@@ -100,7 +143,7 @@ def _parts(table: Pointer, n: int, stride: int, work: Pointer) -> tuple[Pointer,
 
 
 @lean
-def scale_noise(table: Pointer, n: int, stride: int, work: Pointer) -> bool:
+def _scale_noise(table: Pointer, n: int, stride: int, work: Pointer) -> bool:
     """Apply the density's factor to the noise's terms. Once is enough for all gaps."""
     controls, noises, count = int(table[_CONTROLS]), int(table[_NOISES]), int(table[_TERMS])
     _, terms, _, scaled = _parts(table, n, stride, work)
@@ -119,7 +162,7 @@ def scale_noise(table: Pointer, n: int, stride: int, work: Pointer) -> bool:
 
 
 @inlined
-def discretise(
+def _discretise(
     table: Pointer,
     gap: float,
     n: int,
@@ -133,13 +176,13 @@ def discretise(
     controls, noises, count = int(table[_CONTROLS]), int(table[_NOISES]), int(table[_TERMS])
     weights, terms, rows, scaled = _parts(table, n, stride, work)
     step, doublings, degrees = gap, 0, int(table[_DEGREES])
-    while step * table[_RATE] > _SHORT and doublings < 2100:
+    while step * table[_RATE] > _SHORT and doublings < _MOST_DOUBLINGS:
         step, doublings = 0.5 * step, doublings + 1
     x, spacing = step * table[_RATE] if table[_RATE] else step, (n + controls + noises) * n
     used = count
     if table[_RATE]:  # a shorter step needs fewer terms
         beyond, size = 0, 1.0
-        while size > 1e-17:
+        while size > _NEGLIGIBLE_TERM:
             beyond += 1
             size *= x / beyond
         used = min(count, int(table[_CHAIN]) + beyond - 1)
@@ -159,7 +202,7 @@ def discretise(
                     target[column] += weight * effect[column]
         power *= x
     clear(noise, n * stride)
-    merge(noise, rows, degrees * noises, 0, n, stride, spare)
+    qr_update(noise, rows, degrees * noises, 0, n, stride, spare)
     if doublings:
         _double(doublings, n, controls, stride, transition, noise, work, rows, spare)
 
@@ -184,22 +227,24 @@ def _double(
     stride: int,
     transition: Pointer,
     noise: Pointer,
-    pushes: Pointer,
+    control_rows: Pointer,
     rows: Pointer,
     spare: Pointer,
 ) -> None:
     for _ in range(times):
-        _carry(noise, n, transition, n, stride, rows)
-        merge(noise, rows, n, 0, n, stride, spare)
-        _carry(pushes, controls, transition, n, stride, rows)
+        _times_transition(noise, n, transition, n, stride, rows)
+        qr_update(noise, rows, n, 0, n, stride, spare)
+        _times_transition(control_rows, controls, transition, n, stride, rows)
         for entry in range(controls * stride):
-            pushes[entry] += rows[entry]
-        _carry(transition, n, transition, n, stride, rows)
+            control_rows[entry] += rows[entry]
+        _times_transition(transition, n, transition, n, stride, rows)
         copy(transition, rows, n * stride)
 
 
 @lean
-def _carry(rows: Pointer, count: int, transition: Pointer, n: int, stride: int, target: Pointer) -> None:
+def _times_transition(
+    rows: Pointer, count: int, transition: Pointer, n: int, stride: int, target: Pointer
+) -> None:
     """Each of `count` rows times F'."""
     for row in range(count):
         block = 0

@@ -1,18 +1,38 @@
-"""Orthogonal updates of triangular factors. A matrix of rows A stands for the covariance A'A."""
+"""Orthogonal updates of Cholesky factors (Golub and Van Loan, 2013, chapter 5).
+
+A matrix of rows A stands for the covariance A'A.
+"""
 
 import math
 
+from priorly._arrays import Floats
 from priorly._numba.jit import inlined, lean
-from priorly._numba.simd import Pointer, at, combine, dot, fma, from_lane, load, store, times, width, zeros
+from priorly._numba.simd import (
+    SCALAR,
+    Pointer,
+    at,
+    combine,
+    dot,
+    fma,
+    from_lane,
+    load,
+    pointer,
+    store,
+    times,
+    width,
+    zeros,
+)
 
 TINY = 1e-290  # a variance below this is zero, because its reciprocal would overflow
-_ROUNDING = 2e-15
-_INDEFINITE = 1e-8
+CANCELLATION = 1e-10  # a sum that is this small beside its terms is zero but for rounding
+AGREEMENT = 1e-9  # the relative error within which an exact reading agrees with what is certain
+_ROUNDING = 2e-15  # of a pivot, per row: about ten units in the last place
+_INDEFINITE = 1e-8  # the asymmetry, or the negative part, of a correlation matrix that rounding can explain
 
 
 @inlined
-def absorb(top: Pointer, rows: Pointer, count: int, column: int, stride: int, spare: Pointer) -> None:
-    """Reflect `column` of `count` rows into the row `top` (Householder), whose entry there is not negative.
+def householder(top: Pointer, rows: Pointer, count: int, column: int, stride: int, spare: Pointer) -> None:
+    """Reflect `column` of `count` rows into the row `top`, whose entry there is not negative.
 
     What `rows` hold up to that column is meaningless afterwards.
     """
@@ -39,44 +59,46 @@ def absorb(top: Pointer, rows: Pointer, count: int, column: int, stride: int, sp
 
 
 @lean
-def merge(
+def qr_update(
     top: Pointer, rows: Pointer, count: int, first: int, stop: int, stride: int, spare: Pointer
 ) -> None:
-    """Add the covariance of `count` rows to the triangle `top`, which spans the columns `first` to `stop`."""
+    """Add the covariance of `count` rows to the triangle `top`, over the columns `first` to `stop`."""
     for column in range(first, stop):
-        absorb(at(top, (column - first) * stride), rows, count, column, stride, spare)
+        householder(at(top, (column - first) * stride), rows, count, column, stride, spare)
 
 
 @inlined
-def project(factor: Pointer, sensor: Pointer, n: int, stride: int, effects: Pointer) -> float:
-    """Write each source's effect on a sensor, and return the variance of their sum."""
+def project(factor: Pointer, sensor: Pointer, n: int, stride: int, projections: Pointer) -> float:
+    """Write the factor times a row of H, and return its squared length: the variance of the signal."""
     variance = 0.0
     for row in range(n):
-        effects[row] = effect = dot(at(factor, row * stride), sensor, row, n)
-        variance += effect * effect
+        projections[row] = projection = dot(at(factor, row * stride), sensor, row, n)
+        variance += projection * projection
     return variance
 
 
 @inlined
-def condition(factor: Pointer, n: int, stride: int, effects: Pointer, noise: float, gain: Pointer) -> float:
-    """Shrink `factor` by one reading (Carlson's rotations), and return 1 / the reading's variance.
+def carlson_update(
+    factor: Pointer, n: int, stride: int, projections: Pointer, noise: float, gain: Pointer
+) -> float:
+    """The update on one reading (Carlson, 1973). Writes the gain, and returns the innovation's precision.
 
-    `effects` comes from `project`, and has room for 3 n numbers. A certain reading returns 0.
+    `projections` comes from `project`, and has room for 3 n numbers. A certain reading returns 0.
     """
-    kept, taken = at(effects, n), at(effects, 2 * n)
-    spread = noise
+    cosines, sines = at(projections, n), at(projections, 2 * n)
+    variance = noise
     inverse = 1.0 / math.sqrt(noise) if noise > TINY else 0.0
     for step in range(n):
         row = n - 1 - step
-        effect, earlier = effects[row], spread
-        spread += effect * effect
-        if effect != 0.0 and spread > TINY:
-            latest = 1.0 / math.sqrt(spread)
-            kept[row], taken[row] = earlier * inverse * latest, -effect * inverse * latest
+        projection, earlier = projections[row], variance
+        variance += projection * projection
+        if projection != 0.0 and variance > TINY:
+            latest = 1.0 / math.sqrt(variance)
+            cosines[row], sines[row] = earlier * inverse * latest, -projection * inverse * latest
             inverse = latest
         else:
-            kept[row], taken[row] = 1.0, 0.0
-    precision = 1.0 / spread if spread > TINY else 0.0
+            cosines[row], sines[row] = 1.0, 0.0
+    precision = 1.0 / variance if variance > TINY else 0.0
     block = 0
     while block < stride:
         covariance = zeros(factor)
@@ -84,8 +106,8 @@ def condition(factor: Pointer, n: int, stride: int, effects: Pointer, noise: flo
         for step in range(count):
             row = count - 1 - step
             old = load(factor, row * stride + block)
-            store(factor, row * stride + block, fma(taken[row], covariance, times(kept[row], old)))
-            covariance = fma(effects[row], old, covariance)
+            store(factor, row * stride + block, fma(sines[row], covariance, times(cosines[row], old)))
+            covariance = fma(projections[row], old, covariance)
         store(gain, block, times(precision, covariance))
         block += width(factor)
     return precision
@@ -120,3 +142,9 @@ def cholesky(matrix: Pointer, n: int, stride: int, spare: Pointer) -> bool:
                 for column in range(below, n):
                     matrix[below * stride + column] -= line[below] * line[column]
     return True
+
+
+@inlined
+def cholesky_in_place(matrix: Floats, spare: Floats) -> bool:
+    """`cholesky` of a contiguous square array. `spare` has room for one row."""
+    return cholesky(pointer(matrix, SCALAR), len(matrix), len(matrix), pointer(spare, SCALAR))

@@ -1,4 +1,9 @@
-"""One predict-and-update cycle of the square-root filter, on the system that a model has loaded."""
+"""One step of the square-root Kalman filter, on the system matrices that a model has filled in.
+
+The prediction triangularises the stacked factors by Householder reflections (Dyer and McReynolds, 1969). The
+update takes the readings one at a time, after decorrelating their noise (Durbin and Koopman, 2012, section
+6.4).
+"""
 
 import math
 
@@ -16,126 +21,119 @@ from priorly._numba.simd import (
     fma,
     from_lane,
     load,
+    pointer,
     store,
     width,
 )
 from priorly.sequential.recursion import FAILED
-from priorly.statespace.kernels.diffuse import exact_dot, isolate, move_diffuse, resolve
-from priorly.statespace.kernels.factors import absorb, cholesky, condition, project
+from priorly.statespace.events import extend_run, run_is_jump
+from priorly.statespace.kernels.diffuse import (
+    cancelling_dot,
+    diffuse_update,
+    isolate_diffuse,
+    predict_diffuse,
+)
+from priorly.statespace.kernels.factors import AGREEMENT, TINY, carlson_update, cholesky, householder, project
 from priorly.statespace.kernels.moments import mark_infinite, write_covariance, write_signal, write_variance
 from priorly.statespace.kernels.workspace import (
+    CONVERGENCE,
     CORRELATED,
     COVARIANCE,
     DIFFUSE_EVIDENCE,
-    GAINS_KEPT,
+    GAINS_VALID,
+    INNOVATION_PRECISION,
     IS_DIFFUSE,
+    LAST_PRECISION,
+    LOG_NORMALISER,
+    NEARLY_STEADY,
     NOISE_DF,
     NOISE_GIVEN,
+    NOISE_USED,
+    OBSERVED,
+    OUTLIER_RUN,
     PREDICTION,
-    REJECTED,
     REPORT,
-    SETTLED,
-    SPREAD,
+    STEADY,
+    TRANSIENT,
     VARIANCE,
+    WHITE_READINGS,
     WHITENED,
-    Core,
+    Workspace,
 )
-from priorly.statespace.student import weigh
+from priorly.statespace.student import student_innovation
 
 _LOG_2PI = math.log(2 * math.pi)
-_CONVERGED = 1e-14
-_MOVING, _NEARLY, _STEADY = 0.0, 1.0, 2.0
-_PATIENCE = 5  # rows that heavy tails may explain away in succession
-
-# The parts of `core.readings`, each with one number per sensor.
-SEEN, WHITE, PRECISION, LOG_SCALE, NOISE = range(5)
+_CONVERGED = 1e-14  # a relative change that is only rounding
 
 
 @inlined
-def cycle(core: Core, params: Floats, y: Pointer, out: Pointer) -> float:
-    """Predict, and update on the m readings at `y`. Returns their log density.
+def predict_and_update(space: Workspace, params: Floats, readings: Floats, outputs: Floats) -> float:
+    """Predict, and update on the first m `readings`. Returns their log density.
 
-    A model that changes the system sets `status[SETTLED]` to zero first. Otherwise the covariance
+    A model that changes the system sets `status[CONVERGENCE]` to `TRANSIENT` first. Otherwise the covariance
     recursion is skipped once it has converged, until a reading is missing.
     """
-    status, report, size = core.status, params[REPORT], core.n * core.stride
-    for index in range(core.m):
+    y, out = pointer(readings, space.mean), pointer(outputs, space.mean)
+    status, report, size = space.status, params[REPORT], space.n * space.stride
+    for index in range(space.m):
         if math.isnan(y[index]):
-            status[SETTLED] = _MOVING
-    settled = status[SETTLED]
-    steady = settled == _STEADY and status[GAINS_KEPT] != 0.0 and report != PREDICTION
-    move_mean(core)
+            status[CONVERGENCE] = TRANSIENT
+    convergence = status[CONVERGENCE]
+    steady = convergence == STEADY and status[GAINS_VALID] != 0.0 and report != PREDICTION
+    predict_mean(space)
     if not steady:
-        if settled != _MOVING:
-            copy(core.before, core.factor, size)
-        move_factor(core)
+        if convergence != TRANSIENT:
+            copy(space.previous_factor, space.factor, size)
+        predict_factor(space)
         if report == PREDICTION:
-            _write_prediction(core, out)
-    density = update(core, y, params[NOISE_DF], steady)
+            _write_prediction(space, out)
+    density = update(space, y, params[NOISE_DF], steady)
     if not steady:
-        _watch_convergence(core, params[NOISE_DF])
-    write_belief(core, report, steady, out)
+        _check_convergence(space, params[NOISE_DF])
+    write_belief(space, report, steady, out)
     return density
 
 
-@lean
-def survey(core: Core) -> None:
-    """Note the zeros of a new transition, so that they cost nothing."""
-    n, lanes = core.n, width(core.mean)
-    reach = 0
-    for column in range(n):
-        first, stop = n, 0
-        for row in range(n):
-            if core.transition[row * core.stride + column] != 0.0:
-                first, stop = min(first, row), row + 1
-        reach = max(reach, stop)
-        core.bands[column] = reach  # the rows of factor F' that have begun by this column
-        block = n + 2 * (column // lanes)
-        if column % lanes:
-            first, stop = min(first, int(core.bands[block])), max(stop, int(core.bands[block + 1]))
-        core.bands[block], core.bands[block + 1] = first, stop
-
-
 @inlined
-def move_mean(core: Core) -> None:
-    _transform(core, core.mean, 0, core.spare)
+def predict_mean(space: Workspace) -> None:
+    _transform(space, space.mean, 0, space.spare)
     block = 0
-    while block < core.stride:
-        store(core.mean, block, fma(1.0, load(core.shift, block), load(core.spare, block)))
-        block += width(core.mean)
+    while block < space.stride:
+        store(space.mean, block, fma(1.0, load(space.intercept, block), load(space.spare, block)))
+        block += width(space.mean)
 
 
 @inlined
-def move_factor(core: Core) -> None:
-    n, stride = core.n, core.stride
+def predict_factor(space: Workspace) -> None:
+    n, stride = space.n, space.stride
     for row in range(n):
-        _transform(core, at(core.factor, row * stride), row, at(core.moved, row * stride))
-    copy(core.factor, core.noise, n * stride)
+        _transform(space, at(space.factor, row * stride), row, at(space.pre_array, row * stride))
+    copy(space.factor, space.noise, n * stride)
     for column in range(n):
-        count = int(core.bands[column]) if width(core.mean) > 1 else n
-        absorb(at(core.factor, column * stride), core.moved, count, column, stride, core.spare)
-    if core.status[IS_DIFFUSE]:
-        move_diffuse(core)
+        count = int(space.bands[column]) if width(space.mean) > 1 else n
+        householder(at(space.factor, column * stride), space.pre_array, count, column, stride, space.spare)
+    if space.status[IS_DIFFUSE]:
+        predict_diffuse(space)
 
 
 @inlined
-def _transform(core: Core, row: Pointer, first: int, target: Pointer) -> None:
-    """`row`, which is zero before `first`, times F'. Columns that ride along are copied."""
-    n, stride, lanes = core.n, core.stride, width(row)
+def _transform(space: Workspace, row: Pointer, first: int, target: Pointer) -> None:
+    """`row`, which is zero before `first`, times F'. Columns past the n-th are copied."""
+    n, stride, lanes = space.n, space.stride, width(row)
     block = 0
-    if lanes > 1 and n >= 4 * lanes and core.bands[0] == n:  # dense, so there are no bands to follow
+    if lanes > 1 and n >= 4 * lanes and space.bands[0] == n:  # dense, so there are no bands to follow
         block = n & -lanes
-        rows = at(core.transition, first * stride)
+        rows = at(space.transition, first * stride)
         combine_into(target, at(row, first), 1, rows, stride, n - first, 0, block)
     while block < stride:
         value = from_lane(load(row, block), n - block)
         if block < n:
             start, stop = first, n
             if lanes > 1:
-                band = at(core.bands, n + 2 * (block // lanes))
+                band = at(space.bands, n + 2 * (block // lanes))
                 start, stop = max(first, int(band[0])), int(band[1])
             moved = combine(
-                at(row, start), 1, at(core.transition, start * stride + block), stride, stop - start
+                at(row, start), 1, at(space.transition, start * stride + block), stride, stop - start
             )
             value = fma(1.0, moved, value) if lanes > 1 else moved
         store(target, block, value)
@@ -143,43 +141,54 @@ def _transform(core: Core, row: Pointer, first: int, target: Pointer) -> None:
 
 
 @inlined
-def update(core: Core, y: Pointer, df: float, steady: bool) -> float:
+def update(space: Workspace, y: Pointer, df: float, steady: bool) -> float:
     """Take in the readings one at a time. With `steady`, the gains are those of the last update."""
-    n, m, stride, status = core.n, core.m, core.stride, core.status
-    sensors, noises, readings = core.sensors, core.sensor_cov, y
+    n, m, stride, status = space.n, space.m, space.stride, space.status
+    sensors, noises, readings = space.sensors, space.sensor_cov, y
     if status[CORRELATED]:
-        if not _whiten(core, y):
+        if not _whiten(space, y):
             return FAILED
-        sensors, noises, readings = core.white_sensors, core.sensor_factor, at(core.readings, WHITE * m)
-    precisions, log_scales = at(core.readings, PRECISION * m), at(core.readings, LOG_SCALE * m)
+        sensors, noises, readings = (
+            space.white_sensors,
+            space.sensor_factor,
+            at(space.readings, WHITE_READINGS * m),
+        )
+    precisions, log_normalisers = (
+        at(space.readings, INNOVATION_PRECISION * m),
+        at(space.readings, LOG_NORMALISER * m),
+    )
     density = 0.0
     for index in range(m):
-        sensor, gain = at(sensors, index * stride), at(core.gains, index * stride)
+        sensor, gain = at(sensors, index * stride), at(space.gains, index * stride)
         if math.isnan(readings[index]):
             precisions[index] = math.nan
             continue
-        error = readings[index] - dot(core.mean, sensor, 0, n)
+        innovation = readings[index] - dot(space.mean, sensor, 0, n)
         if not steady:
-            noise, pivot, exact = noises[index * (m + 1)], -1, math.nan
-            doubt = project(core.factor, sensor, n, stride, core.effects)
+            noise, pivot, own_density = noises[index * (m + 1)], -1, math.nan
+            signal_var = project(space.factor, sensor, n, stride, space.projections)
             if status[IS_DIFFUSE] != 0.0 or df != 0.0 or not noise > 0.0:
-                noise, pivot, exact = _look_closer(core, index, sensor, readings[index], doubt, noise, df)
-                if exact == FAILED:
+                noise, pivot, own_density = _special_update(
+                    space, index, sensor, readings[index], signal_var, noise, df
+                )
+                if own_density == FAILED:
                     return FAILED
-            precisions[index] = precision = condition(core.factor, n, stride, core.effects, noise, gain)
+            precisions[index] = precision = carlson_update(
+                space.factor, n, stride, space.projections, noise, gain
+            )
             if pivot >= 0:
-                resolve(core, pivot, index, precision)
-                log_scales[index] = math.nan
-            elif math.isnan(exact):
-                log_scales[index] = 0.5 * (math.log(precision) - _LOG_2PI)
+                diffuse_update(space, pivot, index, precision)
+                log_normalisers[index] = math.nan
+            elif math.isnan(own_density):
+                log_normalisers[index] = 0.5 * (math.log(precision) - _LOG_2PI)
             else:
-                log_scales[index] = exact + 0.5 * error * error * precision
-        add_scaled(core.mean, error, gain, stride)
-        term = log_scales[index] - 0.5 * error * error * precisions[index]
-        if math.isnan(log_scales[index]):
-            density = _bank(core, density, math.nan)
+                log_normalisers[index] = own_density + 0.5 * innovation * innovation * precision
+        add_scaled(space.mean, innovation, gain, stride)
+        term = log_normalisers[index] - 0.5 * innovation * innovation * precisions[index]
+        if math.isnan(log_normalisers[index]):
+            density = _add_diffuse_evidence(space, density, math.nan)
         elif math.isnan(density):
-            density = _bank(core, term, density)
+            density = _add_diffuse_evidence(space, term, density)
         elif math.isnan(term):
             return FAILED  # the numbers overflowed
         else:
@@ -188,81 +197,79 @@ def update(core: Core, y: Pointer, df: float, steady: bool) -> float:
 
 
 @lean
-def _bank(core: Core, term: float, undefined: float) -> float:
+def _add_diffuse_evidence(space: Workspace, term: float, undefined: float) -> float:
     """A row that a flat prior leaves unpredicted has no surprise, but its other readings are evidence."""
     if not math.isnan(term):
-        core.status[DIFFUSE_EVIDENCE] += term
+        space.status[DIFFUSE_EVIDENCE] += term
     return undefined
 
 
 @lean
-def _look_closer(
-    core: Core, index: int, sensor: Pointer, reading: float, doubt: float, noise: float, df: float
+def _special_update(
+    space: Workspace, index: int, sensor: Pointer, reading: float, signal_var: float, noise: float, df: float
 ) -> tuple[float, int, float]:
-    """Flat priors, exact sensors and heavy tails.
+    """Diffuse states, exact sensors and Student-t noise.
 
-    Returns the noise to use, the flat row that the reading pins down (or -1), and the log density
+    Returns the noise to use, the diffuse row that the reading pins down (or -1), and the log density
     unless it is the usual one (NaN).
     """
-    n, status, used = core.n, core.status, at(core.readings, NOISE * core.m)
+    n, status, used = space.n, space.status, at(space.readings, NOISE_USED * space.m)
     if not noise >= 0.0:
         return noise, -1, FAILED
     if status[NOISE_GIVEN]:
         noise = used[index]
     used[index] = noise
-    pivot = isolate(core, sensor) if status[IS_DIFFUSE] else -1
-    error = reading - dot(core.mean, sensor, 0, n)
+    pivot = isolate_diffuse(space, sensor) if status[IS_DIFFUSE] else -1
+    innovation = reading - dot(space.mean, sensor, 0, n)
     if noise == 0.0:
-        doubt, size = 0.0, abs(reading)
+        signal_var, size = 0.0, abs(reading)
         for row in range(n):
-            core.effects[row] = exact_dot(at(core.factor, row * core.stride), 1, sensor, 1, n)
-            doubt += core.effects[row] ** 2
-            size += abs(core.mean[row] * sensor[row])
-        if pivot < 0 and doubt < 1e-290:
-            return noise, pivot, 0.0 if abs(error) <= 1e-9 * size else FAILED
+            space.projections[row] = cancelling_dot(at(space.factor, row * space.stride), 1, sensor, 1, n)
+            signal_var += space.projections[row] ** 2
+            size += abs(space.mean[row] * sensor[row])
+        if pivot < 0 and signal_var < TINY:
+            return noise, pivot, 0.0 if abs(innovation) <= AGREEMENT * size else FAILED
     elif df != 0.0 and pivot < 0 and not status[NOISE_GIVEN]:
-        density, used[index] = weigh(error, doubt, noise, df)
-        side = math.copysign(1.0, error) if core.m == 1 else 1.0
-        far = error * error > 16.0 * (doubt + noise)
-        status[REJECTED] = side * (max(side * status[REJECTED], 0.0) + 1.0) if far else 0.0
-        if abs(status[REJECTED]) >= _PATIENCE * core.m and doubt > 0.0:
-            # The belief is wrong, not the readings: widen it until this one is no surprise.
-            widen = abs(error) / math.sqrt(doubt)
-            for entry in range(n * core.stride):
-                core.factor[entry] *= widen
+        density, used[index] = student_innovation(innovation, signal_var, noise, df)
+        status[OUTLIER_RUN] = extend_run(status[OUTLIER_RUN], innovation, signal_var + noise, space.m)
+        if run_is_jump(status[OUTLIER_RUN], space.m) and signal_var > 0.0:
+            # Inflate the covariance until this innovation is one sd.
+            inflation = abs(innovation) / math.sqrt(signal_var)
+            for entry in range(n * space.stride):
+                space.factor[entry] *= inflation
             for row in range(n):
-                core.effects[row] *= widen
-            status[REJECTED], used[index] = 0.0, noise
+                space.projections[row] *= inflation
+            status[OUTLIER_RUN], used[index] = 0.0, noise
         return used[index], pivot, density
     return noise, pivot, math.nan
 
 
 @lean
-def _whiten(core: Core, y: Pointer) -> bool:
+def _whiten(space: Workspace, y: Pointer) -> bool:
     """Take from each reading what the noise of the earlier ones says of it. False if R is no covariance.
 
     Leaves R's unit triangular factor in `sensor_factor`, with the remaining variances on the diagonal.
     """
-    m, stride, factor = core.m, core.stride, core.sensor_factor
-    seen, white = at(core.readings, SEEN * m), at(core.readings, WHITE * m)
+    m, stride, factor = space.m, space.stride, space.sensor_factor
+    seen, white = at(space.readings, OBSERVED * m), at(space.readings, WHITE_READINGS * m)
     for index in range(m):
         present = 0.0 if math.isnan(y[index]) else 1.0
         if seen[index] != present:
-            seen[index], core.status[WHITENED] = present, 0.0
-    if not core.status[WHITENED]:
+            seen[index], space.status[WHITENED] = present, 0.0
+    if not space.status[WHITENED]:
         for row in range(m):
             for column in range(m):
-                factor[row * m + column] = core.sensor_cov[row * m + column] * seen[row] * seen[column]
+                factor[row * m + column] = space.sensor_cov[row * m + column] * seen[row] * seen[column]
         if not cholesky(factor, m, m, white):
             return False
-        copy(core.white_sensors, core.sensors, m * stride)
+        copy(space.white_sensors, space.sensors, m * stride)
         for row in range(m):
-            pivot, sensor = factor[row * m + row], at(core.white_sensors, row * stride)
+            pivot, sensor = factor[row * m + row], at(space.white_sensors, row * stride)
             factor[row * m + row] = pivot * pivot
             for later in range(row + 1, m):
                 factor[row * m + later] = share = factor[row * m + later] / pivot if pivot else 0.0
-                add_scaled(at(core.white_sensors, later * stride), -share, sensor, stride)
-        core.status[WHITENED] = 1.0
+                add_scaled(at(space.white_sensors, later * stride), -share, sensor, stride)
+        space.status[WHITENED] = 1.0
     copy(white, y, m)
     for row in range(m):
         if seen[row]:
@@ -271,92 +278,91 @@ def _whiten(core: Core, y: Pointer) -> bool:
     return True
 
 
-@lean
-def note_sensors(core: Core) -> None:
-    """Call this after changing H or R."""
-    core.status[WHITENED] = core.status[CORRELATED] = 0.0
-    for row in range(core.m):
-        for column in range(core.m):
-            if row != column and core.sensor_cov[row * core.m + column] != 0.0:
-                core.status[CORRELATED] = 1.0
-
-
 @inlined
-def _watch_convergence(core: Core, df: float) -> None:
-    status, spread = core.status, core.readings[PRECISION * core.m]
-    if status[SETTLED] != _MOVING:
-        _compare_factors(core)
-    elif abs(spread - status[SPREAD]) <= _CONVERGED * spread and df == 0.0 and not status[IS_DIFFUSE]:
-        status[SETTLED] = _NEARLY
-        for index in range(core.m):
-            if not core.readings[PRECISION * core.m + index] > 0.0:
-                status[SETTLED] = _MOVING
-    status[SPREAD] = spread
+def _check_convergence(space: Workspace, df: float) -> None:
+    status, precision = space.status, space.readings[INNOVATION_PRECISION * space.m]
+    if status[CONVERGENCE] != TRANSIENT:
+        _check_steady_state(space)
+    elif (
+        abs(precision - status[LAST_PRECISION]) <= _CONVERGED * precision
+        and df == 0.0
+        and not status[IS_DIFFUSE]
+    ):
+        status[CONVERGENCE] = NEARLY_STEADY
+        for index in range(space.m):
+            if not space.readings[INNOVATION_PRECISION * space.m + index] > 0.0:
+                status[CONVERGENCE] = TRANSIENT
+    status[LAST_PRECISION] = precision
 
 
 @lean
-def _compare_factors(core: Core) -> None:
-    n, stride = core.n, core.stride
-    core.status[SETTLED] = _NEARLY
+def _check_steady_state(space: Workspace) -> None:
+    n, stride = space.n, space.stride
+    space.status[CONVERGENCE] = NEARLY_STEADY
     for row in range(n):
         for column in range(row, n):
-            new, old = core.factor[row * stride + column], core.before[row * stride + column]
-            if abs(new - old) > _CONVERGED * (abs(old) + core.before[column * stride + column]):
+            new, old = space.factor[row * stride + column], space.previous_factor[row * stride + column]
+            if abs(new - old) > _CONVERGED * (abs(old) + space.previous_factor[column * stride + column]):
                 return
     # Keep the factor that led to these gains, so that a loaded state finds them again to the last bit.
-    copy(core.factor, core.before, n * stride)
-    core.status[SETTLED], core.status[GAINS_KEPT] = _STEADY, 1.0
+    copy(space.factor, space.previous_factor, n * stride)
+    space.status[CONVERGENCE], space.status[GAINS_VALID] = STEADY, 1.0
 
 
 @inlined
-def write_belief(core: Core, report: float, steady: bool, out: Pointer) -> None:
-    n, full = core.n, report == COVARIANCE
+def write_belief(space: Workspace, report: float, steady: bool, out: Pointer) -> None:
+    n, full = space.n, report == COVARIANCE
     if full or report == VARIANCE:
         if not steady:
             if full:
-                write_covariance(core.factor, n, n, core.stride, core.cov)
+                write_covariance(space.factor, n, n, space.stride, space.cov)
             else:
-                write_variance(core.factor, n, n, core.stride, core.cov)
-            if core.status[IS_DIFFUSE]:
-                mark_infinite(core.diffuse, n, core.stride, core.cov, full)
-        copy(out, core.mean, n)
+                write_variance(space.factor, n, n, space.stride, space.cov)
+            if space.status[IS_DIFFUSE]:
+                mark_infinite(space.diffuse, n, space.stride, space.cov, full)
+        copy(out, space.mean, n)
         if full:
-            copy(at(out, n), core.cov, n * n)
+            copy(at(out, n), space.cov, n * n)
         else:
-            copy(at(out, n), core.cov, n)
+            copy(at(out, n), space.cov, n)
     elif report == PREDICTION:
-        _write_update(core, out)
+        _write_update(space, out)
 
 
 @lean
-def _write_prediction(core: Core, out: Pointer) -> None:
-    flat = core.n if core.status[IS_DIFFUSE] else 0
-    n, m, stride = core.n, core.m, core.stride
-    write_signal(core.mean, core.factor, n, core.diffuse, flat, core.sensors, n, m, stride, core.effects, out)
+def _write_prediction(space: Workspace, out: Pointer) -> None:
+    flat = space.n if space.status[IS_DIFFUSE] else 0
+    n, m, stride = space.n, space.m, space.stride
+    write_signal(
+        space.mean, space.factor, n, space.diffuse, flat, space.sensors, n, m, stride, space.projections, out
+    )
 
 
 @lean
-def _write_update(core: Core, out: Pointer) -> None:
+def _write_update(space: Workspace, out: Pointer) -> None:
     """After the prediction: the signal, R, the noise used, H, and the gain of all the readings together."""
-    n, m, stride, joint = core.n, core.m, core.stride, core.joint_gains
-    _write_prediction(core, at(out, m + m * m))
+    n, m, stride, joint = space.n, space.m, space.stride, space.joint_gains
+    _write_prediction(space, at(out, m + m * m))
     out = at(out, 2 * (m + m * m))
-    copy(out, core.sensor_cov, m * m)
-    copy(at(out, m * m), at(core.readings, NOISE * m), m)
+    copy(out, space.sensor_cov, m * m)
+    copy(at(out, m * m), at(space.readings, NOISE_USED * m), m)
     out = at(out, m * m + m)
-    correlated = core.status[CORRELATED] != 0.0
-    sensors, white = core.white_sensors if correlated else core.sensors, at(core.readings, WHITE * m)
+    correlated = space.status[CORRELATED] != 0.0
+    sensors, white = (
+        space.white_sensors if correlated else space.sensors,
+        at(space.readings, WHITE_READINGS * m),
+    )
     for source in range(m):
-        # Replay the update on an error of 1 in this sensor alone.
+        # Replay the update on an innovation of 1 in this sensor alone.
         clear(joint, stride)
         clear(white, m)
         white[source] = 1.0
         for index in range(source, m):
-            if not math.isnan(core.readings[PRECISION * m + index]):
-                error = white[index] - dot(joint, at(sensors, index * stride), 0, n)
-                add_scaled(joint, error, at(core.gains, index * stride), stride)
+            if not math.isnan(space.readings[INNOVATION_PRECISION * m + index]):
+                innovation = white[index] - dot(joint, at(sensors, index * stride), 0, n)
+                add_scaled(joint, innovation, at(space.gains, index * stride), stride)
                 for later in range(index + 1, m if correlated else 0):
-                    white[later] -= core.sensor_factor[index * m + later] * white[index]
+                    white[later] -= space.sensor_factor[index * m + later] * white[index]
         for column in range(n):
-            out[source * n + column] = core.sensors[source * stride + column]
+            out[source * n + column] = space.sensors[source * stride + column]
             out[m * n + column * m + source] = joint[column]

@@ -1,10 +1,10 @@
-"""Means and covariances, read off a belief's rows."""
+"""Means and covariances, from a mean and the rows of a factor."""
 
 import math
 
 from priorly._numba.jit import inlined, lean
 from priorly._numba.simd import Pointer, at, combine_into, dot, width
-from priorly.statespace.kernels.diffuse import exact_dot
+from priorly.statespace.kernels.diffuse import cancelling_dot
 
 
 @inlined
@@ -33,7 +33,7 @@ def mark_infinite(flat: Pointer, n: int, stride: int, moments: Pointer, full: bo
     """Make the variances (or with `full`, the covariances) that the n flat rows reach infinite."""
     for row in range(n):
         for column in range(0 if full else row, n if full else row + 1):
-            reach = exact_dot(at(flat, row), stride, at(flat, column), stride, n)
+            reach = cancelling_dot(at(flat, row), stride, at(flat, column), stride, n)
             if reach != 0.0:
                 moments[row * n + column if full else row] = math.copysign(math.inf, reach)
 
@@ -65,5 +65,5 @@ def write_signal(
                 product += spare[index * count + row] * spare[other * count + row]
             cov[index * m + other] = cov[other * m + index] = product
         for row in range(flat_count):
-            if exact_dot(at(flat, row * stride), 1, sensor, 1, n) != 0.0:
+            if cancelling_dot(at(flat, row * stride), 1, sensor, 1, n) != 0.0:
                 out[index], cov[index * m + index] = math.nan, math.inf

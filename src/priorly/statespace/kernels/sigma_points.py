@@ -1,11 +1,11 @@
-"""The step of the extended and unscented filters.
+"""The step of the extended and the unscented Kalman filter (Julier, 2002), in square-root form.
 
-Both find how each source of doubt (a row of the factor) shows in a function's value: by the Jacobian,
-or from the points on either side of the mean. The unscented filter also gets the function's curvature,
-which shifts the mean and adds rows of doubt. Those rows are mixed so that no weight is negative and
-nothing is ever subtracted from a covariance.
+Both linearise a function along each row of the covariance's factor: by its Jacobian, or by central
+differences between the sigma points. The unscented filter also gets the second differences, which shift the
+mean and add rows to the factor (as in Nørgaard, Poulsen and Ravn, 2000). Those rows are mixed so that no
+weight is negative and nothing is ever subtracted from a covariance.
 
-The core's state is z and then the noise-free readings h(z). Its sensors just read that last part, so
+The filter's state is z, augmented with the noise-free readings h(z). Its sensors just read that last part, so
 the linear update and the smoother serve as they are.
 """
 
@@ -13,30 +13,31 @@ import math
 
 from priorly._arrays import Floats
 from priorly._numba.jit import inlined, lean
-from priorly._numba.simd import Pointer, at, clear, copy, padded, pointer
+from priorly._numba.simd import Pointer, at, clear, copy, pointer
 from priorly.sequential.recursion import FAILED
-from priorly.statespace.kernels import workspace as layout
+from priorly.statespace.kernels import workspace
 from priorly.statespace.kernels.callbacks import ENTRY_SIZE, EVALUATE, RESULT_SIZE, call
-from priorly.statespace.kernels.exact_readings import EPSILON, doubt_in, drop_certain, measure_terms
-from priorly.statespace.kernels.factors import merge
-from priorly.statespace.kernels.filtering import note_sensors, update, write_belief
+from priorly.statespace.kernels.exact_readings import EPSILON, drop_redundant, rough_sd, rounding_tolerances
+from priorly.statespace.kernels.factors import qr_update
+from priorly.statespace.kernels.filtering import update, write_belief
+from priorly.statespace.kernels.matrices import sensor_cov_of, sensors_changed
 from priorly.statespace.kernels.moments import write_covariance, write_signal
 from priorly.statespace.kernels.nonlinear_system import (
     BETA,
     EXTENDED,
+    GAP_NOT_COVERED,
     KAPPA_SHARE,
     NO_FAULT,
-    NOISE_IN_ROW,
-    NOT_A_STEP,
-    PAIR,
+    PAIR_SIZE,
     SENSOR_COUNT,
     SPREAD,
-    Parts,
+    NonlinearSystem,
+    covers_gap,
     evaluate,
-    is_a_step,
     noise_scale,
-    parts_of,
+    nonlinear_system,
     process_factor,
+    select_sensor_cov,
     wrap,
 )
 from priorly.statespace.kernels.workspace import (
@@ -45,139 +46,145 @@ from priorly.statespace.kernels.workspace import (
     NOISE_DF,
     PREDICTION,
     REPORT,
-    Core,
-    core_of,
+    Workspace,
+    workspace_of,
 )
-from priorly.statespace.noises import pick_noise
 
-#: This filter never settles, so that entry of the state is free to say why a step failed.
-FAULT, FAULT_NAME = layout.SPREAD, "spread"
+#: This filter has no steady state, so that entry of the state is free to say why a step failed.
+FAULT, FAULT_NAME = workspace.LAST_PRECISION, "spread"
 
 _WIDEST_ANGLE = 0.5 * math.pi  # of a point from the mean; further out it could pass for a nearer one
-_THIN, _STRAIGHT = 1e-4, 1e-6  # relative sizes
+_THIN = 1e-4  # a conditional sd this small beside the marginal one feels the rounding in narrow differences
+_STRAIGHT = 1e-6  # the relative gap between the slopes at two widths, within which a function is linear
+_LEAST_STEP = 1e9 * EPSILON  # of a difference, relative to the mean: it leaves the slope nine digits
 
 
 def scratch_size(n: int, m: int) -> int:
-    return 2 * n * padded(2 * (n + m)) + n * n + m * (n + 4) + (2 * n + 1) * (n + max(n, m)) + 1
+    return 2 * n * workspace.row_length(2 * (n + m)) + n * n + m * (n + 4) + (2 * n + 1) * (n + max(n, m)) + 1
 
 
 @inlined
 def step(params: Floats, work: Floats, row: Floats, out: Floats, lanes: tuple[int, ...], fixed: int) -> float:
-    parts = parts_of(pointer(params, lanes), pointer(row, lanes))
-    return _step(core_of(params, work, lanes, fixed), parts, params[REPORT], pointer(out, lanes))
+    system = nonlinear_system(pointer(params, lanes), pointer(row, lanes))
+    return _step(workspace_of(params, work, lanes, fixed), system, params[REPORT], pointer(out, lanes))
 
 
 @lean
-def _step(core: Core, parts: Parts, report: float, out: Pointer) -> float:
-    n, m, size, stride = parts.n, parts.m, core.n, core.stride
-    readings = at(core.extra, 2 * n * stride + n * n)  # then room for `drop_certain`
+def _step(space: Workspace, system: NonlinearSystem, report: float, out: Pointer) -> float:
+    n, m, size, stride = system.n, system.m, space.n, space.stride
+    readings = at(space.scratch, 2 * n * stride + n * n)  # then room for `drop_redundant`
     points = at(readings, m * (n + 4))
     results = at(points, (2 * n + 1) * n)
-    if not core.status[LOADED]:
+    if not space.status[LOADED]:
         for index in range(m):
-            core.sensors[index * stride + n + index] = 1.0
-    given = at(parts.inputs, 1 + parts.controls)
-    if pick_noise(core.sensor_cov, parts.sensor_cov, given, parts.params[NOISE_IN_ROW] != 0.0, m * m):
-        note_sensors(core)
-    fault = _move(core, parts, points, results)
+            space.sensors[index * stride + n + index] = 1.0
+    if select_sensor_cov(system, sensor_cov_of(space)):
+        sensors_changed(space)
+    fault = _predict_state(space, system, points, results)
     if fault == NO_FAULT:
-        fault = _sense(core, parts, readings, points, results)
-    core.status[FAULT], core.status[LOADED] = fault, 1.0
+        fault = _predict_readings(space, system, readings, points, results)
+    space.status[FAULT], space.status[LOADED] = fault, 1.0
     if fault != NO_FAULT:
         return FAILED
     if report == PREDICTION:
         write_signal(
-            core.mean,
-            core.factor,
+            space.mean,
+            space.factor,
             size,
-            core.diffuse,
+            space.diffuse,
             0,
-            core.sensors,
+            space.sensors,
             size,
             m,
             stride,
-            core.effects,
+            space.projections,
             at(out, m),
         )
     for index in range(m):
-        predicted, reading = core.mean[n + index], parts.y[index]
-        error = wrap(reading - predicted) if parts.angles[n + index] else reading - predicted
-        readings[index] = predicted + error if parts.angles[n + index] else reading
+        predicted, reading = space.mean[n + index], system.y[index]
+        innovation = wrap(reading - predicted) if system.angles[n + index] else reading - predicted
+        readings[index] = predicted + innovation if system.angles[n + index] else reading
         if report == PREDICTION:
-            out[index] = error
-    if not drop_certain(core, n, readings):
+            out[index] = innovation
+    if not drop_redundant(space, n, readings):
         return FAILED
-    density = update(core, readings, parts.params[NOISE_DF], False)
-    _wrap_mean(core, parts)
+    density = update(space, readings, system.params[NOISE_DF], False)
+    _wrap_mean(space, system)
     if report == PREDICTION:
-        write_belief(core, report, False, at(out, m))
+        write_belief(space, report, False, at(out, m))
     elif report == COVARIANCE:
-        write_covariance(core.factor, n, n, stride, core.cov)
-        copy(out, core.mean, n)
-        copy(at(out, n), core.cov, n * n)
+        write_covariance(space.factor, n, n, stride, space.cov)
+        copy(out, space.mean, n)
+        copy(at(out, n), space.cov, n * n)
     return density
 
 
 @lean
-def _move(core: Core, parts: Parts, points: Pointer, results: Pointer) -> float:
+def _predict_state(space: Workspace, system: NonlinearSystem, points: Pointer, results: Pointer) -> float:
     """Carry z over the gap, and let go of the last readings. Returns a fault."""
-    n, stride, moved = parts.n, core.stride, core.moved
-    bends, root = core.extra, at(core.extra, 2 * n * stride)
-    moving = parts.inputs[0] != 0.0
-    copy(moved, core.factor, core.n * stride)
-    for row in range(core.n):
-        clear(at(moved, row * stride + n), parts.m)
-    if not core.status[LOADED] and not parts.noise_function[EVALUATE]:
-        process_factor(parts, core.mean, root, results)
+    n, stride, pre_array = system.n, space.stride, space.pre_array
+    second_order, root = space.scratch, at(space.scratch, 2 * n * stride)
+    moving = system.inputs[0] != 0.0
+    copy(pre_array, space.factor, space.n * stride)
+    for row in range(space.n):
+        clear(at(pre_array, row * stride + n), system.m)
+    if not space.status[LOADED] and not system.noise_function[EVALUATE]:
+        process_factor(system, space.mean, root, results)
     if moving:
-        if not is_a_step(parts):
-            return NOT_A_STEP
-        if parts.noise_function[EVALUATE]:
-            fault = process_factor(parts, core.mean, root, results)
+        if not covers_gap(system):
+            return GAP_NOT_COVERED
+        if system.noise_function[EVALUATE]:
+            fault = process_factor(system, space.mean, root, results)
             if fault != NO_FAULT:
                 return fault
-        clear(bends, n * stride)
-        copy(points, core.mean, n)
-        reach = _place_points(core, parts, parts.params[SPREAD], points)
-        if not _linearise(core, parts, parts.motion, 0, moved, reach, points, results):
+        clear(second_order, n * stride)
+        copy(points, space.mean, n)
+        reach = _sigma_points(space, system, system.params[SPREAD], points)
+        if not _linearise(space, system, system.functions, 0, pre_array, reach, points, results):
             return float(results[0])
-        _sharpen(core, parts, parts.motion, 0, moved, reach, points, results)
-    clear(core.factor, core.n * stride)
+        _refine_differences(space, system, system.functions, 0, pre_array, reach, points, results)
+    clear(space.factor, space.n * stride)
     if moving:
-        scale = noise_scale(parts)
+        scale = noise_scale(system)
         for row in range(n):
             for column in range(row, n):
-                core.factor[row * stride + column] = scale * root[row * n + column]
-        if not parts.params[EXTENDED]:
-            merge(core.factor, bends, n, 0, n, stride, core.spare)
-    merge(core.factor, moved, n, 0, n, stride, core.spare)
-    _wrap_mean(core, parts)
+                space.factor[row * stride + column] = scale * root[row * n + column]
+        if not system.params[EXTENDED]:
+            qr_update(space.factor, second_order, n, 0, n, stride, space.spare)
+    qr_update(space.factor, pre_array, n, 0, n, stride, space.spare)
+    _wrap_mean(space, system)
     return NO_FAULT
 
 
 @lean
-def _sense(core: Core, parts: Parts, readings: Pointer, points: Pointer, results: Pointer) -> float:
+def _predict_readings(
+    space: Workspace, system: NonlinearSystem, readings: Pointer, points: Pointer, results: Pointer
+) -> float:
     """Fill in the columns of the noise-free readings. Returns a fault."""
-    n, stride, bends = parts.n, core.stride, core.extra
-    clear(bends, n * stride)
-    copy(points, core.mean, n)
-    column, reach = n, _place_points(core, parts, parts.params[SPREAD], points)
-    for sensor in range(int(parts.params[SENSOR_COUNT])):
-        pair = at(parts.motion, (1 + sensor) * PAIR)
-        if not _linearise(core, parts, pair, column, core.factor, reach, points, results):
+    n, stride, second_order = system.n, space.stride, space.scratch
+    clear(second_order, n * stride)
+    copy(points, space.mean, n)
+    column, reach = n, _sigma_points(space, system, system.params[SPREAD], points)
+    for sensor in range(int(system.params[SENSOR_COUNT])):
+        pair = at(system.functions, (1 + sensor) * PAIR_SIZE)
+        if not _linearise(space, system, pair, column, space.factor, reach, points, results):
             return float(results[0])
-        _sharpen(core, parts, pair, column, core.factor, reach, points, results)
+        _refine_differences(space, system, pair, column, space.factor, reach, points, results)
         column += int(pair[RESULT_SIZE])
-    if not parts.params[EXTENDED]:
-        merge(at(core.factor, n * stride), bends, n, n, core.n, stride, core.spare)
-    _wrap_mean(core, parts)
-    return NO_FAULT if measure_terms(core, parts, reach, readings, points, results) else float(results[0])
+    if not system.params[EXTENDED]:
+        qr_update(at(space.factor, n * stride), second_order, n, n, space.n, stride, space.spare)
+    _wrap_mean(space, system)
+    return (
+        NO_FAULT
+        if rounding_tolerances(space, system, reach, readings, points, results)
+        else float(results[0])
+    )
 
 
 @lean
-def _sharpen(
-    core: Core,
-    parts: Parts,
+def _refine_differences(
+    space: Workspace,
+    system: NonlinearSystem,
     pair: Pointer,
     first: int,
     slopes: Pointer,
@@ -189,47 +196,49 @@ def _sharpen(
 
     Wide ones take their place wherever two widths agree, which shows that the function is straight.
     """
-    if not (parts.params[EXTENDED] and pair[EVALUATE]) or pair[ENTRY_SIZE + EVALUATE]:
+    if not (system.params[EXTENDED] and pair[EVALUATE]) or pair[ENTRY_SIZE + EVALUATE]:
         return
-    n, stride, stop = parts.n, core.stride, first + int(pair[RESULT_SIZE])
-    wide, narrower, thin = core.extra, at(core.extra, n * stride), False
+    n, stride, stop = system.n, space.stride, first + int(pair[RESULT_SIZE])
+    wide, narrower, thin = space.scratch, at(space.scratch, n * stride), False
     for column in range(n):
-        thin |= core.factor[column * (stride + 1)] < _THIN * doubt_in(core, n, column)
+        thin |= space.factor[column * (stride + 1)] < _THIN * rough_sd(space, n, column)
     for column in range(max(first, n), stop):
-        thin |= math.sqrt(core.sensor_cov[(column - n) * (parts.m + 1)]) < _THIN * doubt_in(core, n, column)
+        thin |= math.sqrt(space.sensor_cov[(column - n) * (system.m + 1)]) < _THIN * rough_sd(
+            space, n, column
+        )
     if not thin:
         return
     found = True
     for half in range(2):
-        width = _place_points(core, parts, 1.0 - 0.5 * half, points)
-        found &= _linearise(core, parts, pair, first, narrower if half else wide, width, points, results)
+        width = _sigma_points(space, system, 1.0 - 0.5 * half, points)
+        found &= _linearise(space, system, pair, first, narrower if half else wide, width, points, results)
     for column in range(first, stop if found else first):
         size = gap = 0.0
         for entry in range(column, n * stride, stride):
             size, gap = size + abs(wide[entry]), gap + abs(wide[entry] - narrower[entry])
         for entry in range(column, n * stride if gap <= _STRAIGHT * size else column, stride):
             slopes[entry] = wide[entry]
-    _place_points(core, parts, reach, points)
+    _sigma_points(space, system, reach, points)
 
 
 @lean
-def _place_points(core: Core, parts: Parts, reach: float, points: Pointer) -> float:
-    """After the first point, write a pair about `reach` sds along each source. Returns how far exactly."""
-    n, stride = parts.n, core.stride
-    if parts.params[EXTENDED]:
+def _sigma_points(space: Workspace, system: NonlinearSystem, reach: float, points: Pointer) -> float:
+    """After the mean, write a pair about `reach` sds along each row of the factor. Returns how far."""
+    n, stride = system.n, space.stride
+    if system.params[EXTENDED]:
         # Close in, unless the rounding of a large mean would drown the differences.
         for column in range(n):
-            doubt = doubt_in(core, n, column)
-            if doubt:
-                reach = max(reach, min(1.0, 1e9 * EPSILON * abs(points[column]) / doubt))
+            sd = rough_sd(space, n, column)
+            if sd:
+                reach = max(reach, min(1.0, _LEAST_STEP * abs(points[column]) / sd))
     for column in range(n):
-        for row in range(column + 1 if parts.angles[column] else 0):
-            effect = abs(core.factor[row * stride + column])
+        for row in range(column + 1 if system.angles[column] else 0):
+            effect = abs(space.factor[row * stride + column])
             if reach * effect > _WIDEST_ANGLE:
                 reach = _WIDEST_ANGLE / effect
     for row in range(n):
         for column in range(n):
-            shift = reach * core.factor[row * stride + column]
+            shift = reach * space.factor[row * stride + column]
             points[(1 + row) * n + column] = points[column] + shift
             points[(1 + n + row) * n + column] = points[column] - shift
     return float(reach)
@@ -237,8 +246,8 @@ def _place_points(core: Core, parts: Parts, reach: float, points: Pointer) -> fl
 
 @lean
 def _linearise(
-    core: Core,
-    parts: Parts,
+    space: Workspace,
+    system: NonlinearSystem,
     pair: Pointer,
     first: int,
     slopes: Pointer,
@@ -246,28 +255,28 @@ def _linearise(
     points: Pointer,
     results: Pointer,
 ) -> bool:
-    """From column `first` on, write a function's mean, each source's effect, and the rows of curvature."""
-    n, stride, size, values = parts.n, core.stride, int(pair[RESULT_SIZE]), at(results, 1)
-    jacobian, extended = at(pair, ENTRY_SIZE), parts.params[EXTENDED] != 0.0
+    """From column `first` on, write a function's mean, its slope along each row, and second-order rows."""
+    n, stride, size, values = system.n, space.stride, int(pair[RESULT_SIZE]), at(results, 1)
+    jacobian, extended = at(pair, ENTRY_SIZE), system.params[EXTENDED] != 0.0
     exact = jacobian[EVALUATE] != 0.0 or not pair[EVALUATE]
-    if not evaluate(parts, pair, first - n, points, 1 if exact else 2 * n + 1, results):
+    if not evaluate(system, pair, first - n, points, 1 if exact else 2 * n + 1, results):
         return False
-    copy(at(core.mean, first), values, size)
+    copy(at(space.mean, first), values, size)
     if exact:
-        if pair[EVALUATE] and not call(jacobian, points, 1, parts.inputs, parts.controls, results):
+        if pair[EVALUATE] and not call(jacobian, points, 1, system.inputs, system.controls, results):
             return False
-        matrix = values if pair[EVALUATE] else at(parts.matrices, (first - n) * n)
+        matrix = values if pair[EVALUATE] else at(system.matrices, (first - n) * n)
         for entry in range(n * size):
             row, index, effect = entry // size, entry % size, 0.0
             for column in range(row, n):
-                effect += core.factor[row * stride + column] * matrix[index * n + column]
+                effect += space.factor[row * stride + column] * matrix[index * n + column]
             slopes[row * stride + first + index] = effect
         return True
     # These mixed rows have the covariance of the scaled unscented transform, about its own mean.
     mix = (
-        math.sqrt(max(reach * reach * parts.params[KAPPA_SHARE] + n * parts.params[BETA], 0.0)) - reach
+        math.sqrt(max(reach * reach * system.params[KAPPA_SHARE] + n * system.params[BETA], 0.0)) - reach
     ) / n
-    half, bends = 0.5 / reach, at(core.extra, first)
+    half, second_order = 0.5 / reach, at(space.scratch, first)
     for index in range(size):
         centre, shift = values[index], 0.0
         for row in range(n):
@@ -275,20 +284,20 @@ def _linearise(
                 values[(1 + row) * size + index] - centre,
                 values[(1 + n + row) * size + index] - centre,
             )
-            if parts.angles[first + index]:
+            if system.angles[first + index]:
                 up, down = wrap(up), wrap(down)
             slopes[row * stride + first + index] = half * (up - down)
             if not extended and abs(up + down) > 4.0 * EPSILON * (abs(centre) + abs(up)):
-                bends[row * stride + index] = half * (up + down)
+                second_order[row * stride + index] = half * (up + down)
                 shift += half * (up + down) / reach
-        core.mean[first + index] = centre + shift
+        space.mean[first + index] = centre + shift
         for row in range(n if shift else 0):
-            bends[row * stride + index] += mix * shift
+            second_order[row * stride + index] += mix * shift
     return True
 
 
 @inlined
-def _wrap_mean(core: Core, parts: Parts) -> None:
-    for index in range(core.n):
-        if parts.angles[index]:
-            core.mean[index] = wrap(core.mean[index])
+def _wrap_mean(space: Workspace, system: NonlinearSystem) -> None:
+    for index in range(space.n):
+        if system.angles[index]:
+            space.mean[index] = wrap(space.mean[index])

@@ -1,15 +1,16 @@
-"""Where the square-root filter keeps its numbers.
+"""Where the square-root Kalman filter keeps its numbers.
 
-The belief is z = mean + factor' x + diffuse' d, with x standard normal and d flat: each row is the
-effect of one independent source of doubt. `factor` is upper triangular. Rows are `stride` long.
-Columns past the n-th ride along through every rotation, which is all that the smoother needs.
+The state is z = mean + factor' x + diffuse' d, where the shocks x are standard normal and d is flat. So
+`factor` is the upper Cholesky factor of the covariance's finite part, and `diffuse` a factor of its infinite
+part. Rows are `stride` long. Columns past the n-th undergo every rotation too, which is all that the
+smoother needs.
 """
 
 from typing import NamedTuple
 
 from priorly._arrays import Floats
 from priorly._numba.jit import inlined
-from priorly._numba.simd import WIDTH, Pointer, at, padded, pointer
+from priorly._numba.simd import SCALAR, VECTOR, WIDTH, Pointer, at, padded, pointer
 
 # The start of `params`. A model's own numbers follow.
 STATES, SENSORS, STRIDE, REPORT, NOISE_DF, HEADER = range(6)
@@ -19,12 +20,21 @@ NOTHING, COVARIANCE, VARIANCE, PREDICTION = range(4)
 
 # `status`: the first entries are saved with the state, and the rest start at zero.
 SAVED_STATUS = ("is_diffuse", "diffuse_evidence", "settled", "spread", "rejected", "time", "gap")
-IS_DIFFUSE, DIFFUSE_EVIDENCE, SETTLED, SPREAD, REJECTED, TIME, GAP = range(7)
-LOADED, CORRELATED, WHITENED, GAINS_KEPT, NOISE_GIVEN = range(7, 12)
-_STATUS_SIZE = 16
+IS_DIFFUSE, DIFFUSE_EVIDENCE, CONVERGENCE, LAST_PRECISION, OUTLIER_RUN, TIME, GAP = range(7)
+LOADED, CORRELATED, WHITENED, GAINS_VALID, NOISE_GIVEN = range(7, 12)
+STATUS_SIZE = 16  # whole vectors
+
+# `status[CONVERGENCE]`: how near the covariance recursion is to its steady state.
+TRANSIENT, NEARLY_STEADY, STEADY = 0.0, 1.0, 2.0
+
+# The parts of `readings`, each with one number per sensor.
+OBSERVED, WHITE_READINGS, INNOVATION_PRECISION, LOG_NORMALISER, NOISE_USED = range(5)
+
+_MOST_FIXED_STATES, _MOST_FIXED_SENSORS = 4, 2
+_RADIX = 8  # the fixed sizes are the two digits of one number
 
 
-class Core(NamedTuple):
+class Workspace(NamedTuple):
     n: int
     m: int
     stride: int
@@ -32,26 +42,26 @@ class Core(NamedTuple):
     factor: Pointer
     diffuse: Pointer
     status: Pointer
-    # The system, which a model fills in: z <- F z + shift + noise' x, and y = H z + N(0, R).
+    # The system, which a model fills in: z <- F z + intercept + noise' x, and y = H z + N(0, R).
     transition: Pointer  # F', in rows
     noise: Pointer  # upper triangular, with no negative diagonal entry
-    shift: Pointer
+    intercept: Pointer
     sensors: Pointer  # H
     sensor_cov: Pointer  # R, m by m
     # Working rows.
-    moved: Pointer  # n + m rows; after a step, the sources that it left behind
-    before: Pointer  # n rows
+    pre_array: Pointer  # n + m rows; after a step, the shocks that the state no longer depends on
+    previous_factor: Pointer  # n rows
     cov: Pointer  # n + 1 rows
     spare: Pointer  # 1 row
     white_sensors: Pointer  # m rows: combinations of the sensors with independent noise
     gains: Pointer  # m rows, one for each of those
     joint_gains: Pointer  # m rows
     # Working numbers.
-    effects: Pointer  # 3 n + 2 m n
-    bands: Pointer  # 3 n
+    projections: Pointer  # 3 n + 2 m n
+    bands: Pointer  # 3 n: where the transition is not zero
     sensor_factor: Pointer  # m by m
     readings: Pointer  # 5 m
-    extra: Pointer  # the model's own scratch
+    scratch: Pointer  # the model's own
 
 
 def row_length(columns: int) -> int:
@@ -61,29 +71,34 @@ def row_length(columns: int) -> int:
 
 
 def work_size(n: int, m: int, stride: int) -> int:
-    """How many numbers a core takes, its state included."""
-    return (7 * n + 5 * m + 4) * stride + _STATUS_SIZE + 6 * n + 2 * m * n + 2 * m * m + 5 * m
+    """How many numbers a workspace takes, its state included."""
+    return (7 * n + 5 * m + 4) * stride + STATUS_SIZE + 6 * n + 2 * m * n + 2 * m * m + 5 * m
 
 
 def fixed_sizes(n: int, m: int) -> int:
-    """Small sizes are compiled in, which unrolls the loops and makes every address a constant."""
-    return n + 8 * m * (m <= 2) if n <= 4 else 0
+    """Small sizes are compiled in, which unrolls the loops and makes every address a constant. Else 0."""
+    return n + _RADIX * m * (m <= _MOST_FIXED_SENSORS) if n <= _MOST_FIXED_STATES else 0
+
+
+def step_constants(fixed: int) -> tuple[tuple[int, ...], int]:
+    """The arguments `lanes` and `fixed` of a step. Without fixed sizes it works on SIMD vectors."""
+    return SCALAR if fixed else VECTOR, fixed
 
 
 @inlined
-def core_of(params: Floats, work: Floats, lanes: tuple[int, ...], fixed: int) -> Core:
+def workspace_of(params: Floats, work: Floats, lanes: tuple[int, ...], fixed: int) -> Workspace:
     """`fixed` holds the sizes that are compiled in, from `fixed_sizes`, or is 0."""
-    n = fixed % 8 if fixed else int(params[STATES])
-    m = fixed // 8 if fixed >= 8 else int(params[SENSORS])
+    n = fixed % _RADIX if fixed else int(params[STATES])
+    m = fixed // _RADIX if fixed >= _RADIX else int(params[SENSORS])
     stride = n if fixed else int(params[STRIDE])
     mean = pointer(work, lanes)
     status = at(mean, (2 * n + 1) * stride)
-    rows = at(status, _STATUS_SIZE)
-    moved = at(rows, (4 * n + 3) * stride)
-    sensors = at(moved, (n + m) * stride)
-    effects = at(sensors, 4 * m * stride)
-    sensor_cov = at(effects, 6 * n + 2 * m * n)
-    return Core(
+    rows = at(status, STATUS_SIZE)
+    pre_array = at(rows, (4 * n + 3) * stride)
+    sensors = at(pre_array, (n + m) * stride)
+    projections = at(sensors, 4 * m * stride)
+    sensor_cov = at(projections, 6 * n + 2 * m * n)
+    return Workspace(
         n=n,
         m=m,
         stride=stride,
@@ -93,19 +108,19 @@ def core_of(params: Floats, work: Floats, lanes: tuple[int, ...], fixed: int) ->
         status=status,
         transition=rows,
         noise=at(rows, n * stride),
-        shift=at(rows, 2 * n * stride),
+        intercept=at(rows, 2 * n * stride),
         sensors=sensors,
         sensor_cov=sensor_cov,
-        moved=moved,
-        before=at(rows, (2 * n + 1) * stride),
+        pre_array=pre_array,
+        previous_factor=at(rows, (2 * n + 1) * stride),
         cov=at(rows, (3 * n + 1) * stride),
         spare=at(rows, (4 * n + 2) * stride),
         white_sensors=at(sensors, m * stride),
         gains=at(sensors, 2 * m * stride),
         joint_gains=at(sensors, 3 * m * stride),
-        effects=effects,
-        bands=at(effects, 3 * n + 2 * m * n),
+        projections=projections,
+        bands=at(projections, 3 * n + 2 * m * n),
         sensor_factor=at(sensor_cov, m * m),
         readings=at(sensor_cov, 2 * m * m),
-        extra=at(sensor_cov, 2 * m * m + 5 * m),
+        scratch=at(sensor_cov, 2 * m * m + 5 * m),
     )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
 import numpy as np
@@ -11,9 +11,10 @@ from numba import types
 from numba.core.errors import NumbaError
 from numba.extending import overload
 
-from priorly._numba.simd import Pointer
 from priorly.sequential.recursion import Shape
 from priorly.statespace.kernels.callbacks import DONE
+
+CPointer: TypeAlias = Any
 
 _numba, _overload, _types = list[Any]([numba, overload, types])
 _NUMBERS = _types.CPointer(types.float64)
@@ -22,11 +23,11 @@ _SIGNATURE = types.void(_NUMBERS, types.int64, _NUMBERS, types.int64, _NUMBERS)
 
 @lru_cache(maxsize=64)
 def compiled_loop(function: Any, picks: tuple[int, ...], states: int, shape: Shape) -> Any:
-    """The loop that `calls` describes, or None if Numba cannot compile it. `picks` index (x, dt, u)."""
+    """The loop that `callbacks` describes, or None if Numba cannot compile it. `picks` index (x, dt, u)."""
     size, rows, apply = math.prod(shape), shape[0], _applier(function, picks)
     is_matrix = size not in shape
 
-    def loop(points: Pointer, count: int, inputs: Pointer, controls: int, results: Pointer) -> None:
+    def loop(points: CPointer, count: int, inputs: CPointer, controls: int, results: CPointer) -> None:
         own = np.empty(states + controls)  # the function gets copies, which it may change
         x, u = own[:states], own[states:]
         for point in range(count):
@@ -59,17 +60,17 @@ def _applier(function: Any, picks: tuple[int, ...]) -> Any:
     return _numba.njit(appliers[len(picks)], no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-def _store(value: Any, results: Pointer, start: int, size: int, rows: int) -> bool:
+def _store(value: Any, results: CPointer, start: int, size: int, rows: int) -> bool:
     """Copy a result of the right shape: a matrix of `rows` rows, or else a vector. Compiled code only."""
     raise NotImplementedError
 
 
-def _store_number(value: Any, results: Pointer, start: int, size: int, rows: int) -> bool:
+def _store_number(value: Any, results: CPointer, start: int, size: int, rows: int) -> bool:
     results[start] = value
     return size == 1
 
 
-def _store_vector(value: Any, results: Pointer, start: int, size: int, rows: int) -> bool:
+def _store_vector(value: Any, results: CPointer, start: int, size: int, rows: int) -> bool:
     if rows or len(value) != size:
         return False
     for index in range(size):
@@ -77,7 +78,7 @@ def _store_vector(value: Any, results: Pointer, start: int, size: int, rows: int
     return True
 
 
-def _store_matrix(value: Any, results: Pointer, start: int, size: int, rows: int) -> bool:
+def _store_matrix(value: Any, results: CPointer, start: int, size: int, rows: int) -> bool:
     height, length = value.shape
     if value.size != size or (height != rows if rows else min(height, length) != 1):
         return False

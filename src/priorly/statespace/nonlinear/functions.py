@@ -1,4 +1,4 @@
-"""A user's function, plain or compiled, behind the addresses that `calls` uses."""
+"""A user's function, plain or compiled, behind the addresses that `kernels.callbacks` uses."""
 
 import ctypes
 import inspect
@@ -24,7 +24,7 @@ _KEPT_FAULTS = 256
 _TICKETS = itertools.count(1)
 
 
-class Fault(NamedTuple):
+class FunctionFault(NamedTuple):
     """What a function did wrong, and at which point."""
 
     what: str
@@ -70,7 +70,7 @@ class UserFunction:
     def __init__(self, function: Any, role: str, states: int, shape: Shape, vectorized: bool) -> None:
         self.function, self.role, self.states, self.shape = function, role, states, shape
         self.arguments, self.vectorized = arguments_of(function, role), vectorized
-        self.faults: dict[float, Fault] = {}
+        self.faults: dict[float, FunctionFault] = {}
         #: Ctrl-C cannot pass through compiled code. It fails every call until `raise_interruption`.
         self._interruption: BaseException | None = None
 
@@ -100,7 +100,7 @@ class UserFunction:
         except BaseException as interruption:
             self._interruption = interruption
 
-    def _fill(self, points: Floats, inputs: int, controls: int, values: Floats) -> Fault | None:
+    def _fill(self, points: Floats, inputs: int, controls: int, values: Floats) -> FunctionFault | None:
         function, shape, index = self.function, self.shape, 0
         if self.arguments != ("x",):
             function = self._bound(_view(inputs, 1 + controls))
@@ -109,7 +109,7 @@ class UserFunction:
             if self.vectorized:
                 value = as_floats(function(points.T.copy()), "its result")
                 if value.shape != (*shape, len(points)) and (shape, value.shape) != ((1,), (len(points),)):
-                    return Fault(_misshapen(value.shape, (*shape, len(points))), points[0].copy())
+                    return FunctionFault(_misshapen(value.shape, (*shape, len(points))), points[0].copy())
                 values[:] = value.T.reshape(values.shape)
                 return None
             own = points.copy()
@@ -118,11 +118,11 @@ class UserFunction:
                 if type(value) is not np.ndarray or value.shape != shape or value.dtype is not _FLOAT:
                     value = as_floats(value, "its result")
                     if value.squeeze().shape != values[0].squeeze().shape:
-                        return Fault(_misshapen(value.shape, shape), points[index].copy())
+                        return FunctionFault(_misshapen(value.shape, shape), points[index].copy())
                     value = value.reshape(shape)
                 values[index] = value
         except Exception as error:
-            return Fault(f"raised {type(error).__name__}: {error}", points[index].copy(), error)
+            return FunctionFault(f"raised {type(error).__name__}: {error}", points[index].copy(), error)
         return None
 
     def _bound(self, inputs: Floats) -> Callable[[Floats], Any]:
@@ -141,9 +141,9 @@ class UserFunction:
         if outcome[0] == DONE and not np.isfinite(values).all():
             index = int(np.isfinite(values).reshape(count, -1).all(axis=1).argmin())
             what = "NaN" if np.isnan(values[index]).any() else "infinity"
-            outcome[0] = self._ticket(Fault(f"returned {what}", given[index].copy()))
+            outcome[0] = self._ticket(FunctionFault(f"returned {what}", given[index].copy()))
 
-    def _ticket(self, fault: Fault) -> float:
+    def _ticket(self, fault: FunctionFault) -> float:
         ticket = -float(next(_TICKETS))
         if len(self.faults) >= _KEPT_FAULTS:  # `fit` steps around failures, and never asks about them
             self.faults = dict(list(self.faults.items())[_KEPT_FAULTS // 2 :])
@@ -173,7 +173,7 @@ def result_size(function: Any, role: str, x: Floats, vectorized: bool) -> int:
             value = function(*(point.copy() if name == "x" else 1.0 for name in arguments))
         return as_floats(value, "its result").size or 1
     except Exception as error:
-        fault = Fault(f"raised {type(error).__name__}: {error}", x, error)
+        fault = FunctionFault(f"raised {type(error).__name__}: {error}", x, error)
         raise fault.error(role, "before step 0, when called to learn its size") from error
 
 

@@ -1,6 +1,7 @@
 """Nonlinear dynamics and sensors: the extended, unscented and particle filters."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from numbers import Integral
@@ -9,7 +10,6 @@ from typing import Any, Literal
 import numpy as np
 
 from priorly._arrays import Bools, Floats, Seed, as_finite
-from priorly._numba.simd import padded
 from priorly.distributions import Normal
 from priorly.distributions.base import Distribution
 from priorly.distributions.families.vectors import apply, factorise
@@ -22,28 +22,31 @@ from priorly.sequential.model import check_parameter
 from priorly.sequential.recursion import Recursion, Shape, Widths
 from priorly.sequential.unknowns import Prior, step_variance
 from priorly.statespace.angles import check_angles, wrapped
-from priorly.statespace.kernels import sigma_points as sigma
-from priorly.statespace.kernels import workspace as core
+from priorly.statespace.filter import FilterSetup, check_size, prior_factors
+from priorly.statespace.kernels import nonlinear_system as system
+from priorly.statespace.kernels import sigma_points, workspace
 from priorly.statespace.matrices import as_covariance, as_vector
-from priorly.statespace.model import System, check_size, prior_rows
-from priorly.statespace.noises import check_noise, is_learned
+from priorly.statespace.noises import as_full, check_noise, is_learned
+from priorly.statespace.nonlinear.faults import fault_error
 from priorly.statespace.nonlinear.functions import UserFunction, result_size, sensor_roles, user_function
 from priorly.statespace.nonlinear.mixtures import cloud_belief, cloud_prediction
-from priorly.statespace.nonlinear.packing import fault_error, packed
 from priorly.statespace.nonlinear.particles import CLOUD, PREDICTED_CLOUD, particle_recursion
 from priorly.statespace.nonlinear.saving import load_with, without_code
-from priorly.statespace.nonlinear.smoother import NonlinearSmoother
-from priorly.statespace.sensors.model import SensedModel, constant_matrix, variance_priors
+from priorly.statespace.nonlinear.smoother import SigmaPointSmoother
+from priorly.statespace.sensors.live import TimedModel
+from priorly.statespace.sensors.model import constant_matrix, variance_priors
 from priorly.statespace.sensors.sensor import Sensor
-from priorly.statespace.smoother import Smoother
+from priorly.statespace.smoothed import Smoother
 from priorly.storage import FilePath
 
 METHODS = ("unscented", "extended", "particle")
 MAX_PARTICLE_NUMBERS = 50_000_000  # particles times the states and readings of each
+_DIFFERENCE_STEP = 1e-4  # in sds, for the extended filter without a Jacobian
+_Q_START = 0.01  # `fit` starts where a step's noise is this share of the prior's variance
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class NonlinearKalman(SensedModel):
+class NonlinearKalman(TimedModel):
     """z[t] = f(z[t-1]) + N(0, Q), and y[t] = h(z[t]) + N(0, R).
 
     A function gets the state as an array. It is also given the gap and the controls if it has
@@ -126,8 +129,8 @@ class NonlinearKalman(SensedModel):
     def simulate(self, steps: int, *, seed: Seed = None, states: bool = False, **inputs: Any) -> Any:
         """Draw `steps` observations; with `states`, the pair (observations, states)."""
         rng, m = np.random.default_rng(seed), self.observation_size
-        lone = self.replace(method="particle", particles=1, seed=int(rng.integers(2**53)))
-        trace = lone.filter(blank_observations(self, steps), **inputs)
+        one_particle = self.replace(method="particle", particles=1, seed=int(rng.integers(2**53)))
+        trace = one_particle.filter(blank_observations(self, steps), **inputs)
         if self.noise_df is None:
             noise = apply(factorise(trace.sensor_cov).root, rng.standard_normal((steps, m)))
         else:
@@ -172,12 +175,12 @@ class NonlinearKalman(SensedModel):
             )
         return super().complete_inputs(given, seen, count)
 
-    def system(self, widths: Widths) -> System:
+    def setup(self, widths: Widths) -> FilterSetup:
         if is_learned(self.Q):
             raise unknown_parameter(self, "Q")
         n, m = self._size, self.observation_size
         prior = np.append(self.x0, np.zeros(m)), np.pad(self.P0, (0, m))
-        return System(sigma.step, packed(self, self._functions, widths), *prior, sigma.scratch_size(n, m))
+        return FilterSetup(sigma_points.step, self._packed(widths), *prior, sigma_points.scratch_size(n, m))
 
     def recursion_for(self, widths: Widths, field: str | None) -> Recursion:
         if self.method == "particle" and field in ("particles", "weights"):
@@ -189,7 +192,7 @@ class NonlinearKalman(SensedModel):
     def smoother(self, data: Data, noise: Floats | None = None, start: Floats | None = None) -> Smoother:
         if self.method == "particle":
             raise UndefinedError("the particle filter has no smoother; the unscented and extended filters do")
-        return NonlinearSmoother(self, data, noise, start)
+        return SigmaPointSmoother(self, data, noise, start, self.angle_mask)
 
     def priors(self, data: Data) -> Mapping[str, "Prior | list[Prior]"]:
         angles, columns = self.angle_mask[self._size :], [column[~np.isnan(column)] for column in data["y"].T]
@@ -200,7 +203,7 @@ class NonlinearKalman(SensedModel):
         if not is_learned(self.Q):
             return priors
         scales = np.where(self.P0.diagonal() > 0, self.P0.diagonal(), self.P0.max() or 1.0) / data.usual_gap
-        return {"Q": variance_priors(self.Q, scales, False, 0.01), **priors}
+        return {"Q": variance_priors(self.Q, scales, False, _Q_START), **priors}
 
     def prediction(self, field: Fields) -> Distribution:
         """For the particle filter, a mixture of what each particle predicts."""
@@ -229,7 +232,7 @@ class NonlinearKalman(SensedModel):
 
     def failure(self, index: int, row: Floats, state: Mapping[str, Floats]) -> PriorlyError:
         self._raise_interruption()
-        fault = float(state["fault" if self.method == "particle" else sigma.FAULT_NAME])
+        fault = float(state["fault" if self.method == "particle" else sigma_points.FAULT_NAME])
         error = fault_error(fault, self._functions, index, row[self.observation_size])
         return self.lacking_noise(row) or error or super().failure(index, row, state)
 
@@ -252,20 +255,51 @@ class NonlinearKalman(SensedModel):
     def _size(self) -> int:
         return int(np.size(self.x0))
 
+    def _packed(self, widths: Widths) -> Floats:
+        """The numbers that `kernels.nonlinear_system` describes."""
+        n, functions, extended = self._size, self._functions, self.method == "extended"
+        head = {
+            system.SIZE: n,
+            system.CONTROLS: widths["u"],
+            system.NOISE_IN_ROW: widths["R"],
+            system.TAKES_GAP: "dt" in functions["f"].arguments,
+            system.NOISE_READS_STATE: "Q" in functions and "x" in functions["Q"].arguments,
+            system.SENSOR_COUNT: len(self.slots),
+            system.EXTENDED: extended,
+            system.SPREAD: _DIFFERENCE_STEP if extended else self.alpha * math.sqrt(n + self.kappa),
+            system.KAPPA_SHARE: self.kappa / (n + self.kappa),
+            system.BETA: self.beta,
+            system.SEED: self.seed,
+            system.PARTICLES: self.particles,
+        }
+        sizes, matrices = dict.fromkeys(("Q", "f", "f_jacobian"), 0), np.zeros((self.observation_size, n))
+        for name, slot in self.slots.items():
+            matrices[slot.columns] = 0.0 if callable(slot.sensor.H) else slot.sensor.H
+            sizes |= dict.fromkeys(sensor_roles(name), slot.size)
+        parts: list[Any] = [
+            [head[index] for index in sorted(head)],
+            as_full(0.0 if callable(self.Q) else self.Q, n),
+            self.sensor_cov(widths),
+            self.angle_mask,
+            matrices,
+            [functions[role].entry if role in functions else [0, 0, size] for role, size in sizes.items()],
+        ]
+        return np.concatenate([np.ravel(part) for part in parts])
+
     def _lay_out(self, widths: Widths, report: int, stride: int | None) -> Recursion:
         n, m = self._size, self.observation_size
         if self.method != "particle":
-            return super()._lay_out(widths, report, stride or padded(n + m))
-        params = np.concatenate([[n, m, n, report, self.noise_df or 0.0], self.system(widths).params])
+            return super()._lay_out(widths, report, stride or workspace.row_length(n + m))
+        params = np.concatenate([[n, m, n, report, self.noise_df or 0.0], self.setup(widths).params])
         shocks = np.random.default_rng(self.seed).standard_normal((self.particles, n))
-        particles = wrapped(self.x0 + shocks @ prior_rows(self.P0)[0], self.angle_mask[:n])
+        particles = wrapped(self.x0 + shocks @ prior_factors(self.P0)[0], self.angle_mask[:n])
         return particle_recursion(params, particles, m, self.state_shape(widths), report)
 
     def _fields(self, widths: Widths, report: int) -> dict[str, Shape]:
         fields, m = super()._fields(widths, report), self.observation_size
-        if report != core.PREDICTION:
+        if report != workspace.PREDICTION:
             return fields | {"cov": (self._size, self._size)} if fields else {}
-        # The core also writes what concerns the readings as states, which is of no use outside.
+        # The filter also writes what concerns the readings as states, which is of no use outside.
         shown = {"_sensors" if name == "sensors" else name: shape for name, shape in fields.items()}
         return {"error": fields["predicted_mean"], **shown, "_signal_gain": (m, m)}
 

@@ -1,24 +1,25 @@
-"""The smoother of the extended and unscented filters."""
-
-from typing import TYPE_CHECKING
+"""The extended and the unscented Rauch-Tung-Striebel smoother (Särkkä, 2008)."""
 
 import numpy as np
 
-from priorly._arrays import Floats
+from priorly._arrays import Bools, Floats
+from priorly.sequential.data import Data
 from priorly.statespace.angles import wrapped
-from priorly.statespace.smoother import Smoother
-
-if TYPE_CHECKING:
-    from priorly.statespace.nonlinear.model import NonlinearKalman
+from priorly.statespace.filter import SquareRootFilter
+from priorly.statespace.smoother import RTSSmoother
 
 
-class NonlinearSmoother(Smoother):
-    """Shows z without the readings that follow it in the core's state, and wraps the angles."""
+class SigmaPointSmoother(RTSSmoother):
+    """Shows z without the readings that augment it, and wraps the `angles`, which mark both."""
 
-    model: "NonlinearKalman"
+    def __init__(
+        self, model: SquareRootFilter, data: Data, noise: Floats | None, start: Floats | None, angles: Bools
+    ) -> None:
+        super().__init__(model, data, noise, start)
+        self.angles = angles
 
     def moments(self, full: bool) -> dict[str, Floats]:
-        moments, n, angles = super().moments(full), self.n - self.m, self.model.angle_mask
+        moments, n, angles = super().moments(full), self.n - self.m, self.angles
         moments["mean"] = wrapped(moments["mean"][:, :n].copy(), angles[:n])
         moments["signal_mean"] = wrapped(moments["signal_mean"], angles[n:])
         if full:
@@ -28,4 +29,4 @@ class NonlinearSmoother(Smoother):
         return moments
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        return wrapped(super().sample(count, rng), self.model.angle_mask)[..., : self.n - self.m]
+        return wrapped(super().sample(count, rng), self.angles)[..., : self.n - self.m]

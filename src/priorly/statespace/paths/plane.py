@@ -5,6 +5,7 @@ import numpy as np
 from priorly._arrays import Bools, Floats
 
 _EQUATORIAL_RADIUS, _FLATTENING = 6_378_137.0, 1 / 298.257223563  # WGS 84
+_NEAR_NULL_ISLAND = 1.0  # degrees
 
 
 class LocalPlane:
@@ -53,7 +54,7 @@ def without_fix(places: Floats) -> Bools:
     """Rows at exactly 0, 0, which a receiver reports when it is lost, unless the path comes near there."""
     distances = np.abs(places).max(axis=1)
     others = distances[distances > 0]
-    return np.asarray((distances == 0) & (len(others) > 0 and others.min() > 1.0))
+    return np.asarray((distances == 0) & (len(others) > 0 and others.min() > _NEAR_NULL_ISLAND))
 
 
 def _unit_vectors(places: Floats) -> Floats:

@@ -1,9 +1,9 @@
-"""Readings one at a time: from any sensor, at any time, and late within a window."""
+"""Readings one at a time from any sensor. Out-of-sequence ones are taken in by filtering a window again."""
 
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,11 +14,9 @@ from priorly.sequential.clock import Clock
 from priorly.sequential.data import Data
 from priorly.sequential.live import Live
 from priorly.sequential.recursion import Widths
+from priorly.statespace.sensors.model import SensorModel
 from priorly.statespace.sensors.readings import checked_row, counts_until, due_time
-from priorly.statespace.sensors.window import Moment, Window, as_duration, in_ticks
-
-if TYPE_CHECKING:
-    from priorly.statespace.sensors.model import SensedModel
+from priorly.statespace.sensors.window import Checkpoint, LagWindow, as_duration, in_ticks
 
 _NUMBERS = (float, int, np.float64, np.int64)
 
@@ -30,11 +28,11 @@ class TimedLive(Live):
     later ones are filtered again, so the belief is the one that the same readings give in order.
     """
 
-    model: "SensedModel"
+    model: SensorModel
 
-    def __init__(self, model: "SensedModel", window: Any = 0.0) -> None:
+    def __init__(self, model: SensorModel, window: Any = 0.0) -> None:
         super().__init__(model)
-        self._window = Window(window)
+        self._window = LagWindow(window)
         self._time: float | None = None  # as in `Clock.last`, which only the checked paths move
         self._counts = counts_until(model.slots, None)
 
@@ -76,7 +74,7 @@ class TimedLive(Live):
         self._write_row(y, sensor, R, u)
         time, clock = self._when(t)
         if time < self._time:
-            return self._fold_in(time, clock, u is None, f"t is {t}")
+            return self._refilter(time, clock, u is None, f"t is {t}")
         if clock.usual_gap is None and time > self._time and t is not None:
             clock = dataclasses.replace(clock, usual_gap=(time - self._time) / clock.unit)
         return self._take(time, clock, u is None)
@@ -92,11 +90,11 @@ class TimedLive(Live):
             return trial.belief
         time, clock = self._when(t)
         if time < self._time:
-            return self._hindsight(time, self._time, f"t is {t}")
-        undo = self._checkpoint()
+            return self._smoothed_at(time, self._time, f"t is {t}")
+        undo = self._undo_point()
         try:
             self._write_row(None, None, None, u)
-            self._window.moments = self._window.moments[-1:]
+            self._window.checkpoints = self._window.checkpoints[-1:]
             self._take(time, clock, u is None)
             return self.belief
         finally:
@@ -107,7 +105,9 @@ class TimedLive(Live):
         if self._time is None:
             raise InputError("there is no reading to smooth yet")
         ticks = in_ticks(as_duration(lag, "lag"), self._clock)
-        return self._hindsight(self._time - ticks, self._time, f"the lag is {lag}") if ticks else self.belief
+        return (
+            self._smoothed_at(self._time - ticks, self._time, f"the lag is {lag}") if ticks else self.belief
+        )
 
     def resume(
         self, widths: Widths, state: Floats | None, clock: Clock, seen: int, log_evidence: float
@@ -127,34 +127,38 @@ class TimedLive(Live):
             self._counts = counts_until(self.model.slots, clock.last)
         densities = float(log_evidence - self._recursion.diffuse_evidence(self._state))
         self._window.measure_by(clock)
-        self._window.moments = [Moment(clock.last, self._blank, False, self._state.copy(), seen, densities)]
+        self._window.checkpoints = [
+            Checkpoint(clock.last, self._blank, False, self._state.copy(), seen, densities)
+        ]
 
     def to_record(self) -> dict[str, Any]:
         if self._time is None:
             return {"model": self.model, "window": self.window}
-        moments = [
-            moment._asdict() | {"state": self._recursion.name_state(moment.state)}
-            for moment in (self._window.moments if self.window else ())
+        checkpoints = [
+            checkpoint._asdict() | {"state": self._recursion.name_state(checkpoint.state)}
+            for checkpoint in (self._window.checkpoints if self.window else ())
         ]
-        own = {"window": self.window, "moments": moments, "controls": self._held, "counts": self._counts}
+        own = {"window": self.window, "moments": checkpoints, "controls": self._held, "counts": self._counts}
         return super().to_record() | own
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         live = super().from_record(record)
-        start, live._window = live._window.moments, Window(record["window"])
+        start, live._window = live._window.checkpoints, LagWindow(record["window"])
         if "moments" in record:
             live._held = np.array(record["controls"], float).reshape(live._held.shape)
             live._counts = {name: int(record["counts"][name]) for name in live._counts}
             live._window.measure_by(live._clock)
-            live._window.moments = [live._moment_from(moment) for moment in record["moments"]] or start
+            live._window.checkpoints = [
+                live._checkpoint_from(checkpoint) for checkpoint in record["moments"]
+            ] or start
         return live
 
-    def _moment_from(self, record: dict[str, Any]) -> Moment:
+    def _checkpoint_from(self, record: dict[str, Any]) -> Checkpoint:
         state = self._state.copy()
         for name, view in self._recursion.name_state(state).items():
             view[...] = record["state"][name]
-        return Moment(**record)._replace(state=state, row=np.reshape(record["row"], self._row.shape))
+        return Checkpoint(**record)._replace(state=state, row=np.reshape(record["row"], self._row.shape))
 
     def _current_clock(self) -> Clock:
         return dataclasses.replace(self._clock, last=self._time)
@@ -212,27 +216,27 @@ class TimedLive(Live):
         if controlled:
             self._held = row[self._controls].copy()
         if window.length:
-            _, _, _, _, seen, densities = window.moments[-1]
+            _, _, _, _, seen, densities = window.checkpoints[-1]
             densities -= 0.0 if math.isnan(surprise) else surprise
             window.add(
-                Moment(time, row.copy(), keeps_controls, self._state.copy(), seen + 1, densities), time
+                Checkpoint(time, row.copy(), keeps_controls, self._state.copy(), seen + 1, densities), time
             )
         return surprise
 
-    def _fold_in(self, time: float, clock: Clock, keeps_controls: bool, subject: str) -> float:
-        """Go back to the moment before a late row, take that row, and then the later ones again."""
-        place, moments = self._window.place_of(time, self._time or 0.0, subject), self._window.moments
-        start, undo = moments[place - 1], self._checkpoint()
+    def _refilter(self, time: float, clock: Clock, keeps_controls: bool, subject: str) -> float:
+        """Go back to the checkpoint before a late row, take that row, and then the later ones again."""
+        place, checkpoints = self._window.place_of(time, self._time or 0.0, subject), self._window.checkpoints
+        start, undo = checkpoints[place - 1], self._undo_point()
         try:
             evidence = start.log_densities + self._recursion.diffuse_evidence(start.state)
             self._jump(start.state, start.seen, evidence)
-            self._time, self._held, self._window.moments = (
+            self._time, self._held, self._window.checkpoints = (
                 start.time,
                 start.row[self._controls],
-                moments[:place],
+                checkpoints[:place],
             )
             surprise = self._take(time, clock, keeps_controls)
-            for later in moments[place:]:
+            for later in checkpoints[place:]:
                 self._row[:] = later.row
                 self._take(later.time or 0.0, clock, later.keeps_controls)
         except BaseException:
@@ -241,31 +245,38 @@ class TimedLive(Live):
         self._has_last = False
         return surprise
 
-    def _checkpoint(self) -> Callable[[], None]:
+    def _undo_point(self) -> Callable[[], None]:
         """A function that puts everything back as it is now."""
-        buffer, attributes, moments = self._buffer.copy(), vars(self).copy(), self._window.moments
+        buffer, attributes, checkpoints = self._buffer.copy(), vars(self).copy(), self._window.checkpoints
 
         def undo() -> None:
-            self._buffer[:], self._window.moments = buffer, moments
+            self._buffer[:], self._window.checkpoints = buffer, checkpoints
             vars(self).update(attributes)
 
         return undo
 
-    def _hindsight(self, time: float, now: float, subject: str) -> Distribution:
+    def _smoothed_at(self, time: float, now: float, subject: str) -> Distribution:
         """Smooth back to an empty row at `time`, which splits the gap that it falls in."""
         time = self._window.snapped(time, now)
-        place, moments = self._window.place_of(time, now, subject), self._window.moments
-        start, unit = moments[place - 1], self._clock.unit
+        place, checkpoints = self._window.place_of(time, now, subject), self._window.checkpoints
+        start, unit = checkpoints[place - 1], self._clock.unit
         if start.time is None:
             raise InputError(f"{subject}, which is before the first reading")
-        if place == len(moments):
+        if place == len(checkpoints):
             return self.belief
-        rows = np.array([self._blank, *(moment.row for moment in moments[place:])])
+        rows = np.array([self._blank, *(checkpoint.row for checkpoint in checkpoints[place:])])
         rows[0, self._controls] = rows[1, self._controls]
-        rows[:2, self._gap] = (time - start.time) / unit, ((moments[place].time or 0.0) - time) / unit
+        rows[:2, self._gap] = (time - start.time) / unit, ((checkpoints[place].time or 0.0) - time) / unit
         data = Data(rows, self._widths or {}, np.array([[0, len(rows)]]), [self._clock])
         smoothed = self.model.smoother(data, start=start.state).moments(full=True)
         return self.model.state_belief(smoothed["mean"][0], smoothed["cov"][0])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TimedModel(SensorModel):
+    def online(self, window: Any = 0.0) -> TimedLive:
+        """Start from the prior. Readings may come up to `window` late, and be smoothed that far back."""
+        return TimedLive(self, window)
 
 
 def _sensors_of(y: Any, sensor: str | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""What the models of moving things share: named sensors, noise per reading, and a live window."""
+"""What `Motion` and `NonlinearKalman` share: named sensors, and noise per reading."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -19,9 +19,8 @@ from priorly.sequential.trace import Trace, Traces
 from priorly.sequential.unknowns import Prior, WeakVariance
 from priorly.statespace.matrices import as_matrix
 from priorly.statespace.model import StateSpaceModel
-from priorly.statespace.noises import as_full, check_noise, is_learned, noise_per_row
-from priorly.statespace.sensors.live import TimedLive
-from priorly.statespace.sensors.sensor import Sensor, Slot, merge_readings
+from priorly.statespace.noises import NOISE_START, as_full, check_noise, is_learned, noise_per_row
+from priorly.statespace.sensors.sensor import Sensor, SensorSlot, merge_readings
 from priorly.statespace.smoothed import SmoothedTrace
 
 T = TypeVar("T", bound=Trace)
@@ -30,7 +29,7 @@ _SECOND = np.timedelta64(1_000_000, "us")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class SensedModel(StateSpaceModel):
+class SensorModel(StateSpaceModel):
     """A state that one or more sensors read. A row holds their readings side by side.
 
     With named sensors, `y` may be a dictionary of readings by name, and so may `t=` and `R=`. The
@@ -43,7 +42,7 @@ class SensedModel(StateSpaceModel):
     time_unit: TimeUnit = dataclasses.field(default=None, kw_only=True)
 
     #: By name. A model without named sensors has the one slot "".
-    slots: Mapping[str, Slot] = dataclasses.field(init=False, repr=False)
+    slots: Mapping[str, SensorSlot] = dataclasses.field(init=False, repr=False)
 
     def filter(self, y: Any, **inputs: Any) -> Trace:
         return self._traced(super().filter, y, inputs)
@@ -70,10 +69,6 @@ class SensedModel(StateSpaceModel):
                 name: [one[name] for one in each] for name in self.inputs if each[0].get(name) is not None
             }
         return super().filter_many(ys, **inputs)
-
-    def online(self, window: Any = 0.0) -> TimedLive:
-        """Start from the prior. Readings may come up to `window` late, and be smoothed that far back."""
-        return TimedLive(self, window)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with changes. A named sensor's noise goes by `R_` and its name, as in `fit.parameters`."""
@@ -140,7 +135,7 @@ class SensedModel(StateSpaceModel):
             fields[label] = noise = check_noise(sensor.R, label, size)
             if isinstance(noise, np.ndarray):
                 self._check_independent(noise, label)
-            slots[name] = Slot(dataclasses.replace(sensor, R=noise), slice(start, start + size), label)
+            slots[name] = SensorSlot(dataclasses.replace(sensor, R=noise), slice(start, start + size), label)
             start += size
         fields.update(slots=slots, time_unit=as_time_unit(self.time_unit))
         if self.sensors is not None:
@@ -165,7 +160,9 @@ class SensedModel(StateSpaceModel):
                 lacking[:, slot.columns].any() or not seen[:, slot.columns].any()
             ):
                 shared = isinstance(slot.sensor.H, str)
-                priors[slot.parameter] = variance_priors(slot.sensor.R, typical[slot.columns], shared, 0.3)
+                priors[slot.parameter] = variance_priors(
+                    slot.sensor.R, typical[slot.columns], shared, NOISE_START
+                )
         return priors
 
     def _check_independent(self, cov: Floats, name: str) -> None:

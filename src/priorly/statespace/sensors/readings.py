@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from priorly.errors import InputError
 from priorly.sequential.data import Data, prepare
 from priorly.sequential.recursion import Widths
-from priorly.statespace.sensors.sensor import Slot, slot_of
+from priorly.statespace.sensors.model import SensorModel
+from priorly.statespace.sensors.sensor import SensorSlot, slot_of
 
-if TYPE_CHECKING:
-    from priorly.statespace.sensors.model import SensedModel
+_ROUNDING = 1e-6  # of a count of readings that is computed from a time
 
 
 def checked_row(
-    model: "SensedModel", y: Any, sensor: str | None, R: Any, u: Any, widths: Widths | None, **times: Any
+    model: SensorModel, y: Any, sensor: str | None, R: Any, u: Any, widths: Widths | None, **times: Any
 ) -> Data:
     """One row, by the checks that a batch gets. Controls that are left out are NaN."""
     if sensor is not None:
@@ -38,16 +38,16 @@ def checked_row(
     return data
 
 
-def counts_until(slots: Mapping[str, Slot], time: float | None) -> dict[str, int]:
+def counts_until(slots: Mapping[str, SensorSlot], time: float | None) -> dict[str, int]:
     """How many readings each sensor with a rate has given, up to and at `time`."""
     return {
-        name: 0 if time is None else math.floor(time * slot.sensor.rate + 1e-6) + 1
+        name: 0 if time is None else math.floor(time * slot.sensor.rate + _ROUNDING) + 1
         for name, slot in slots.items()
         if slot.sensor.rate
     }
 
 
-def due_time(slots: Mapping[str, Slot], counts: Mapping[str, int], names: list[str]) -> float:
+def due_time(slots: Mapping[str, SensorSlot], counts: Mapping[str, int], names: list[str]) -> float:
     """When the next reading of these sensors falls."""
     times = set()
     for name in names:

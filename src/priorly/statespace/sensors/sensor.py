@@ -46,7 +46,7 @@ class Sensor(Storable):
         return dict(vars(self))
 
 
-class Slot(NamedTuple):
+class SensorSlot(NamedTuple):
     """A sensor's place in a row, and the name of its noise among the model's parameters."""
 
     sensor: Sensor
@@ -58,7 +58,7 @@ class Slot(NamedTuple):
         return int(self.columns.stop - self.columns.start)
 
 
-def slot_of(slots: Mapping[str, Slot], name: Any) -> Slot:
+def slot_of(slots: Mapping[str, SensorSlot], name: Any) -> SensorSlot:
     if not name or name not in slots:
         known = "the model has no named sensors" if "" in slots else f"the sensors are {', '.join(slots)}"
         raise InputError(f"there is no sensor {name!r}: {known}")
@@ -66,7 +66,7 @@ def slot_of(slots: Mapping[str, Slot], name: Any) -> Slot:
 
 
 def merge_readings(
-    slots: Mapping[str, Slot], readings: Mapping[str, Any], inputs: Mapping[str, Any]
+    slots: Mapping[str, SensorSlot], readings: Mapping[str, Any], inputs: Mapping[str, Any]
 ) -> tuple[Floats, dict[str, Any]]:
     """Lay readings by sensor side by side, in order of time, with NaN where a sensor is silent."""
     blocks = {name: as_block(values, name, slot_of(slots, name).size) for name, values in readings.items()}
@@ -108,7 +108,7 @@ def merge_readings(
     return y, merged
 
 
-def _times_of(name: str, slot: Slot, t: Mapping[str, Any], count: int) -> NDArray[Any]:
+def _times_of(name: str, slot: SensorSlot, t: Mapping[str, Any], count: int) -> NDArray[Any]:
     if name in t:
         times = read_times(t[name], f"t[{name!r}]")
         if times.shape != (count,):

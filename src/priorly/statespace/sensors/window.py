@@ -14,7 +14,7 @@ from priorly.sequential.clock import Clock, as_time_unit
 _ROUNDING = 1e-15  # of a difference of times, relative to their size
 
 
-class Moment(NamedTuple):
+class Checkpoint(NamedTuple):
     """A row, and where things stood after it."""
 
     time: float | None  # None for a prior that holds at the first reading, whichever that proves to be
@@ -25,26 +25,26 @@ class Moment(NamedTuple):
     log_densities: float
 
 
-class Window:
-    """Moments in order of time. The first is the start, or the last one that is too old to matter."""
+class LagWindow:
+    """Checkpoints in order of time. The first is the start, or the last one that is too old to matter."""
 
     def __init__(self, length: Any) -> None:
         self.length = as_duration(length, "window")
-        self.moments: list[Moment] = []
+        self.checkpoints: list[Checkpoint] = []
         self._ticks, self._unit = 0.0, 1.0
 
     def measure_by(self, clock: Clock) -> None:
         self._ticks, self._unit = in_ticks(self.length, clock), clock.unit
 
-    def add(self, moment: Moment, time: float) -> None:
-        moments, edge = self.moments, time - self._ticks - 2 * _ROUNDING * (abs(time) + self._ticks)
-        moments.append(moment)
-        while (moments[1].time or 0.0) < edge:
-            del moments[0]
+    def add(self, checkpoint: Checkpoint, time: float) -> None:
+        checkpoints, edge = self.checkpoints, time - self._ticks - 2 * _ROUNDING * (abs(time) + self._ticks)
+        checkpoints.append(checkpoint)
+        while (checkpoints[1].time or 0.0) < edge:
+            del checkpoints[0]
 
     def place_of(self, time: float, now: float, subject: str) -> int:
-        """How many moments are not later than `time`, which must be within reach."""
-        start = self.moments[0].time
+        """How many checkpoints are not later than `time`, which must be within reach."""
+        start = self.checkpoints[0].time
         if not self._ticks or now - time > self._ticks + self._slack(now):
             raise InputError(
                 f"{subject}, which is {(now - time) / self._unit:g} earlier than the latest time; the window "
@@ -52,13 +52,13 @@ class Window:
             )
         if start is not None and time < start:
             raise InputError(f"{subject}, which is before this live state began")
-        return bisect.bisect_right(self.moments, time, 1, key=attrgetter("time"))
+        return bisect.bisect_right(self.checkpoints, time, 1, key=attrgetter("time"))
 
     def snapped(self, time: float, now: float) -> float:
         """A row's time, if `time` differs from it only by rounding."""
         slack = self._slack(now)
-        place = bisect.bisect_right(self.moments, time + slack, 1, key=attrgetter("time"))
-        near = self.moments[place - 1].time
+        place = bisect.bisect_right(self.checkpoints, time + slack, 1, key=attrgetter("time"))
+        near = self.checkpoints[place - 1].time
         return near if near is not None and near >= time - slack else time
 
     def _slack(self, now: float) -> float:
