@@ -13,7 +13,7 @@ def table(cells):
 
 
 @pytest.mark.parametrize(
-    "code", ["", "NA", "n/a", "null", "#N/A", "-", "MM", "err", -200, -999.99, 9999, 99.0]
+    "code", ["", "NA", "n/a", "null", "#N/A", "-", "MM", "err", -99, -99.99, -999.99, -9999]
 )
 def test_a_code_never_enters_the_values(read, code):
     assert read(table([code, *READINGS, code]))["x"][1] == [None, *READINGS, None]

@@ -11,7 +11,7 @@ from watch.helpers import Pieces, column, noise, same, watched
 
 import priorly as pr
 from priorly.streams import engine
-from priorly.streams.lines import MAX_LINE_LENGTH
+from priorly.tables.rows.lines import MAX_LINE_LENGTH
 
 TIMES = [datetime(2024, 1, 13) + timedelta(hours=hours) for hours in range(80)]
 VALUES = np.round(1000 + 10 * noise(80), 2).tolist()

@@ -26,7 +26,7 @@ def checked_source(
     *others: str | None,
 ) -> Any:
     """The files as a job's source. Refuses outputs that are misnamed, or would replace an input."""
-    from priorly.tables.sources.opening import input_paths
+    from priorly.tables.sources.listing import input_paths
     from priorly.tables.writing import check_outputs, table_format
 
     if out is not None:

@@ -80,6 +80,10 @@ _READING: dict[str, Any] = {
             help="A pattern such as %d.%m.%Y; or number, excel, epoch-s, epoch-ms, epoch-us, epoch-ns.",
         ),
     ],
+    "separator": Annotated[
+        str | None,
+        typer.Option(metavar="MARK", help="What stands between cells: a character, tab, space or none."),
+    ],
     "encoding": Annotated[
         str | None, typer.Option(metavar="NAME", help="The text's encoding, such as cp1251.")
     ],

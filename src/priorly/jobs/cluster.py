@@ -17,7 +17,7 @@ from priorly.tables.database import connect, cores, explained
 from priorly.tables.frames import Column, Table
 from priorly.tables.options import ReadOptions
 from priorly.tables.series import BATCH_CELLS, Assembly, SeriesView
-from priorly.tables.sources.opening import find_files, is_path, open_table
+from priorly.tables.sources.opening import open_table
 from priorly.tables.sql.dataset import Dataset, fetch
 from priorly.tables.writing import check_outputs, replacing_folder, table_format, write_part, writing
 
@@ -37,15 +37,21 @@ _TASKS_PER_THREAD = 4
 def open_on_cluster(source: Any, options: ReadOptions, asked: list[str], cluster: Any) -> Iterator[Dataset]:
     """Workers read Parquet files and Dask frames themselves. Other tables are read here and sent out."""
     with _connected(cluster) as client:
-        if isinstance(source, dask.dataframe.DataFrame):
+        if isinstance(source, dask.dataframe.DataFrame | dask.dataframe.Series):
             with connect() as connection, explained("cannot read the data"):
-                sources = [(part, number) for number, part in enumerate(source.to_delayed())]
-                yield Partitioned.like(frame_layout(connection, source, options), sources, client)
+                parts = source.to_delayed()
+                sources = [(part, number) for number, part in enumerate(parts)]
+                yield Partitioned.like(frame_layout(connection, parts, options, client), sources, client)
             return
         with open_table(source, options, asked) as local:
             local.cluster = client
-            if is_path(source) and local.parquet and all(map(Path.is_file, find_files(source).values())):
-                yield Partitioned.like(local, parquet_partitions(local, find_files(source)), client)
+            # What came through a pipe is in a folder that only this machine has.
+            if (
+                local.parquet
+                and local.blocks == 1
+                and all(file.path in local.paths for file in local.parquet)
+            ):
+                yield Partitioned.like(local, parquet_partitions(local), client)
             else:
                 yield local
 
@@ -122,8 +128,9 @@ def _shuffled(view: SeriesView, cells: int) -> Iterator[Any]:
     """Futures of batches. Dask's shuffle brings each key's rows together, from worker to worker."""
     dataset, (keys, bounds), spans = view.dataset, view.index, view.spans(cells)
     assert isinstance(dataset, Partitioned)
-    empty = dataset.connection.sql(f"FROM ({view.selection}) LIMIT 0").df()
-    parts = [dask.delayed(_as_frame)(task) for task in dataset.tasks(view.selection)]
+    [selection] = view.selections
+    empty = dataset.connection.sql(f"FROM ({selection}) LIMIT 0").df()
+    parts = [dask.delayed(_as_frame)(task) for task in dataset.tasks(selection)]
     rows = dask.dataframe.from_delayed(parts, meta=empty, verify_meta=False)
     with dask.config.set({"dataframe.shuffle.method": "p2p"}):
         gathered = rows.set_index("k", divisions=spans, drop=False).to_delayed()

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import dask
+import pandas
 import pyarrow
 
 from priorly.errors import InputError
 from priorly.tables.database import Connection, connect, explained, literal
 from priorly.tables.frames import Column
 from priorly.tables.options import ReadOptions
-from priorly.tables.sources.typed import memory_scan, parquet_scan
+from priorly.tables.sources.memory import memory_scan
+from priorly.tables.sources.parquet import parquet_scan
 from priorly.tables.sql.dataset import ROWS_PER_PART, SAMPLE_ROWS, Dataset, Field
 
 PARTITION_ROWS = 4_000_000
@@ -31,7 +33,7 @@ class FileRows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Schema:
+class PartitionSchema:
     """What a worker needs to present any partition as the view `part`, with the same columns."""
 
     name: str
@@ -48,16 +50,19 @@ class Schema:
 
     def _present(self, connection: Connection, source: Any, number: int) -> None:
         if isinstance(source, FileRows):
-            fields, rows = parquet_scan(connection, [source.path], source.partitioned)
-            rows = f"{rows} WHERE place >= {source.start} AND place < {source.stop}"
+            scan = parquet_scan(connection, [source.path], source.partitioned)
+            rows = f"{scan.rows(scan.fields)} WHERE place >= {source.start} AND place < {source.stop}"
             own = {"origin": literal(source.label)}
         else:
-            (fields, rows), own = memory_scan(connection, source), {}
-        by_name = {one.name: one.sql for one in fields if one.kind != "other"}
-        cells = (
-            f"{own.get(one.sql) or by_name.get(one.name, 'NULL')}::{type} AS {one.sql}"
-            for one, type in self.columns
-        )
+            scan, own = memory_scan(connection, source), {}
+            rows = scan.rows(scan.fields)
+        # Across files, DuckDB matches names in any letter case.
+        usable = [one for one in scan.fields if one.kind != "other"]
+        found = {one.name.lower(): one.sql for one in usable} | {one.name: one.sql for one in usable}
+        cells = []
+        for one, type in self.columns:
+            cell = own.get(one.sql) or found.get(one.name) or found.get(one.name.lower(), "NULL")
+            cells.append(f"{cell}::{type} AS {one.sql}")
         connection.execute(
             f"CREATE TEMP VIEW part AS SELECT {', '.join(cells)}, {number * ROWS_PER_PART} + place AS r "
             f"FROM {rows}"
@@ -74,9 +79,12 @@ class Partitioned(Dataset):
     def tasks(self, sql: str) -> list[Any]:
         """For each partition, the delayed result of `sql`."""
         used = {name: columns for name, columns in self.lookups.items() if name in sql}
-        schema = Schema(self.name, list(zip(self.stored, self.types, strict=True)), used)
+        schema = PartitionSchema(self.name, list(zip(self.stored, self.types, strict=True)), used)
         shared = dask.delayed(schema, traverse=False)
-        return [dask.delayed(Schema.query)(shared, source, number, sql) for source, number in self.sources]
+        return [
+            dask.delayed(PartitionSchema.query)(shared, source, number, sql)
+            for source, number in self.sources
+        ]
 
     def parts(self, query: str) -> str:
         results = self.cluster.gather(self.cluster.compute(self.tasks(query)))
@@ -111,9 +119,9 @@ class Partitioned(Dataset):
         return dataset
 
 
-def parquet_partitions(local: Dataset, files: Mapping[str, Path]) -> list[tuple[FileRows, int]]:
-    partitioned, sources = any("=" in label for label in files), []
-    for number, (label, path) in enumerate(files.items()):
+def parquet_partitions(local: Dataset) -> list[tuple[FileRows, int]]:
+    partitioned, sources = any("=" in file.label for file in local.parquet), []
+    for number, (label, path, _) in enumerate(local.parquet):
         [(height,)] = local.connection.execute(
             "SELECT num_rows FROM parquet_file_metadata(?)", [escape(str(path))]
         ).fetchall()
@@ -122,10 +130,12 @@ def parquet_partitions(local: Dataset, files: Mapping[str, Path]) -> list[tuple[
     return sources
 
 
-def frame_layout(connection: Connection, frame: Any, options: ReadOptions) -> Dataset:
-    """A Dask frame's columns, as a table without rows."""
+def frame_layout(connection: Connection, parts: Sequence[Any], options: ReadOptions, client: Any) -> Dataset:
+    """A Dask frame's columns, with the types that computing it would give. Dask's own record may be wrong."""
 
     def place(row: int) -> str:
         return f"partition {row // ROWS_PER_PART}, row {row % ROWS_PER_PART} (counting from 0)"
 
-    return Dataset("the data", connection, *memory_scan(connection, frame._meta), options, place)
+    heads = client.gather(client.compute([part.head(1) for part in parts]))
+    scan = memory_scan(connection, pandas.concat([head for head in heads if len(head)] or heads))
+    return Dataset("the data", connection, scan.fields, scan.rows(scan.fields), options, place)

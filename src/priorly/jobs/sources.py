@@ -17,7 +17,7 @@ def open_source(
     """`asked` are the arguments in which the user named columns."""
     names, options = [name for given in asked for name in listed(given)], ReadOptions(**reading)
     frames = sys.modules.get("dask.dataframe")
-    if cluster is None and not (frames and isinstance(source, frames.DataFrame)):
+    if cluster is None and not (frames and isinstance(source, frames.DataFrame | frames.Series)):
         return open_table(source, options, names)
     from priorly.jobs.cluster import open_on_cluster
 

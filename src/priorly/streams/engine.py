@@ -11,9 +11,9 @@ from priorly.streams import stepping as s
 from priorly.streams.fitting import Recipe
 from priorly.streams.marks import Mark, Verdict
 from priorly.streams.results import Results
-from priorly.streams.rows import Batch
 from priorly.streams.series import Policy, Series
 from priorly.streams.setup import DEFAULT_LEVEL, DEFAULT_THRESHOLD, Setup
+from priorly.tables.rows.reader import RowBatch
 
 MAX_SERIES = 1_000_000
 _FEW_ROWS = 16  # more rows of one key are quicker taken together
@@ -40,7 +40,7 @@ class Engine:
             setup = self.setup
             setup.level, setup.threshold = setup.level or DEFAULT_LEVEL, setup.threshold or DEFAULT_THRESHOLD
             recipe = Recipe(setup.level, setup.structure, setup.periods, setup.clock not in (None, "number"))
-            self._policy = Policy(recipe, s.evidence_for(setup.threshold), setup.missing is None)
+            self._policy = Policy(recipe, s.evidence_for(setup.threshold))
         return self._policy
 
     def resume(self, *, from_start: bool) -> None:
@@ -53,7 +53,7 @@ class Engine:
         key = self.keys[name] = Key(Mark(), [Series(self.policy) for _ in self.setup.value or ()])
         return key
 
-    def run(self, batch: Batch) -> Results:
+    def run(self, batch: RowBatch) -> Results:
         values = np.array(batch.values)
         out = s.blank_rows(values.size)
         out[:, s.OBSERVED] = values.T.ravel()
@@ -67,7 +67,7 @@ class Engine:
             self._run_each(batch, times, out)
         return Results(out, self._names(batch), batch, self.setup.threshold or DEFAULT_THRESHOLD)
 
-    def _run_each(self, batch: Batch, times: list[float], out: Floats) -> None:
+    def _run_each(self, batch: RowBatch, times: list[float], out: Floats) -> None:
         width, keys = len(batch.values), self.keys
         slot = 0
         for name, time, values in zip(batch.keys, times, zip(*batch.values, strict=True), strict=True):
@@ -84,7 +84,7 @@ class Engine:
                 _take(key, time, values, out[slot : slot + width])
             slot += width
 
-    def _new_key(self, name: str | None, time: float, batch: Batch, row: int) -> Key | None:
+    def _new_key(self, name: str | None, time: float, batch: RowBatch, row: int) -> Key | None:
         if name is None or math.isnan(time):
             return None
         if self._is_full():
@@ -102,7 +102,7 @@ class Engine:
         time: float,
         values: Sequence[float],
         out: Floats,
-        batch: Batch,
+        batch: RowBatch,
         row: int,
     ) -> None:
         if verdict is Verdict.CONFIRMS:
@@ -121,7 +121,7 @@ class Engine:
         else:
             out[:, s.STATUS] = s.LATE if verdict is Verdict.LATE else s.REPLAYED
 
-    def _count_rows(self, batch: Batch) -> list[float]:
+    def _count_rows(self, batch: RowBatch) -> list[float]:
         """Each key's rows are numbered from 1, and the numbers serve as times."""
         numbers, times = self._row_numbers, []
         for name in batch.keys:
@@ -136,7 +136,7 @@ class Engine:
         batch.labels = ["" if math.isnan(time) else str(int(time)) for time in times]
         return times
 
-    def _names(self, batch: Batch) -> list[str]:
+    def _names(self, batch: RowBatch) -> list[str]:
         columns = self.setup.value or []
         if not self.setup.by:
             return columns * len(batch.keys)

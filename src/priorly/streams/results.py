@@ -9,7 +9,7 @@ import orjson
 
 from priorly._arrays import Floats, Ints
 from priorly.streams import stepping as s
-from priorly.streams.rows import Batch
+from priorly.tables.rows.reader import RowBatch
 from priorly.tables.writing import spreadsheet_safe
 from priorly.tracker.bands import reading_band
 from priorly.tracker.scales import Numbers, Scale
@@ -43,7 +43,7 @@ _STATUSES = np.array(s.STATUSES, dtype=object)
 class Results:
     """`out` has a row for each row of `batch` and value column."""
 
-    def __init__(self, out: Floats, names: list[str], batch: Batch, threshold: float) -> None:
+    def __init__(self, out: Floats, names: list[str], batch: RowBatch, threshold: float) -> None:
         self.out, self.names, self.batch = out, names, batch
         self._width = len(batch.values)
         if s.finish(out, threshold):

@@ -4,7 +4,6 @@ Every decision depends on the rows alone, never on the wall clock or on how they
 """
 
 import math
-import re
 from array import array
 from dataclasses import dataclass
 
@@ -14,10 +13,10 @@ from priorly._arrays import Floats
 from priorly.streams import stepping as s
 from priorly.streams.fitting import Recipe, learned_block, provisional_block
 from priorly.streams.stepping import advance
+from priorly.tables.rows.numbers import LARGEST
 
 HISTORY = 4096  # readings kept to learn from
 WARM_UP = 64  # readings before the first learning
-LARGEST = 1e100
 
 _FIRST_LOOK, _REVIEW = 4, 256  # readings
 _LONGEST_WAIT, _CALM = 2**18, 2**14
@@ -25,8 +24,6 @@ _MISFIT = 0.35  # the change in the mean log density at which a model is out of 
 _SOON = 16  # readings
 # Slow statistics linger, which must not hide the next incident: evidence this much above the peak is news.
 _ESCALATION = 1.3
-_ABOVE_CODES = -998.0
-_NINES = re.compile(r"-999+\.(0|9+)")
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,6 @@ class Policy:
 
     recipe: Recipe
     enough: float
-    finds_codes: bool
 
 
 class Series:
@@ -61,8 +57,8 @@ class Series:
     def take(self, time: float, y: float, out: Floats, slot: int) -> None:
         """Learn from a reading, and fill a row of `out`. NaN is missing, and infinity is invalid."""
         block = self.block
-        if block is None or y < _ABOVE_CODES or not self.low <= y <= self.high:
-            if not self._is_reading(y):
+        if block is None or not self.low <= y <= self.high:
+            if not math.isfinite(y):
                 return self.peek(time, y, out, slot)
             block = self._woken()
             if not self.low <= y <= self.high:  # such as the first negative value, so learn anew soon
@@ -86,9 +82,7 @@ class Series:
             stop = start + max(int(self._next_review - self.readings), 1)
             when, some, first = times[start:stop], values[start:stop], slot + start * spacing
             start = stop
-            if self.block is None or not (
-                max(self.low, _ABOVE_CODES) <= some.min() <= some.max() <= self.high
-            ):
+            if self.block is None or not (self.low <= some.min() <= some.max() <= self.high):
                 for index, (time, y) in enumerate(zip(when.tolist(), some.tolist(), strict=True)):
                     self.take(time, y, out, first + index * spacing)
                 continue
@@ -107,7 +101,7 @@ class Series:
         if math.isinf(y):
             out[slot, s.STATUS] = s.INVALID
             return
-        y, block = y if self._is_reading(y) else math.nan, self._woken()
+        block = self._woken()
         if block is None:
             out[slot, s.ESTIMATE], out[slot, s.STATUS] = y, s.WARMING_UP
         elif (evidence := advance(block.copy(), time, y, out, slot)) >= self.policy.enough:
@@ -132,12 +126,6 @@ class Series:
         if len(saved):
             s.check_saved(saved, whole=self.readings > HISTORY)
             self.saved = saved
-
-    def _is_reading(self, y: float) -> bool:
-        """-999 and its like mean "no reading", unless the series is down there itself."""
-        if y < _ABOVE_CODES and self.policy.finds_codes and _NINES.fullmatch(repr(y)):
-            return bool(self.values) and self.values[-1] < y / 2
-        return math.isfinite(y)
 
     def _flag(self, evidence: float, reading: float, row: Floats) -> None:
         worse = reading - self.alarm_row > s.QUIET and evidence > _ESCALATION * self._faded_peak(reading)

@@ -5,6 +5,7 @@ from typing import Any
 
 from priorly.errors import InputError, StateFileError
 from priorly.tables.notation.names import folded, shown
+from priorly.tables.rows.conventions import Conventions
 
 DEFAULT_LEVEL, DEFAULT_THRESHOLD = 0.95, 0.5
 _COLUMNS = ("time", "value", "by")
@@ -12,28 +13,15 @@ _OPTIONS = ("level", "missing", "decimal", "date_order", "time_format")
 
 
 @dataclass
-class Setup:
+class Setup(Conventions):
     """None means not yet known. A later run that leaves an option out gets the saved one.
 
     Attributes:
-        header: The names of all columns, for input that has no header. Empty if there never was one.
-        clock: The kind of the times: "local", "utc" or "elapsed" (all in microseconds), or "number".
-        numbers_mean: What a time written as a number means; one of the words of `time_format`.
         structure, periods: The model that `track` was asked for. Periods are in the unit of the times.
     """
 
-    time: list[str] | None = None
-    value: list[str] | None = None
-    by: list[str] | None = None
     level: float | None = None
     threshold: float | None = None
-    missing: list[str] | None = None
-    decimal: str | None = None
-    date_order: str | None = None
-    time_format: str | None = None
-    header: list[str] | None = None
-    clock: str | None = None
-    numbers_mean: str | None = None
     structure: str = "auto"
     periods: list[float] | None = None
 
@@ -44,7 +32,9 @@ class Setup:
                 raise InputError(f"--{name} is {share!r}, but must be between 0 and 1")
 
     def to_record(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        """A copy, which another thread may write while the stream goes on."""
+        record = {field.name: getattr(self, field.name) for field in fields(self)}
+        return record | {"evidence": {name: dict(column) for name, column in self.evidence.items()}}
 
     def take_over(self, asked: "Setup", source: str) -> None:
         """Add what was `asked` for to this saved setup, or refuse if the two disagree."""

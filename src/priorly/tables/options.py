@@ -10,7 +10,10 @@ from priorly.tables.notation.times import EPOCHS
 
 MAX_LINE_LENGTH = 16_000_000
 MAX_FORECAST = 1_000_000
+MAX_COLUMNS = 20_000
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+ONE_COLUMN = "\x1f"  # a separator that no text holds
+_SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "none": ONE_COLUMN}
 
 
 class Reading(TypedDict, total=False):
@@ -22,6 +25,7 @@ class Reading(TypedDict, total=False):
     date_order: str | None
     time_format: str | None
     encoding: str | None
+    separator: str | None
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class ReadOptions:
     date_order: "dmy", "mdy" or "ymd".
     time_format: A strptime pattern, or "number", "excel", "epoch-s", "epoch-ms", "epoch-us", "epoch-ns".
     encoding: The name of a Python codec.
+    separator: What stands between cells: one character, or "tab", "space" or "none".
     """
 
     missing: Any = None
@@ -41,6 +46,7 @@ class ReadOptions:
     date_order: str | None = None
     time_format: str | None = None
     encoding: str | None = None
+    separator: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -53,10 +59,19 @@ class ReadOptions:
                 f"--time-format is {self.time_format!r}, but must be a pattern such as %d.%m.%Y, "
                 f"or one of {', '.join(map(repr, named))}"
             )
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n\0'):
+            raise InputError(
+                f"--separator is {self.separator!r}, but must be one character, or tab, space or none"
+            )
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
             raise InputError(f"--encoding is {self.encoding!r}, which is not a known encoding") from None
+
+    @property
+    def delimiter(self) -> str | None:
+        """The character that `separator` names."""
+        return None if self.separator is None else _SEPARATOR_WORDS.get(self.separator, self.separator)
 
     @property
     def codes(self) -> list[str] | None:

@@ -12,16 +12,21 @@ from priorly._arrays import Ints
 from priorly.errors import InputError
 from priorly.tables.batches import Batch, BatchLayout, Series
 from priorly.tables.database import explained
+from priorly.tables.decisions.number_format import NOT_A_NUMBER
 from priorly.tables.frames import Column
 from priorly.tables.options import listed
 from priorly.tables.sql.across import turn_if_across
 from priorly.tables.sql.codes import without_codes
-from priorly.tables.sql.columns import choose_key, choose_time, choose_values
-from priorly.tables.sql.dataset import Dataset, Field, fetch, key_order, key_text
-from priorly.tables.sql.numbers import NOT_A_NUMBER, NumericColumn, read_numbers, require_numbers
+from priorly.tables.sql.columns import time_columns, value_columns
+from priorly.tables.sql.dataset import Dataset, Field, fetch, in_blocks, key_order, key_text
+from priorly.tables.sql.keys import further_keys
+from priorly.tables.sql.numbers import NumericColumn, read_columns, require_numbers
+from priorly.tables.sql.strays import refuse_stray_times
 from priorly.tables.sql.times import TimeColumn, read_clock
 
 BATCH_CELLS = 2_000_000
+_LOCATED_FAULTS = 20  # finding a row's line takes a pass over the file
+_NOTED_COLUMNS = 20
 
 
 @dataclass
@@ -39,8 +44,10 @@ class SeriesView:
     @property
     def notes(self) -> list[str]:
         """How the table was read, in plain words."""
-        own = (note for numbers in (*self.values, *self.extra.values()) for note in numbers.notes)
-        return list(dict.fromkeys([*self.dataset.notes, *own]))
+        noted = list(dict.fromkeys(one.notes for one in (*self.values, *self.extra.values()) if one.notes))
+        own = [note for notes in noted[:_NOTED_COLUMNS] for note in notes]
+        more = [f"There are notes like these on {len(noted) - _NOTED_COLUMNS:,} more columns."]
+        return list(dict.fromkeys([*self.dataset.notes, *own, *more * (len(noted) > _NOTED_COLUMNS)]))
 
     @property
     def time_name(self) -> str:
@@ -98,34 +105,36 @@ class SeriesView:
                 )
                 column = numbers.field.name if numbers in self.values and not self.together else None
                 for place, (key, row, cell) in enumerate(found):
-                    # Finding a row's line takes a pass over the file.
                     where = (
                         self.dataset.about_cell(numbers.field, row, cell, NOT_A_NUMBER)
-                        if place < 20
+                        if place < _LOCATED_FAULTS
                         else f"{cell!r} {NOT_A_NUMBER}"
                     )
                     faults.setdefault((key, column), where)
         return faults
 
     @cached_property
-    def selection(self) -> str:
-        """A query for all that batches hold, unsorted, with each key's place in `index` as `k`."""
-        columns = [f"{self.clock.sql} AS time", "r"]
-        columns += [f"({self.clock.offset})::INTEGER AS ahead"] * (self.clock.type.kind == "zoned")
+    def selections(self) -> list[str]:
+        """Queries for all that batches hold, unsorted, with each key's place in `index` as `k`.
+
+        There is one for each block of columns.
+        """
+        columns = [f"({self.clock.offset})::INTEGER AS ahead"] * (self.clock.type.kind == "zoned")
         columns += [f"{numbers.sql} AS v{place}" for place, numbers in enumerate(self.values)]
         others = [numbers.sql for numbers in self.extra.values()] + [one.text for one in self.labels.values()]
         columns += [f"{sql} AS x{place}" for place, sql in enumerate(others)]
-        if not self.keys:
-            return f"SELECT 0 AS k, {', '.join(columns)} FROM {self.clock.rows}"
-        # Tidying a key is slow, so rows are matched by the key as it is spelled.
-        spellings = {name: column for name, column in self._spellings.items() if name not in ("key", "n")}
-        same = " AND ".join(
-            f"{one.sql}::VARCHAR IS NOT DISTINCT FROM raw_{one.sql}::VARCHAR" for one in self.keys
-        )
-        return (
-            f"SELECT k, {', '.join(columns)} FROM {self.clock.rows} "
-            f"JOIN {self.dataset.lookup(spellings)} ON {same}"
-        )
+        place, rows = "0", self.clock.rows
+        if self.keys:
+            # Tidying a key is slow, so rows are matched by the key as it is spelled.
+            spellings = {name: column for name, column in self._spellings.items() if name not in ("key", "n")}
+            same = (f"{one.sql}::VARCHAR IS NOT DISTINCT FROM raw_{one.sql}::VARCHAR" for one in self.keys)
+            place, rows = "k", f"{rows} JOIN {self.dataset.lookup(spellings)} ON {' AND '.join(same)}"
+        return [
+            self.dataset.bound(
+                f"SELECT {place} AS k, {self.clock.sql} AS time, r, {', '.join(block)} FROM {rows}"
+            )
+            for block in (in_blocks(columns) if self.dataset.blocks > 1 else [columns])
+        ]
 
     @property
     def assembly(self) -> "Assembly":
@@ -140,16 +149,16 @@ class SeriesView:
 
     def batches(self, cells: int | None = None) -> Iterator[Batch]:
         (keys, bounds), spans, assembly = self.index, self.spans(cells or BATCH_CELLS), self.assembly
-        connection, ordered = (
-            self.dataset.connection,
-            f"SELECT * EXCLUDE (k, r) FROM ({self.selection}) ORDER BY k, time, r",
-        )
+        connection = self.dataset.connection
+        ordered = [f"SELECT * EXCLUDE (k, r) FROM ({query}) ORDER BY k, time, r" for query in self.selections]
         with explained(f"cannot read {self.dataset.name}"):
-            if len(spans) > 2:
-                connection.execute(f"CREATE OR REPLACE TEMP TABLE ordered AS {ordered}")
+            for block, query in enumerate(ordered) if len(spans) > 2 else ():
+                connection.execute(f"CREATE OR REPLACE TEMP TABLE ordered{block} AS {query}")
             for start, stop in pairwise(spans):
-                part = f"SELECT * FROM ordered WHERE rowid >= {bounds[start]} AND rowid < {bounds[stop]}"
-                columns = fetch(connection, part if len(spans) > 2 else ordered)
+                columns: dict[str, Column] = {}
+                for block, query in enumerate(ordered):
+                    part = f"FROM ordered{block} WHERE rowid >= {bounds[start]} AND rowid < {bounds[stop]}"
+                    columns |= fetch(connection, part if len(spans) > 2 else query)
                 yield assembly.batch(keys[start:stop], bounds[start : stop + 1], columns)
 
     def __iter__(self) -> Iterator[Series]:
@@ -158,7 +167,7 @@ class SeriesView:
 
 @dataclass(frozen=True)
 class Assembly:
-    """Makes a batch from the sorted result of `SeriesView.selection`."""
+    """Makes a batch from the sorted result of `SeriesView.selections`."""
 
     layout: BatchLayout
     extra: tuple[str, ...]
@@ -190,29 +199,32 @@ def series_view(
 ) -> SeriesView:
     """See a table as series. Each column argument is a name or several.
 
-    Left out, `time`, `value` and `by` are found; `time=[]` keeps the order of the rows and `by=[]`
-    means no key. `extra` names further numeric columns and `labels` further columns of text. With
-    `together`, the value columns form one series, in the order given.
+    Left out, `time`, `value` and `by` are found; `time=[]` keeps the order of the rows. Where times repeat
+    within a key, a column that tells the rows apart joins it, unless `by` is empty or includes "none".
+    `extra` names further numeric columns and `labels` further columns of text. With `together`, the value
+    columns form one series, in the order given.
     """
+    names = {one.name.casefold() for one in dataset.fields}
+    keyed_by = [name for name in listed(by) if name != "none" or name in names]
+    complete = by is not None and (not keyed_by or len(keyed_by) < len(listed(by)))
     if time is None and not listed(value):
-        by = turn_if_across(dataset, listed(by)) or by
-    keys = dataset.several(by, "--by")
+        keyed_by = turn_if_across(dataset, keyed_by) or keyed_by
+    keys = dataset.several(keyed_by, "--by")
     named = dataset.several(value, "--value")
     others = {name: dataset.column(name, "a further column") for name in listed(extra)}
     texts = {name: dataset.column(name, "a further column") for name in listed(labels)}
     taken = {*keys, *named, *others.values(), *texts.values()}
     clock = read_clock(
-        dataset, choose_time(dataset, taken, keys) if time is None else dataset.several(time, "--time")
+        dataset, time_columns(dataset, taken, keys) if time is None else dataset.several(time, "--time")
     )
     taken.update(clock.fields)
-    if by is None:
-        keys = choose_key(dataset, clock, taken, bool(named))
-    values = [read_numbers(dataset, one) for one in named] or choose_values(
-        dataset, {*taken, *keys}, bool(clock.fields)
-    )
+    if not complete:
+        keys += further_keys(dataset, clock, keys, taken, bool(named))
+    refuse_stray_times(dataset, clock, keys)
+    values = read_columns(dataset, named) or value_columns(dataset, {*taken, *keys}, bool(clock.fields))
     if not together:
         values.sort(key=lambda numbers: numbers.field.name)
-    cleaned = without_codes(dataset, [*values, *(read_numbers(dataset, one) for one in others.values())])
+    cleaned = without_codes(dataset, [*values, *read_columns(dataset, list(others.values()))])
     for numbers in cleaned:
         if not keys or numbers.unreadable > numbers.count:
             require_numbers(dataset, numbers)

@@ -12,12 +12,13 @@ from priorly.errors import InputError
 from priorly.groups import likelihoods
 from priorly.groups.likelihoods import GroupFit
 from priorly.tables.database import literal
+from priorly.tables.decisions.number_format import NOT_A_NUMBER
 from priorly.tables.frames import Column
 from priorly.tables.notation.names import shown
 from priorly.tables.notation.numbers import parse_answer
 from priorly.tables.sql.codes import without_codes
 from priorly.tables.sql.dataset import Dataset, Field
-from priorly.tables.sql.numbers import NOT_A_NUMBER, NumericColumn, measure, read_numbers, require_numbers
+from priorly.tables.sql.numbers import NumericColumn, measure, read_numbers, require_numbers
 from priorly.tables.sql.tallies import Tally, category_sql, count_categories, tally
 
 PRIORS: dict[str, tuple[type[Distribution], ...]] = {

@@ -23,8 +23,8 @@ from priorly.jobs.study.value_counts import ValueCounts
 from priorly.learners.base import check_count
 from priorly.storage import FilePath
 from priorly.tables.batches import Series
+from priorly.tables.notation.names import BLANK_KEY
 from priorly.tables.options import Reading, listed
-from priorly.tables.sql.dataset import BLANK_KEY
 from priorly.tables.writing import writing
 
 

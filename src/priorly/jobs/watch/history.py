@@ -1,6 +1,5 @@
 """`track --save-state`: the state in which `watch` carries on from the end of a history."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -11,12 +10,14 @@ from priorly.jobs.track.work import TrackWork, settings_for
 from priorly.storage import FilePath, save
 from priorly.streams.checkpoints import owning
 from priorly.streams.engine import MAX_SERIES, Engine
-from priorly.streams.series import LARGEST
 from priorly.streams.setup import Setup
 from priorly.streams.state import WatchState
 from priorly.tables.axis import TimeAxis
 from priorly.tables.notation.times import SECOND
+from priorly.tables.rows.conventions import ColumnEvidence
+from priorly.tables.rows.numbers import LARGEST
 from priorly.tables.series import SeriesView
+from priorly.tables.sql.codes import evidence
 from priorly.tables.writing import check_outputs
 from priorly.tracker.learning import STRUCTURES
 
@@ -55,20 +56,36 @@ def _engine_after(view: SeriesView, work: TrackWork) -> Engine:
 
 def _setup(view: SeriesView, work: TrackWork) -> Setup:
     options = view.dataset.options
-    codes = re.findall(r": (-?\d[\d.e+-]*) read as missing", " ".join(view.notes))
+    meaning = view.clock.number_meaning
     return Setup(
         time=[field.name for field in view.clock.fields],
         value=list(view.layout.values),
         by=[field.name for field in view.keys],
         level=float(work.level),
-        missing=options.codes or list(dict.fromkeys(codes)) or None,
+        missing=options.codes,
         decimal=options.decimal,
-        date_order=options.date_order,
+        date_order=options.date_order or view.clock.date_order,
         time_format=options.time_format,
         header=[field.name for field in view.dataset.fields],
         clock=_CLOCKS.get(view.clock.type.kind, "number"),
+        numbers_mean="number" if meaning == "year" else meaning,
+        evidence=_evidence(view),
         structure=work.model,
     )
+
+
+def _evidence(view: SeriesView) -> dict[str, ColumnEvidence]:
+    """What the history's cells have shown, so that the stream is read as more rows of the same file."""
+    return {
+        column.field.name: {
+            "decimal": column.decimal,
+            "extremes": extremes,
+            "words": list(column.words),
+            "shares": None,
+            "measured": not set(extremes) <= {0, 1},
+        }
+        for column, extremes in evidence(view.dataset, view.values).items()
+    }
 
 
 def _periods(axis: TimeAxis, work: TrackWork) -> list[float] | None:

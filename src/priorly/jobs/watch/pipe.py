@@ -15,9 +15,9 @@ import numpy as np
 from priorly._arrays import Ints
 from priorly.errors import InputError
 from priorly.jobs.watch.watcher import PIECE, Watcher, opened
-from priorly.streams.parsing import Parser
 from priorly.streams.results import CSV_HEADER, Results
 from priorly.streams.stepping import STATUSES
+from priorly.tables.rows.parser import LineParser
 
 FORMATS = ("csv", "jsonl")
 _ENDINGS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -83,16 +83,16 @@ class Outlet:
     counts: Ints = field(default_factory=lambda: np.zeros(len(STATUSES) + 1, np.int64))
     _complaints: int = 0
 
-    def __call__(self, results: Results, parser: Parser) -> None:
+    def __call__(self, results: Results, parser: LineParser) -> None:
         assert parser.rows
         self.format = self.format or parser.format
-        plain = parser.setup.clock in (None, "number")
+        plain = parser.known.clock in (None, "number")
         self.write(
             results.text(as_json=self.format == "jsonl", plain_times=plain, alarms_only=self.alarms_only)
         )
         self.counts += results.count()
         while parser.rows.notes:
-            self.report(parser.rows.notes.pop())
+            self.report(parser.rows.notes.pop(0))
         for line, cause in results.complaints():
             self._complaints += 1
             if self._complaints <= _ALL_REPORTED or not self._complaints % _THEN_EVERY:

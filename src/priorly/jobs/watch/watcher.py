@@ -9,20 +9,20 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-import narwhals as nw
 import numpy as np
 
 from priorly.errors import InputError
 from priorly.storage import FilePath
 from priorly.streams.checkpoints import Checkpoints, owning
 from priorly.streams.engine import Engine
-from priorly.streams.lines import Lines
-from priorly.streams.parsing import Parser
 from priorly.streams.results import Results, Row
-from priorly.streams.rows import RecordReader
 from priorly.streams.setup import Setup
 from priorly.streams.state import load_engine
 from priorly.tables.options import Reading, ReadOptions, listed
+from priorly.tables.rows.lines import Lines
+from priorly.tables.rows.parser import LineParser
+from priorly.tables.rows.reader import RecordReader
+from priorly.tables.sources.memory import as_frame
 
 CHECKPOINT_SECONDS = 1.0
 PIECE = 1 << 17  # bytes
@@ -83,7 +83,7 @@ def watch(
             checkpoints = Checkpoints(engine, state, checkpoint_every, warn)
             stack.callback(checkpoints.close)
         engine.resume(from_start=replay)
-        return Watcher(engine, checkpoints, stack.pop_all(), source, options.encoding)
+        return Watcher(engine, checkpoints, stack.pop_all(), source, options)
 
 
 class Watcher:
@@ -95,11 +95,11 @@ class Watcher:
         checkpoints: Checkpoints | None,
         cleanup: ExitStack,
         source: Any,
-        encoding: str | None,
+        options: ReadOptions,
     ) -> None:
         self.setup, self._engine = engine.setup, engine
         self._checkpoints, self._cleanup = checkpoints, cleanup
-        self._encoding, self._records = encoding, RecordReader(engine.setup, "the stream")
+        self._options, self._records = options, RecordReader(engine.setup, "the stream")
         self._changing: AbstractContextManager[None] = checkpoints or nullcontext()
         self._names: dict[tuple[bool, bool], list[tuple[str, int]]] = {}
         self._rows, self._closed = self._results_of(source), False
@@ -140,16 +140,18 @@ class Watcher:
     def __next__(self) -> Row:
         return next(self._rows)
 
-    def pipe(self, pieces: Iterable[bytes], name: str, deliver: Callable[[Results, Parser], None]) -> None:
+    def pipe(
+        self, pieces: Iterable[bytes], name: str, deliver: Callable[[Results, LineParser], None]
+    ) -> None:
         """Read CSV or JSON Lines. No checkpoint holds a row until `deliver` has had its result."""
         for _ in self._piped(pieces, name, deliver):
             pass
 
     def _piped(
-        self, pieces: Iterable[bytes], name: str, deliver: Callable[[Results, Parser], None]
+        self, pieces: Iterable[bytes], name: str, deliver: Callable[[Results, LineParser], None]
     ) -> Iterator[None]:
         """An empty piece ends the input."""
-        lines, parser = Lines(self._encoding), Parser(self.setup, name)
+        lines, parser = Lines(self._options.encoding), LineParser(self.setup, name, self._options.separator)
         for piece in pieces:
             with self._changing:
                 if batch := parser.parse(lines.split(piece)):
@@ -175,7 +177,7 @@ class Watcher:
     def _results_of_file(self, file: Any, name: str) -> Iterator[Row]:
         def read() -> bytes:
             piece = file.read1(PIECE) if hasattr(file, "read1") else file.readline(PIECE)
-            return piece.encode(self._encoding or "utf-8") if isinstance(piece, str) else bytes(piece)
+            return piece.encode(self._options.encoding or "utf-8") if isinstance(piece, str) else bytes(piece)
 
         found: list[Row] = []
         for _ in self._piped(iter(read, None), name, lambda results, _: found.extend(results.rows())):
@@ -238,12 +240,10 @@ def _rows_of(source: Any) -> tuple[Iterator[Any], bool]:
     """The rows, and whether they are all at hand, so that asking for many cannot block."""
     if isinstance(source, Mapping):
         return (dict(zip(source, row, strict=True)) for row in zip(*source.values(), strict=True)), True
-    if nw.dependencies.is_pandas_like_series(source) and source.index.dtype.kind == "M":
-        return iter(source.items()), True
-    if nw.dependencies.is_pandas_like_dataframe(source) and source.index.dtype.kind == "M":
-        source = source.rename_axis(source.index.name or "time").reset_index()
-    if nw.dependencies.is_into_dataframe(source):
-        return nw.from_native(source, eager_only=True).iter_rows(named=True), True
+    if (frame := as_frame(source)) is not None:
+        if not hasattr(source, "columns") and not hasattr(source, "schema"):  # a series
+            frame = frame.rename({frame.columns[-1]: "value"})
+        return frame.iter_rows(named=True), True
     if isinstance(source, np.ndarray) and source.dtype.kind in "fiub":
         source = source.tolist()
     if not isinstance(source, Iterable):

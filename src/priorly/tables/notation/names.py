@@ -1,8 +1,15 @@
-"""Column names: matching what users type, and what a name says about time."""
+"""Names of columns and keys: matching what users type, and what a name says about time."""
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from functools import lru_cache
+
+from priorly.errors import InputError
+from priorly.tables.notation.numbers import SPACES
+
+BLANK_KEY = "(blank)"
 
 _ROLES = {
     word: role
@@ -33,6 +40,44 @@ LABEL_WORDS = frozenset({"id", "index", "idx", "row", "record", "unnamed", "uuid
 def folded(name: str) -> str:
     """A name without regard to letter case, Unicode form or stray spaces."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+@lru_cache(2**17)
+def tidy_key(cell: str) -> str:
+    """Keys that look the same are the same: in their spaces and their accents."""
+    return unicodedata.normalize("NFC", re.sub(f"[{SPACES}]+", " ", cell).strip(" ")) or BLANK_KEY
+
+
+class ColumnNames:
+    """Finds the columns that a user means. `advice` ends the message about one that is lacking."""
+
+    def __init__(self, names: Sequence[str], source: str, advice: Sequence[str] = ()) -> None:
+        self._names, self._source, self._advice = names, source, advice
+        self._places: dict[str, list[int]] = {}
+        for place, name in enumerate(names):
+            self._places.setdefault(folded(name), []).append(place)
+
+    def place(self, name: str, option: str) -> int:
+        alike = self._places.get(folded(name), [])
+        places = [place for place in alike if self._names[place] == name] or alike
+        if len(places) > 1:
+            rivals = shown(self._names[place] for place in places)
+            raise InputError(f"{self._source}: {option} {name!r} could be {rivals}")
+        if not places:
+            hint = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, self._names, n=1))
+            raise InputError(f"{self._source} has no column {name!r} ({option}).{hint} {self}")
+        return places[0]
+
+    def places(self, names: Iterable[str], option: str) -> list[int]:
+        """Each entry is a name, or names joined by commas."""
+        split = (part for name in names for part in ([name] if name in self else name.split(",")))
+        return list(dict.fromkeys(self.place(name, option) for name in split))
+
+    def __contains__(self, name: str) -> bool:
+        return folded(name) in self._places
+
+    def __str__(self) -> str:
+        return " ".join([f"Its columns are {shown(self._names, 30)}.", *self._advice])
 
 
 def distinct(names: Iterable[str]) -> list[str]:

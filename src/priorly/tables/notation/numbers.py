@@ -4,7 +4,6 @@ The patterns are valid both in Python and in DuckDB, which applies them to whole
 """
 
 import re
-from collections.abc import Iterable
 
 MISSING_WORDS = frozenset(
     {"na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n", "nd"}
@@ -20,7 +19,11 @@ NO_WORDS = frozenset(
     | {"nee", "não", "✗", "✘", "❌"}
 )
 
-SPACES = " \t\u00a0\u202f\u2009"
+SPACES = " \t\u00a0\u202f\u2009\u3000"
+# Full-width digits and their punctuation, then Arabic-Indic and Persian digits; and each one's ASCII twin.
+OTHER_DIGITS = "".join(map(chr, [0xFF05, *range(0xFF0B, 0xFF1B), *range(0x660, 0x66A), *range(0x6F0, 0x6FA)]))
+ASCII_DIGITS = "%+,-./0123456789:" + 2 * "0123456789"
+_TO_ASCII = str.maketrans(OTHER_DIGITS, ASCII_DIGITS)
 # Applied in order: typographic minus, currency and per cent signs, accountants' negatives.
 TIDYING = (
     ("[\u2212\u2013]", "-"),
@@ -37,6 +40,10 @@ NUMBER = {
 THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
+def ascii_digits(text: str) -> str:
+    return text if text.isascii() else text.translate(_TO_ASCII)
+
+
 def is_missing(text: str) -> bool:
     """Blank, a usual word for a missing value, or only punctuation, as in `-`, `?` and `***`."""
     return text.strip().casefold() in MISSING_WORDS or not (
@@ -51,7 +58,7 @@ def parse_answer(text: str) -> bool | None:
 
 def parse_number(text: str, decimal: str = ".") -> float | None:
     """The number in a cell, or None if there is none under this decimal mark."""
-    text = text.strip()
+    text = ascii_digits(text.strip())
     if not re.fullmatch(NUMBER[decimal], text):
         for pattern, replacement in TIDYING:
             text = re.sub(pattern, replacement, text)
@@ -64,11 +71,7 @@ def is_number(text: str) -> bool:
     return parse_number(text) is not None or parse_number(text, ",") is not None
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that most cells require, or None if every cell can be read both ways."""
-    lead = sum(
-        (parse_number(cell) is not None) - (parse_number(cell, ",") is not None)
-        for cell in cells
-        if "," in cell or "." in cell
-    )
-    return "." if lead > 0 else "," if lead < 0 else None
+def float_text(number: float) -> str:
+    """The number as text that is read back exactly, and whose point cannot pass for a thousands mark."""
+    text = float.__repr__(number).removesuffix(".0")
+    return f"{text}0" if THOUSANDS_OR_DECIMALS.fullmatch(text) else text

@@ -1,8 +1,13 @@
 """Dates and times as people write them, one cell at a time."""
 
 import re
+from collections.abc import Iterable
 from datetime import date, timedelta
+from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
+
+from priorly.tables.notation.numbers import ascii_digits
 
 SECOND = 1_000_000  # times are whole microseconds since 1970
 HOUR = 3600 * SECOND
@@ -14,7 +19,7 @@ EXCEL_EPOCH = 25569  # a spreadsheet's number for 1970-01-01
 _CLOCK = r"([0-9]{1,2})[:.h]([0-9]{1,2})(?:[:.]([0-9]{1,2}(?:[.,][0-9]+)?))?"
 STAMP = rf"^(.*?[0-9]\.?)(?:(?:[T_ ,]+|,? at ){_CLOCK}([^0-9].*)?)?$"
 COMPACT = (r"^([0-9]{8})[T_ -]?([0-9]{2})([0-9]{2})?([0-9]{2})?(Z|[.+-].*)?$", r"\1 \2:\3:\4\5")
-ELAPSED = r"^([0-9]+):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+)?))? ?([AaPp][Mm])?$"
+ELAPSED = r"^([0-9]{1,9}):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+)?))? ?([AaPp][Mm])?$"
 
 MONTHS = {
     name: number
@@ -49,7 +54,9 @@ _REST = re.compile(
     r"\s*(?:([ap])\.? ?m\.?)?\s*([a-z]+)?\s*(?:([+-])(\d{1,2}):?(\d\d)?)?\s*(\d{4})?\s*(?:[(\[].*[)\]])?"
 )
 _EPOCH = date(1970, 1, 1)
-_LATEST_YEAR = date.today().year + 10  # for years written with two digits
+_LONGEST_STAMP = 100  # characters
+LATEST_YEAR = date.today().year + 10  # that two digits stand for, unless their column shows otherwise
+_POSIX_LATEST_YEAR = 2068
 
 
 class Day(NamedTuple):
@@ -62,7 +69,7 @@ class Day(NamedTuple):
 
 def parse_stamp(text: str, order: str = "dmy") -> tuple[int, int | None] | None:
     """The local time in microseconds and the UTC offset in seconds, if any; None if it is not a time."""
-    parts = re.match(STAMP, expand_compact(text.strip()))
+    parts = split_stamp(text)
     if not parts or not (day := parse_day(parts[1], parts[5] or "", order)):
         return None
     hour, minute = int(parts[2] or 0), int(parts[3] or 0)
@@ -73,11 +80,29 @@ def parse_stamp(text: str, order: str = "dmy") -> tuple[int, int | None] | None:
     return day.start + hour * HOUR + round((minute * 60 + second) * SECOND), day.offset
 
 
+def split_stamp(text: str) -> "re.Match[str] | None":
+    """The groups of `STAMP`. `20240131T1005` is first spelled `20240131 10:05`."""
+    if len(text) > _LONGEST_STAMP:
+        return None
+    spelled = re.sub("::$", ":00", re.sub(*COMPACT, ascii_digits(text.strip()))).removesuffix(":")
+    return re.match(STAMP, spelled)
+
+
+def parse_elapsed(text: str) -> int | None:
+    """Microseconds since midnight, or since a start; None if it is not a clock's reading."""
+    if not (parts := re.match(ELAPSED, ascii_digits(text))):
+        return None
+    hours, minutes, seconds = int(parts[1]), int(parts[2]), float((parts[3] or "0").replace(",", "."))
+    hours = hours % 12 + 12 * (parts[4].lower() == "pm") if parts[4] else hours
+    return hours * HOUR + round((minutes * 60 + seconds) * SECOND) if minutes < 60 and seconds < 61 else None
+
+
 def is_stamp(text: str) -> bool:
     return any(parse_stamp(text, order) for order in ("dmy", "mdy", "ymd"))
 
 
 def is_clock(text: str) -> bool:
+    text = ascii_digits(text)
     return re.match(rf"{_CLOCK}(\s*[A-Za-z+-].*)?$", text) is not None and (
         ":" in text or text.count(".") == 2
     )
@@ -93,12 +118,8 @@ def is_suffix(text: str) -> bool:
     return text.casefold() in _ZONE_HOURS or bool(re.fullmatch(r"(?i)[ap]m|(utc|gmt)?[+-]\d\d:\d\d", text))
 
 
-def expand_compact(text: str) -> str:
-    """`20240131T1005` as `20240131 10:05`."""
-    return re.sub("::$", ":00", re.sub(*COMPACT, text)).removesuffix(":")
-
-
-def parse_day(text: str, rest: str, order: str) -> Day | None:
+@lru_cache(1024)
+def parse_day(text: str, rest: str, order: str, latest: int = LATEST_YEAR) -> Day | None:
     """Read the text before the clock, and the rest after it."""
     after = _REST.fullmatch(rest.casefold())
     if not after or (after[2] and after[2] not in _ZONE_HOURS):
@@ -108,13 +129,13 @@ def parse_day(text: str, rest: str, order: str) -> Day | None:
     if sign:
         offset = int(f"{sign}1") * (int(hours) * 3600 + int(minutes or 0) * 60)
     try:
-        day = _date(f"{text} {year or ''}".strip().casefold(), order)
+        day = _date(f"{text} {year or ''}".strip().casefold(), order, latest)
     except (ValueError, OverflowError):
         return None
     return Day((day - _EPOCH).days * DAY, {"a": 0, "p": 12}.get(half), offset)
 
 
-def _date(text: str, order: str) -> date:
+def _date(text: str, order: str, latest: int) -> date:
     tokens = [token for token in re.findall(r"\d+|[^\W\d_]+", text) if not _FILLER.fullmatch(token)]
     numbers = [token for token in tokens if token.isdigit()]
     words = [token for token in tokens if not token.isdigit()]
@@ -130,17 +151,30 @@ def _date(text: str, order: str) -> date:
             return date(int(year), int(month), 1)
         case [], [year, first, second]:
             month, day = (first, second) if year_first or order == "mdy" else (second, first)
-            return date(_year(year), int(month), int(day))
+            return date(full_year(year, latest), int(month), int(day))
         case ["q"], [year, quarter]:
-            return date(_year(year), 3 * int(quarter) - 2, 1)
+            return date(full_year(year, latest), 3 * int(quarter) - 2, 1)
         case ["w"], [year, week, *weekday] if len(weekday) < 2:
-            return date.fromisocalendar(_year(year), int(week), int(weekday[0]) if weekday else 1)
+            return date.fromisocalendar(full_year(year, latest), int(week), int(weekday[0]) if weekday else 1)
         case [name], [year, *days] if name in MONTHS and len(days) < 2:
-            return date(_year(year), MONTHS[name], int(days[0]) if days else 1)
+            return date(full_year(year, latest), MONTHS[name], int(days[0]) if days else 1)
     raise ValueError(text)
 
 
-def _year(digits: str) -> int:
+def full_year(digits: str, latest: int) -> int:
     if len(digits) not in (2, 4):
         raise ValueError(digits)
-    return int(digits) if len(digits) == 4 else _LATEST_YEAR - (_LATEST_YEAR - int(digits)) % 100
+    return int(digits) if len(digits) == 4 else latest - (latest - int(digits)) % 100
+
+
+def latest_year_of(years: Iterable[int]) -> int:
+    """Where a column's century ends, given its two-digit years as read with `LATEST_YEAR`.
+
+    That must not tear a run of years apart: 20 to 99 are 1920 to 1999, and 24 to 50 are 2024 to 2050.
+    """
+    ordered = sorted(set(years))
+    before, after = max(pairwise(ordered), key=lambda pair: pair[1] - pair[0], default=(0, 0))
+    if not after or after - before <= ordered[0] + 100 - ordered[-1] or ordered[-1] - ordered[0] >= 100:
+        return LATEST_YEAR
+    ahead = before + 100 <= _POSIX_LATEST_YEAR and after <= date.today().year
+    return before + 100 if ahead else before

@@ -9,37 +9,52 @@ from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSuppo
 
 from priorly.errors import InputError
 from priorly.tables.notation.names import folded, shown
-from priorly.tables.notation.numbers import THOUSANDS_OR_DECIMALS
+from priorly.tables.notation.numbers import float_text, is_number
+from priorly.tables.sources.sheet_xml import SheetDetails, sheet_details
+from priorly.tables.sql.dataset import MERGED, UNCALCULATED
+
+_PERCENT_DIGITS = 15  # all that a spreadsheet keeps, which hides the rounding of a product
 
 
-def export_sheet(path: Path, name: str, sheet: str | int | None, target: Path) -> str | None:
+def export_sheet(path: Path, name: str, sheet: str | int | None, target: Path) -> list[str]:
     """Write the sheet to `target`. Return a note if other sheets were passed over."""
     try:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         titles = book.sheet_names
         title = _title(titles, sheet, name)
-        rows = _rows(book, title)
+        rows = _rows(book, title, sheet_details(path, title))
     except CalamineError as error:
         raise InputError(f"{name} cannot be read as a workbook: {error}") from error
     with target.open("w", encoding="utf-8", newline="") as output:
-        csv.writer(output, delimiter="\t", lineterminator="\n").writerows(map(_text, row) for row in rows)
-    if sheet is None and len(titles) > 1:
-        return f"Read the sheet {title!r}; --sheet picks another of {shown(titles)}."
-    return None
+        csv.writer(output, delimiter="\t", lineterminator="\n").writerows(rows)
+    passed_over = sheet is None and len(titles) > 1
+    return [f"Read the sheet {title!r}; --sheet picks another of {shown(titles)}."] * passed_over
 
 
-def _rows(book: CalamineWorkbook, title: str) -> list[list[Any]]:
-    """A label in cells that are merged downwards belongs to each of their rows."""
+def _rows(book: CalamineWorkbook, title: str, details: SheetDetails) -> list[list[str]]:
     try:
         sheet = book.get_sheet_by_name(title, load_merged_cells=True)
         merged = sheet.merged_cell_ranges
     except MergedCellsNotSupported:  # OpenDocument
-        sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
-    rows = sheet.to_python(skip_empty_area=False)
+        sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), details.merged
+    values = sheet.to_python(skip_empty_area=False)
+    rows = [list(map(_text, row)) for row in values]
+    for row, column in details.percentages:
+        if (
+            row < len(rows)
+            and column < len(rows[row])
+            and isinstance(share := values[row][column], float | int)
+        ):
+            rows[row][column] = float_text(float(f"{100 * share:.{_PERCENT_DIGITS}g}")) + "%"
+    for row, column in details.uncalculated:
+        rows += [[] for _ in range(row + 1 - len(rows))]
+        rows[row] += [""] * (column + 1 - len(rows[row]))
+        rows[row][column] = UNCALCULATED
+    # What is merged downwards belongs to each of its rows, but as a reading it counts once.
     for (top, left), (bottom, _) in merged:
-        for row in rows[top + 1 : bottom + 1]:
-            row[left : left + 1] = rows[top][left : left + 1]
+        for below in rows[top + 1 : bottom + 1]:
+            below[left : left + 1] = [MERGED * is_number(cell) + cell for cell in rows[top][left : left + 1]]
     return rows
 
 
@@ -52,11 +67,8 @@ def _title(titles: list[str], sheet: str | int | None, name: str) -> str:
     return title
 
 
-def _text(cell: object) -> str:
+def _text(cell: Any) -> str:
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(cell.total_seconds(), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
-    if isinstance(cell, float):
-        text = repr(cell).removesuffix(".0")
-        return f"{text}0" if THOUSANDS_OR_DECIMALS.fullmatch(text) else text  # known here to be decimals
-    return " ".join(str(cell).splitlines())
+    return float_text(cell) if isinstance(cell, float) else " ".join(str(cell).splitlines())

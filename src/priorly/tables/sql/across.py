@@ -4,7 +4,7 @@ from priorly.tables.database import literal
 from priorly.tables.notation.names import mentions_time, time_role
 from priorly.tables.notation.numbers import is_number
 from priorly.tables.notation.times import MONTHS, is_stamp
-from priorly.tables.sql.dataset import Dataset, Field
+from priorly.tables.sql.dataset import Dataset, Field, in_blocks
 
 _FEWEST_TIMES = 3
 
@@ -23,7 +23,8 @@ def turn_if_across(dataset: Dataset, by: list[str]) -> list[str]:
         for one in dataset.fields
         if is_stamp(one.name) and not (is_number(one.name) and not "15" < one.name < "22")
     ]
-    others = [one for one in dataset.fields if one not in times]
+    dated = set(times)
+    others = [one for one in dataset.fields if one not in dated]
     if len(times) < max(_FEWEST_TIMES, len(others)) or any(
         mentions_time(one.name) or one.kind in ("date", "stamp", "zoned") for one in others
     ):
@@ -36,13 +37,11 @@ def turn_if_across(dataset: Dataset, by: list[str]) -> list[str]:
 
 def _turn(dataset: Dataset, times: list[Field], headings: list[str], kept: list[Field]) -> None:
     typed = all(one.kind == "number" for one in times)
-    cells = ", ".join(f"{one.sql}::{'DOUBLE' if typed else 'VARCHAR'}" for one in times)
-    selection = [
-        "r",
-        *(one.sql for one in kept),
-        f"unnest([{', '.join(headings)}]) AS heading",
-        f"unnest([{cells}]) AS entry",
-    ]
-    dataset.rows = f"(SELECT {', '.join(selection)} FROM {dataset.rows})"
-    dataset.fields = [Field("date", "heading"), Field("value", "entry", "number" if typed else "text"), *kept]
-    vars(dataset).pop("sample", None)
+    queries = []
+    for fields, names in zip(in_blocks(times), in_blocks(headings), strict=True):
+        cells = ", ".join(f"{one.sql}::{'DOUBLE' if typed else 'VARCHAR'}" for one in fields)
+        selection = [one.sql for one in kept]
+        selection += [f"unnest([{', '.join(names)}]) AS heading", f"unnest([{cells}]) AS entry"]
+        queries.append(dataset.bound(f"SELECT r, {', '.join(selection)} FROM {dataset.rows}"))
+    fields = [Field("date", "heading"), Field("value", "entry", "number" if typed else "text"), *kept]
+    dataset.reshape(fields, f"({' UNION ALL '.join(queries)})")

@@ -1,27 +1,37 @@
 """A table that has been opened but not yet understood: its columns, a sample, and a way to query it."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeVar
 
 import numpy as np
 
 from priorly.errors import InputError
 from priorly.tables.database import Connection, explained, literal
+from priorly.tables.decisions.sample import AmbiguousCellError, ColumnSample, Kind
 from priorly.tables.frames import Column
-from priorly.tables.notation.names import folded, shown
-from priorly.tables.notation.numbers import SPACES
-from priorly.tables.options import ReadOptions, listed
+from priorly.tables.notation.names import BLANK_KEY, ColumnNames
+from priorly.tables.notation.numbers import ASCII_DIGITS, OTHER_DIGITS, SPACES
+from priorly.tables.options import MAX_COLUMNS, ReadOptions, listed
 
-Kind: TypeAlias = Literal["text", "number", "flag", "date", "stamp", "zoned", "elapsed", "other"]
-
-BLANK_KEY = "(blank)"
 ROWS_PER_PART = 2**40  # a row's number `r` is its part times this, plus its place in the part
 SAMPLE_ROWS = 300
-_SAMPLE_CELLS = 20_000
+
+#: DuckDB holds up to half a megabyte for each column that a query touches. So a wide table is kept in
+#: tables `block0`, `block1`, ... of this many columns, and a query gets the blocks that it mentions.
+BLOCK_COLUMNS = 200
+OTHER_BLOCKS = "/* other blocks */"
+
+# A workbook's cell starts with the first if it repeats a merged number, and is the second if it is a
+# formula whose value was never stored. Both count as white space.
+MERGED, UNCALCULATED = "\x1e", "\x1d"
+
+_SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 20_000, 20
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -38,11 +48,11 @@ class Field:
         """SQL for the cell as trimmed text, or NULL if it is blank."""
         if self.kind == "number":
             return f"nullif(regexp_replace({self.sql}::VARCHAR, '\\.0+$', ''), 'nan')"
-        return f"nullif(trim({self.sql}::VARCHAR, {literal(SPACES)}), '')"
+        return f"nullif(trim({self.sql}::VARCHAR, {literal(SPACES + MERGED + UNCALCULATED)}), '')"
 
     @property
     def label(self) -> str:
-        """As `text`, but cells that look the same are the same: in their spaces and their accents."""
+        """SQL for `names.tidy_key`."""
         if self.kind != "text":
             return self.text
         return f"nfc_normalize(regexp_replace({self.text}, {literal(f'[{SPACES}]+')}, ' ', 'g'))"
@@ -62,40 +72,42 @@ class Dataset:
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
     lookups: dict[str, dict[str, Column]] = field(default_factory=dict)
-    parquet: bool = False
+    parquet: Sequence[Any] = ()  # the files, if all are Parquet
+    workbook: bool = False
+    blocks: int = 1
     part_count: int = 1  # Parquet files, or partitions of a frame
     cluster: Any = None  # the Dask client on which the work is to run
 
     def column(self, name: str, option: str) -> Field:
         """The column that a user means by `name`."""
-        names = [one.name for one in self.fields]
-        matches = [one for one in self.fields if one.name == name] or [
-            one for one in self.fields if folded(one.name) == folded(name)
-        ]
-        if len(matches) > 1:
-            raise InputError(f"{self.name}: {option} {name!r} could be {shown(one.name for one in matches)}")
-        if not matches:
-            hint = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, names, n=1))
-            raise InputError(f"{self.name} has no column {name!r} ({option}).{hint} {self.contents}")
-        if f"{matches[0].name}_2" in names and self.separator:
-            self.note(
-                f"Two columns may be named {matches[0].name!r}. The first was used; "
-                f"the other is '{matches[0].name}_2'."
-            )
-        return matches[0]
+        return self._chosen(self.fields[self._names.place(name, option)])
 
     def several(self, names: Any, option: str) -> list[Field]:
         """The columns for a name, a list of names, or names joined by commas."""
-        known = {folded(one.name) for one in self.fields}
-        split = [
-            part for name in listed(names) for part in ([name] if folded(name) in known else name.split(","))
-        ]
-        return list(dict.fromkeys(self.column(name, option) for name in split))
+        return [self._chosen(self.fields[place]) for place in self._names.places(listed(names), option)]
+
+    def _chosen(self, column: Field) -> Field:
+        if self.separator and f"{column.name}_2" in self._names:
+            self.note(
+                f"Two columns may be named {column.name!r}. The first was used; "
+                f"the other is '{column.name}_2'."
+            )
+        self.require_calculated(column)
+        return column
+
+    @cached_property
+    def _names(self) -> ColumnNames:
+        return ColumnNames([one.name for one in self.fields], self.name, self.notes)
 
     @property
     def contents(self) -> str:
         """The columns, and how they came to be read, for a message about one that is lacking."""
-        return " ".join([f"Its columns are {shown((one.name for one in self.fields), 30)}.", *self.notes])
+        return str(self._names)
+
+    def reshape(self, fields: list[Field], rows: str) -> None:
+        self.fields, self.rows = fields, rows
+        for derived in ("_names", "sample", "sampled"):
+            vars(self).pop(derived, None)
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -104,22 +116,41 @@ class Dataset:
     @cached_property
     def sample(self) -> dict[Field, list[str]]:
         """The first rows as trimmed text, with "" for a blank."""
-        cells = ", ".join(f"coalesce({one.text}, '') AS {one.sql}" for one in self.fields)
-        height = min(SAMPLE_ROWS, max(20, _SAMPLE_CELLS // len(self.fields)))
-        rows = self.first(f"SELECT {cells} FROM {self.rows} LIMIT {height}")
-        return {one: [row[place] for row in rows] for place, one in enumerate(self.fields)}
+        height = min(SAMPLE_ROWS, max(_FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.fields)))
+        found: dict[Field, list[str]] = {}
+        for fields in in_blocks(self.fields):
+            cells = ", ".join(f"coalesce({one.text}, '') AS sample_{one.sql}" for one in fields)
+            rows = self.first(f"SELECT {cells} FROM {self.rows} LIMIT {height}")
+            found |= {one: [row[place] for row in rows] for place, one in enumerate(fields)}
+        return found
+
+    @cached_property
+    def sampled(self) -> dict[Field, ColumnSample]:
+        """The sample, as decisions take it."""
+        return {
+            one: ColumnSample(one.name, place, self.sample[one], one.kind)
+            for place, one in enumerate(self.fields)
+        }
+
+    def bound(self, query: str) -> str:
+        """The query, with the blocks of a wide table that it needs."""
+        if self.blocks == 1:
+            return query
+        used = {int(place) // BLOCK_COLUMNS for place in re.findall(r"\bc(\d+)\b", query)}
+        joins = (f"POSITIONAL JOIN block{block}" for block in range(1, self.blocks) if block in used)
+        return query.replace(OTHER_BLOCKS, " ".join(joins))
 
     def first(self, query: str) -> list[tuple[Any, ...]]:
         """Run a query for which the first part of the data is enough."""
         with explained(f"cannot read {self.name}"):
-            return self.connection.execute(query).fetchall()
+            return self.connection.execute(self.bound(query)).fetchall()
 
     def parts(self, query: str) -> str:
         """A table expression for the results of `query` on each part of the data, stacked.
 
         On one machine there is one part. What is asked of the result must hold for any number.
         """
-        return f"({query})"
+        return f"({self.bound(query)})"
 
     def ask(self, each: str, merged: str = "SELECT * FROM parts") -> list[tuple[Any, ...]]:
         """Run `each` on every part of the data, then `merged` on the results, which it knows as `parts`."""
@@ -149,9 +180,47 @@ class Dataset:
         if found:
             raise InputError(self.about_cell(column, found[0][0], found[0][1], cause))
 
+    def require_calculated(self, column: Field) -> None:
+        if self.workbook:
+            cause = "has no stored value. Open the workbook in a spreadsheet program, and save it again"
+            self.require(column, f"{column.sql} = '{UNCALCULATED}'", cause, "'the formula'")
+
+    @contextmanager
+    def locating(self, column: Field, text: str | None = None) -> Iterator[None]:
+        """Add its row to the message about a cell that leaves a decision open."""
+        try:
+            yield
+        except AmbiguousCellError as error:
+            cell = ascii_text(text or column.text)
+            self.require(column, f"starts_with({cell}, {literal(error.cell)})", error.cause, text)
+            raise InputError(f"{self.name}, column {column.name!r}: {error.cell!r} {error.cause}") from None
+
     def about_cell(self, column: Field, row: int, cell: str | None, cause: str) -> str:
         content = "a blank" if cell is None else repr(cell[:60])
         return f"{self.place(row)}, column {column.name!r}: {content} {cause}"
+
+
+def check_width(name: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{name} has {columns:,} columns; the limit is {MAX_COLUMNS:,}")
+
+
+def in_blocks(items: Sequence[_Item]) -> list[Sequence[_Item]]:
+    """As many columns at a time as a query should have."""
+    return [items[start : start + BLOCK_COLUMNS] for start in range(0, len(items), BLOCK_COLUMNS)]
+
+
+def stacked(rows: str, cells: Sequence[str]) -> str:
+    """A table expression with each of `cells` as `x`, and its place among them as `j`."""
+    if len(cells) == 1:
+        return f"(SELECT 0 AS j, {cells[0]} AS x FROM {rows})"
+    return f"(SELECT unnest(range({len(cells)})) AS j, unnest([{', '.join(cells)}]) AS x FROM {rows})"
+
+
+def ascii_text(text: str) -> str:
+    """SQL for `numbers.ascii_digits`."""
+    translated = f"translate({text}, {literal(OTHER_DIGITS)}, {literal(ASCII_DIGITS)})"
+    return f"CASE WHEN strlen({text}) = length({text}) THEN {text} ELSE {translated} END"
 
 
 def fetch(connection: Connection, query: str) -> dict[str, Column]:

@@ -10,34 +10,37 @@ from typing import Any, Literal
 import orjson
 
 from priorly.errors import InputError
-from priorly.streams.lines import MAX_LINE_LENGTH, TOO_LONG
-from priorly.streams.rows import Batch, RecordReader, RowReader
-from priorly.streams.setup import Setup
-from priorly.tables.decisions.headers import find_header, is_comment, is_data
+from priorly.tables.decisions.headers import is_comment, is_data
+from priorly.tables.decisions.layout import REMARK, SINGLE_GAP, Dialect, find_dialect, find_layout
+from priorly.tables.decisions.sample import AmbiguousCellError
 from priorly.tables.notation.names import distinct, folded
-from priorly.tables.notation.numbers import is_missing
+from priorly.tables.notation.numbers import is_missing, is_number
+from priorly.tables.notation.times import is_stamp
+from priorly.tables.options import ReadOptions
+from priorly.tables.rows.conventions import Conventions
+from priorly.tables.rows.lines import MAX_LINE_LENGTH, TOO_LONG
+from priorly.tables.rows.reader import RecordReader, RowBatch, RowReader
 
 _MOST_LINES_ABOVE = 100  # apart from comments
-_SPACES = " "
-_ALONE = "\n"  # the separator of a lone column
 _LONG = f"the line is longer than the limit of {MAX_LINE_LENGTH:,} characters"
 
 
-class Parser:
+class LineParser:
     """`format` and `rows` are None until the first row of data."""
 
-    def __init__(self, setup: Setup, source: str) -> None:
-        self.setup, self._source = setup, source
+    def __init__(self, known: Conventions, source: str, separator: str | None = None) -> None:
+        self.known, self._source, self._separator = known, source, separator
         self.format: Literal["csv", "jsonl"] | None = None
         self.rows: RowReader | None = None
-        self._records = RecordReader(setup, source)
+        self._records = RecordReader(known, source)
         # Lines by their numbers. Once the data begin, just the rows that were too bad to be told as data.
         self._above: dict[int, str] = {}
         self._header: list[str] = []
-        self._separator, self._count = ",", 0
+        self._comment: list[str] = []  # the last, which may be the header
+        self._dialect, self._count = Dialect(","), 0
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
 
-    def parse(self, lines: list[str]) -> Batch | None:
+    def parse(self, lines: list[str]) -> RowBatch | None:
         numbers: Sequence[int] = range(self._count + 1, self._count + len(lines) + 1)
         self._count += len(lines)
         if self.format is None:
@@ -64,7 +67,9 @@ class Parser:
             raise InputError(f"{self._source} is a JSON array, but watch needs one object on each line")
         if text.startswith("{") and _decoded(text):
             self.format = "jsonl"
-        elif text.strip(",;") and not is_comment([text]) and ('":' in text or not self._starts_table(line)):
+        elif is_comment([text]):
+            self._comment = [line]
+        elif text.strip(",;") and ('":' in text or not self._starts_table(line)):
             self._above[number] = line
             if len(self._above) > _MOST_LINES_ABOVE:
                 raise self._no_data()
@@ -76,51 +81,56 @@ class Parser:
         )
 
     def _starts_table(self, line: str) -> bool:
-        """If `line` is the first row of data, settle the separator, the header and the columns."""
-        setup = self.setup
-        separator = self._separator_of(line, list(self._above.values()))
-        first = [cell.strip() for cell in _split(line, separator) or ()]
-        above = [[cell.strip() for cell in _split(other, separator) or ()] for other in self._above.values()]
-        asked = {folded(name) for names in (setup.time, setup.value, setup.by) for name in names or ()}
+        """If `line` is the first row of data, settle the dialect, the header and the columns."""
+        known, above = self.known, list(self._above.values())
+        asked = {folded(name) for names in (known.time, known.value, known.by) for name in names or ()}
+        dialect = self._dialect_of(line, above, asked)
+        first = [cell.strip() for cell in _split(line, dialect) or ()]
+        widths = [len(_split(other, dialect) or ()) for other in above]
         data = sum(map(is_data, first))
-        if not data and not (above and all(map(is_missing, first)) and len(first) == len(above[-1]) == 1):
+        if not data and not (above and all(map(is_missing, first)) and len(first) == widths[-1] == 1):
+            return False
+        if len(first) == 1 and is_stamp(first[0]) and not is_number(first[0]):
             return False
         if not is_data(first[0]) and (first[0].endswith(":") or any(folded(cell) in asked for cell in first)):
             return False
-        while len(above) > 1 and len(above[-1]) > len(first) == len(above[-2]):  # a bad row, not the header
-            above.pop()
-        header = find_header([*above, *[first] * (len(above) + 2)], asked) if above else None
-        written = header.names if header and header.row < len(above) else []
-        known = setup.header or []
+        while len(above) > 1 and widths[-1] > len(first) == widths[-2]:  # a bad row, not the header
+            del above[-1], widths[-1]
+        lines = above or self._comment
+        layout = find_layout(_as_file(lines, line), dialect, asked)
+        written = layout.header.names if layout.lines_above <= len(lines) else []
+        saved = known.header or []
         # Such as `Station,12` above the header; or a key and a value, if the columns are known.
         labelled = not written and data < 2 and first[0] and not is_data(first[0])
-        if labelled and len(first) != len(known) and "column1" not in asked:
+        if labelled and len(first) != len(saved) and "column1" not in asked:
             return False
-        names = distinct(written or [""] * len(first))
-        if len(known) == len(names) and (not written or known == distinct([""] * len(known))):
-            names = known
-        self.rows = RowReader(
-            names, (first + [""] * len(names))[: len(names)], setup, self._source, separator
-        )
-        setup.header = names if setup.header is None else setup.header
-        self._above = dict(list(self._above.items())[header.body :]) if header and written else {}
-        self.format, self._separator, self._header = "csv", separator, written
+        names = layout.names if written else distinct([""] * len(first))
+        if len(saved) == len(names) and (not written or saved == distinct([""] * len(saved))):
+            names = saved
+        cells = (first + [""] * len(names))[: len(names)]
+        self.rows = RowReader(names, cells, known, self._source, dialect.separator)
+        known.header = names if known.header is None else known.header
+        self._above = dict(list(self._above.items())[layout.lines_above :]) if written else {}
+        self.format, self._dialect, self._header = "csv", dialect, written
         return True
 
-    def _separator_of(self, line: str, above: list[str]) -> str:
-        marks = _marks(line)
-        lone_name = len(above) == 1 and "," not in above[0]
-        if re.fullmatch(r"-?[\d.]+,\d+\s*", line) and (lone_name or self.setup.decimal == ","):
-            return _ALONE
-        headed = [mark for mark in marks if any(mark in other for other in above[-3:])]
-        if found := headed or marks or (len(above) == 1 and _marks(above[0])):
-            return found[0]
-        return _SPACES if not is_data(line.strip(' "')) and any(map(is_data, line.split())) else _ALONE
+    def _dialect_of(self, line: str, above: list[str], asked: set[str]) -> Dialect:
+        saved = self.known.header or []
+        # The saved columns settle whether `20,5` is one number or two.
+        decimal = "," if len(saved) == 1 else "." if saved and not above else self.known.decimal
+        options = ReadOptions(decimal=decimal, separator=self._separator)
+        try:
+            dialect = find_dialect(_as_file(above, line), options, asked)
+        except AmbiguousCellError as error:
+            raise InputError(f"{self._source} has no header, and {error.cell!r} {error.cause}") from None
+        # Wide gaps may narrow as the numbers grow.
+        narrow = dialect._replace(gap=SINGLE_GAP)
+        return narrow if dialect.gap and narrow.delimited(line) == dialect.delimited(line) else dialect
 
-    def _cells(self, lines: list[str], numbers: Sequence[int]) -> Batch | None:
+    def _cells(self, lines: list[str], numbers: Sequence[int]) -> RowBatch | None:
         assert self.rows
-        separator, width, text = self._separator, len(self.rows.names), "\n".join(lines)
-        if not (separator == _SPACES or any(mark in text for mark in ('"', "#", "`", "\0"))):
+        separator, width, text = self._dialect.separator, len(self.rows.names), "\n".join(lines)
+        if not (self._dialect.gap or any(mark in text for mark in ('"', "#", "`", "\0"))):
             usual = set(map(str.count, lines, repeat(separator))) == {width - 1}
             blank = width > 1 and f"\n{separator * (width - 1)}\n" in f"\n{text}\n"
             if usual and not blank and not (self._header and self._header[0] in text):
@@ -129,12 +139,12 @@ class Parser:
         rows: list[list[str]] = []
         kept, broken = [], {}
         for number, line in zip(numbers, lines, strict=True):
-            cells = _split(line, separator)
-            if line.startswith(("# ", "```")) or (width > 1 and not line.strip(f" {separator}")):
+            cells = _split(line, self._dialect)
+            if re.match(REMARK, line) or (width > 1 and not line.strip(f" {separator}")):
                 continue
             if cells and cells[0].strip() in self._header[:1] and list(map(str.strip, cells)) == self._header:
                 continue
-            if cells and len(cells) > width and not "".join(cells[width:]).strip():
+            if cells and len(cells) > width and not "".join(cells[width:]).strip(" \t,;"):
                 del cells[width:]
             if cells is None or len(cells) != width or line == TOO_LONG:
                 found = (
@@ -145,7 +155,7 @@ class Parser:
             kept.append(number)
         return self.rows.read(list(zip(*rows, strict=True)), kept, broken, text=True) if rows else None
 
-    def _objects(self, lines: list[str], numbers: Sequence[int]) -> Batch | None:
+    def _objects(self, lines: list[str], numbers: Sequence[int]) -> RowBatch | None:
         records: list[dict[str, Any]] = []
         kept, broken = [], {}
         for number, line in zip(numbers, lines, strict=True):
@@ -161,20 +171,21 @@ class Parser:
         return batch
 
 
-def _marks(line: str) -> list[str]:
-    """The separators outside quotes. A comma comes last, as it may be a decimal mark."""
-    unquoted = re.sub(r'"[^"]*"', "", line)
-    return [mark for mark in "\t;|," if mark in unquoted]
+def _as_file(above: list[str], first: str) -> list[str]:
+    """The start of a file that goes on as the stream begins, to be judged as files are."""
+    if sum(line.count('"') for line in above) % 2:  # a quote that is not closed would swallow the rest
+        above = [line.replace('"', "") for line in above]
+    return [f"{line}\n" for line in (*above, *[first] * (len(above) + 2))]
 
 
-def _split(line: str, separator: str) -> list[str] | None:
-    if separator == _SPACES:
-        return re.split(r"\s+(?!\d\d?:\d\d)", line.strip())
+def _split(line: str, dialect: Dialect) -> list[str] | None:
+    line = dialect.delimited(line).removesuffix("\n")
     if '"' not in line:
-        return line.split(separator)
+        return line.split(dialect.separator)
     try:
-        delimiter = "\x1f" if separator == _ALONE else separator
-        return next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True, strict=True))
+        return next(
+            csv.reader([line.strip(" ")], delimiter=dialect.separator, skipinitialspace=True, strict=True)
+        )
     except csv.Error:
         return None
 

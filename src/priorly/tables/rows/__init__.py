@@ -1,0 +1,1 @@
+"""The executor for streams: the decisions applied to rows as they arrive."""

@@ -1,0 +1,82 @@
+"""Sentinel values in a stream, judged by the extremes of its columns up to and including each row."""
+
+import math
+from collections.abc import Sequence
+
+from priorly.tables.decisions import codes
+from priorly.tables.decisions.codes import EXTREMES, LEAST_POSITIVE_CODE
+from priorly.tables.rows.conventions import Conventions
+
+
+class CodeFinder:
+    """The first `watched` of the columns lose their codes. What is kept but doubtful is added to `notes`."""
+
+    def __init__(self, known: Conventions, names: Sequence[str], watched: int, notes: list[str]) -> None:
+        self._known, self._names, self._watched, self._notes = known, names, watched, notes
+        self._columns = [known.evidence[name] for name in names]
+        self._found: dict[str, list[float]] | None = None  # until the extremes change
+        self._noted: set[str] = set()
+
+    def remove_codes(self, columns: Sequence[list[float]], gaps: bool) -> None:
+        """Make codes NaN. `gaps` says whether there may be numbers that are not finite."""
+        suspects = sorted(
+            (row, place)
+            for place in range(self._watched)
+            for row in self._suspects(place, columns[place], gaps)
+        )
+        seen = 0
+        for row, place in suspects:
+            if row >= seen:
+                self._take_in([values[seen : row + 1] for values in columns], gaps)
+                seen = row + 1
+            if self._is_code(place, columns[place][row]):
+                columns[place][row] = math.nan
+        self._take_in([values[seen:] for values in columns] if seen else columns, gaps)
+
+    def _suspects(self, place: int, values: list[float], gaps: bool) -> list[int]:
+        """The rows whose value could be a code. One that lies among earlier values is none."""
+        extremes = self._columns[place]["extremes"]
+        low, high = extremes[EXTREMES - 1 : EXTREMES + 1] if len(extremes) == 2 * EXTREMES else (0, 0)
+        low, high = min(low, -1e-300), max(high, LEAST_POSITIVE_CODE)
+        if not gaps and low < min(values) and max(values) < high:
+            return []
+        ends = {value for value in set(values) if not low < value < high and codes.is_round(value)}
+        return [row for row, value in enumerate(values) if value in ends] if ends else []
+
+    def _take_in(self, columns: Sequence[list[float]], gaps: bool) -> None:
+        for evidence, values in zip(self._columns, columns, strict=True):
+            extremes = evidence["extremes"]
+            if not (values := list(filter(math.isfinite, values)) if gaps else values):
+                continue
+            if (
+                len(extremes) == 2 * EXTREMES
+                and extremes[EXTREMES - 1] <= min(values) <= max(values) <= extremes[EXTREMES]
+            ):
+                continue
+            evidence["extremes"] = codes.extremes_of(extremes + values)
+            if evidence["extremes"] != extremes:
+                self._found = None
+
+    def _is_code(self, place: int, value: float) -> bool:
+        name, extremes = self._names[place], self._columns[place]["extremes"]
+        rest = [other for other in extremes if other != value] or [math.nan]
+        ends = (rest[0], rest[-1]) if value < 0 else (rest[-1], rest[0])
+        if not codes.could_be_code(value, *ends):
+            return False
+        if self._found is None:
+            evidence = self._known.evidence
+            self._found = dict(
+                zip(evidence, codes.find_codes([one["extremes"] for one in evidence.values()]), strict=True)
+            )
+        if value in self._found[name]:
+            return True
+        if (
+            name not in self._noted
+            and codes.looks_like_code(value)
+            and len(rest) > EXTREMES
+            and value not in extremes[1:-1]
+            and codes.stands_apart(value, *ends)
+        ):
+            self._noted.add(name)
+            self._notes.append(codes.kept_note(name, value))
+        return False
