@@ -48,7 +48,7 @@ def test_output_does_not_depend_on_how_input_is_cut(seed, cuts):
 
 
 def test_the_first_row_with_a_decimal_mark_settles_it():
-    lines = ["0,b,1,2\r\n", "1,b,1,2.5\r\n", '2,b,"1,5",2\r\n']
+    lines = ["0,b,1,2\r\n", "1,b,1.5,2\r\n", '2,b,"1,5","2,5"\r\n']
     assert same(run(lines), run(lines, cuts=range(60)))
     assert column(run(lines), "status")[3:] == ["warming_up", "invalid", "warming_up"]
 
@@ -235,7 +235,7 @@ def test_watch_carries_on_from_track(tmp_path, count):
 
 def test_track_hands_over_keys_seasons_and_codes(tmp_path):
     y = 20 + 5 * (np.arange(320) % 7 == 0) + 0.1 * noise(320)
-    y[[50, 90, 305]] = -200
+    y[[50, 90, 305]] = -99.99
     lines = ["step,site,v\n", *(f"{2 * t},{site},{y[t]:.2f}\n" for t in range(320) for site in "ab")]
     (tmp_path / "past.csv").write_text("".join(lines[:601]))
     pr.track(tmp_path / "past.csv", by="site", season=7, save_state=tmp_path / "s.json")

@@ -1,7 +1,7 @@
 """Sentinel values in a stream, judged by the extremes of its columns up to and including each row."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from priorly.tables.decisions import codes
 from priorly.tables.decisions.codes import EXTREMES, LEAST_POSITIVE_CODE
@@ -17,8 +17,14 @@ class CodeFinder:
         self._found: dict[str, list[float]] | None = None  # until the extremes change
         self._noted: set[str] = set()
 
-    def remove_codes(self, columns: Sequence[list[float]], gaps: bool) -> None:
-        """Make codes NaN. `gaps` says whether there may be numbers that are not finite."""
+    def remove_codes(self, columns: Sequence[list[float]], gaps: bool, unsound: Collection[int]) -> None:
+        """Make codes NaN. `gaps` says whether any may not be finite. `unsound` rows are no evidence."""
+        sound = columns
+        if unsound:
+            sound = [
+                [math.nan if row in unsound else x for row, x in enumerate(values)] for values in columns
+            ]
+            gaps = True
         suspects = sorted(
             (row, place)
             for place in range(self._watched)
@@ -27,11 +33,11 @@ class CodeFinder:
         seen = 0
         for row, place in suspects:
             if row >= seen:
-                self._take_in([values[seen : row + 1] for values in columns], gaps)
+                self._take_in([values[seen : row + 1] for values in sound], gaps)
                 seen = row + 1
             if self._is_code(place, columns[place][row]):
                 columns[place][row] = math.nan
-        self._take_in([values[seen:] for values in columns] if seen else columns, gaps)
+        self._take_in([values[seen:] for values in sound] if seen else sound, gaps)
 
     def _suspects(self, place: int, values: list[float], gaps: bool) -> list[int]:
         """The rows whose value could be a code. One that lies among earlier values is none."""

@@ -4,7 +4,7 @@ Each row is read as a file would be that ended with it, however the input was cu
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -42,7 +42,8 @@ class NumberReader:
         self._finder = CodeFinder(known, names, watched, notes) if known.missing is None else None
         self._watched = watched
 
-    def read(self, columns: Sequence[Sequence[Any]]) -> list[Readings]:
+    def read(self, columns: Sequence[Sequence[Any]], unsound: Collection[int]) -> list[Readings]:
+        """`unsound` rows, which are late or have no time, are read but show nothing about codes."""
         found = [Readings(self._at_once(*pair), {}) for pair in zip(self._columns, columns, strict=True)]
         rest = [one for one in zip(self._columns, columns, found, strict=True) if not one[2].values]
         # Row by row, so that the same cell settles a decimal mark however the input was cut.
@@ -54,7 +55,7 @@ class NumberReader:
                     values.append(math.inf)
                     faults[row] = error.cause if isinstance(error, AmbiguousCellError) else str(error)
         if self._finder:
-            self._finder.remove_codes([one.values for one in found], gaps=bool(rest))
+            self._finder.remove_codes([one.values for one in found], bool(rest), unsound)
         return found[: self._watched]
 
     def _at_once(self, evidence: ColumnEvidence, cells: Sequence[Any]) -> list[float]:

@@ -51,6 +51,8 @@ class RowReader:
             for place, cell in enumerate(cells)
             if fresh and place not in used and not (is_missing(cell) or is_number(cell))
         ]
+        self._last_times: dict[str | None, float] = {}
+        self._latest = -math.inf
         self._earlier: dict[tuple[str | None, float], list[Any]] = {}
         if self._labels and not places.by:
             name, self._labels = names[self._labels[0]], []
@@ -79,17 +81,32 @@ class RowReader:
                     )
         for row in broken:
             batch.keys[row] = None
+        unsound = {row for row, _ in batch.faults}
         if places.time:
             batch.times, batch.labels, faults = self._times.read(list(map(texts, places.time)))
             self._add_faults(batch, faults, places.time, columns)
+            unsound |= faults.keys() | self._backward(batch.keys, batch.times)
             if self._labels:
                 self._look_for_blending(batch.keys, batch.times, columns)
-        for place, (values, faults) in zip(
-            places.value, self._numbers.read([columns[place] for place in self._numeric]), strict=True
-        ):
+        readings = self._numbers.read([columns[place] for place in self._numeric], unsound)
+        for place, (values, faults) in zip(places.value, readings, strict=True):
             batch.values.append(values)
             self._add_faults(batch, faults, [place], columns)
         return batch
+
+    def _backward(self, keys: Sequence[str | None], times: list[float]) -> set[int]:
+        """The rows whose time is before that of the last row of their key."""
+        last, backward = self._last_times, set()
+        if self._latest <= times[0] and not math.isnan(sum(times)) and times == sorted(times):
+            self._latest = times[-1]
+            last.update(zip(keys, times, strict=True) if self.places.by else {"": times[-1]})
+            return set()
+        for row, (key, time) in enumerate(zip(keys, times, strict=True)):
+            if time < last.get(key, time):
+                backward.add(row)
+            if key is not None and not math.isnan(time):
+                last[key], self._latest = time, max(self._latest, time)
+        return backward
 
     def _add_faults(
         self, batch: RowBatch, faults: dict[int, str], places: Sequence[int], columns: Sequence[Sequence[Any]]
