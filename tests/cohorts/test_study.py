@@ -1,17 +1,15 @@
 import csv
 import pickle
-import sys
 
 import numpy as np
 import pytest
+from cohorts.commands import NAMES, run, write
 
 import priorly as pr
-from priorly.cli.app import main
 
 INPUTS = (np.random.default_rng(0).random(200) < np.repeat([0.85, 0.15] * 2, 50)).astype(float)
 TRUE = pr.Observer(pr.RescorlaWagner(pr.Uniform(0.3, 0.6), binary=True), pr.UnitSquareSigmoid(2))
 SIMULATED = TRUE.simulate(INPUTS, 8, seed=0)
-NAMES = {"by": "participant", "input": "input", "response": "response"}
 
 
 @pytest.fixture
@@ -22,19 +20,6 @@ def trials():
 @pytest.fixture(scope="module")
 def clean():
     return pr.study(dict(SIMULATED.trials), **NAMES, models="rw,hgf")
-
-
-def run(monkeypatch, *arguments):
-    monkeypatch.setattr(sys, "argv", ["priorly", "study", *map(str, arguments)])
-    with pytest.raises(SystemExit) as ended:
-        main()
-    return ended.value.code
-
-
-def write(path, columns):
-    with path.open("w", newline="") as file:
-        csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
-    return path
 
 
 def test_it_finds_the_model_and_the_parameters(clean):

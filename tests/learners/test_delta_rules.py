@@ -104,6 +104,28 @@ def test_nassars_forecast_allows_for_a_jump_at_every_step():
     np.testing.assert_allclose(forecast.weights[:, 0], 0.9 ** np.arange(1, 5))
 
 
+def test_nassar_learns_its_noise_by_the_stated_rule():
+    mean, run, var, count, expected = 150.0, 1.0, 400.0, 1.0, []
+    for trial, y in enumerate(LEVELS):
+        error, steady = y - mean, 0.9 * stats.norm.pdf(y, mean, np.sqrt(var * (1 + 1 / run)))
+        change = 0.1 / 300 / (0.1 / 300 + steady)
+        if trial:
+            count += 1 - change
+            var += (1 - change) / count * (run / (run + 1) * error**2 - var)
+        mean, run = mean + (1 + change * run) / (run + 1) * error, (run + 1) * (1 - change) + change
+        expected.append((mean, var))
+    trace = pr.Nassar("2010", 0.1, 400, truncate=False, learn_noise=True).filter(LEVELS)
+    np.testing.assert_allclose(np.column_stack([trace.mean, trace.noise_var]), expected)
+
+
+@pytest.mark.parametrize("start", [10, 400])
+def test_nassar_finds_the_noise_from_a_wrong_start(start):
+    rng = np.random.default_rng(0)
+    y = np.repeat(rng.uniform(0, 300, 100), 30) + 7 * rng.standard_normal(3000)
+    trace = pr.Nassar(hazard=1 / 30, noise_var=start, learn_noise=True).filter(y)
+    assert np.sqrt(trace.noise_var[-1]) == pytest.approx(7, rel=0.12)
+
+
 def test_nassar_follows_a_series_out_of_its_bounds():
     y = np.repeat([50.0, 500.0, 900.0], 10)
     assert pr.Nassar(hazard=0.1, noise_var=1, bounds=(0, 100)).filter(y).mean[[10, 20]] == pytest.approx(

@@ -34,6 +34,7 @@ CASES = {
     "k1": Case(pr.Sutton("k1", 0.01)),
     "k2": Case(pr.Sutton("k2", 0.001, noise_var=1), LEVELS, {"x": CUES}),
     "nassar": Case(pr.Nassar(hazard=0.1, noise_var=1, bounds=(0, 50))),
+    "nassar, noise": Case(pr.Nassar("2010", 0.1, 4, bounds=(0, 50), learn_noise=True)),
     "dirichlet": Case(pr.PayzanLeNestour(2, outcomes=2), FLIPS, {"choice": ARMS}),
     "hgf": Case(pr.HGF([-2, -4], noise_var=1), LEVELS, {"t": TIMES}),
     "binary hgf": Case(pr.HGF([-2, -4], binary=True), FLIPS),

@@ -26,6 +26,7 @@ from priorly.sequential.unknowns import Unknown, bounds_of, start_of
 DEFAULT_RESTARTS = 3
 _PRIOR_STEP = 1e-3  # of central differences of the log prior, which is smooth and exact
 _MOST_ROWS = 1_000_000  # trials x starts, in one call of the compiled code
+_CACHED_ROWS = 200_000  # trials x sets of parameters, whose beliefs stay in the cache
 _TASK_TRIALS = 20_000  # per thread task: about a tenth of a second
 _SPARE_STARTS = 24  # tried only for a participant for whom every usual start is infeasible
 _WIDEST_STARTS = 2.0  # the sd of the starts, where the prior is wider
@@ -95,30 +96,65 @@ def fit_participants(plan: Plan, trials: Trials, restarts: int) -> Fits:
         return Fits.join([_LogJoint(plan, part).fit(tries) for part in parts])
 
 
-class _LogJoint:
-    """The log joint density of each participant's responses and parameters."""
+def unscaled(log_density: Floats, unknowns: Sequence[Unknown]) -> Floats:
+    """An unbounded parameter's coordinate is scaled to its prior, but its density is quoted unscaled."""
+    transforms = (unknown.transform for unknown in unknowns)
+    return log_density - sum(math.log(one.scale) for one in transforms if isinstance(one, Affine))
+
+
+class ResponseLikelihood:
+    """The log likelihood of each participant's responses."""
 
     def __init__(self, plan: Plan, trials: Trials) -> None:
         self.plan, self.trials = plan, trials
         self.learner_inputs, self.design = plan.learner_inputs(trials), plan.response.design(trials)
-        self.size = len(plan.unknowns)
-        self.perturbations = DIFFERENCE_STEP * np.eye(plan.learned + 1, plan.learned, k=-1)
-        self.free = np.concatenate([np.arange(plan.learned), plan.learned + plan.free_terms])
-        self.bounds = bounds_of(plan.unknowns)
+
+    def at(self, points: Floats) -> Floats:
+        """For points as (participant, point, coordinate). It is -inf where the learner fails."""
+        plan, values = self.plan, self.plan.values(points.reshape(-1, points.shape[2]))
+        spans, options, parts = self.trials.spans.repeat(points.shape[1], axis=0), self.trials.options, []
+        step = _CACHED_ROWS // int(self.trials.lengths.max()) + 1
+        for block in (slice(start, start + step) for start in range(0, len(spans), step)):
+            learners, coefficients = plan.learners(values[block, None]), plan.coefficients(values[block])
+            beliefs, failed_at = run_learners(learners, self.learner_inputs, spans[block], plan.slots)
+            found = score(self.design, beliefs, spans[block], coefficients, options, False, derivatives=False)
+            is_sound = (failed_at < 0) & np.isfinite(found.log_likelihood)
+            parts.append(np.where(is_sound, found.log_likelihood, -np.inf))
+        return np.concatenate(parts).reshape(points.shape[:2])
+
+    def expansion(self, points: Floats, participants: Ints) -> Expansion:
+        """With the score and the Fisher information, for one point of each of the `participants`."""
+        plan, spans, learned = self.plan, self.trials.spans[participants], self.plan.learned
+        perturbations = DIFFERENCE_STEP * np.eye(learned + 1, learned, k=-1)
+        learners = plan.learners(plan.values(points[:, None, :learned] + perturbations))
+        beliefs, failed_at = run_learners(learners, self.learner_inputs, spans, plan.slots)
+        coefficients = plan.coefficients(plan.values(points))
+        scores = score(self.design, beliefs, spans, coefficients, self.trials.options, False)
+        jacobian = np.ones(points.shape)  # the learner was perturbed in its coordinates
+        for index in range(learned, points.shape[1]):
+            jacobian[:, index] = np.exp(plan.unknowns[index].transform.log_jacobian(points[:, index]))
+        free = np.concatenate([np.arange(learned), learned + plan.free_terms])
+        information = scores.information[:, free[:, None], free] * jacobian[:, :, None] * jacobian[:, None, :]
+        value = np.where(failed_at < 0, scores.log_likelihood, -np.inf)
+        return Expansion(value, scores.gradient[:, free] * jacobian, information)
+
+
+def with_prior(likelihood: Expansion, prior: Expansion) -> Expansion:
+    """The log joint density, which is -inf wherever anything is not finite."""
+    value, gradient, curvature = (one + other for one, other in zip(likelihood, prior, strict=True))
+    is_sound = np.isfinite(value + gradient.sum(axis=1) + curvature.sum(axis=(1, 2)))
+    return Expansion(np.where(is_sound, value, -np.inf), gradient, curvature)
+
+
+class _LogJoint(ResponseLikelihood):
+    """The log joint density of each participant's responses and parameters, under their own priors."""
+
+    def __init__(self, plan: Plan, trials: Trials) -> None:
+        super().__init__(plan, trials)
+        self.size, self.bounds = len(plan.unknowns), bounds_of(plan.unknowns)
 
     def __call__(self, points: Floats, participants: Ints) -> Expansion:
-        plan, spans = self.plan, self.trials.spans[participants]
-        prior, values, jacobian = _prior(plan.unknowns, points)
-        learners = plan.learners(plan.values(points[:, None, : plan.learned] + self.perturbations))
-        beliefs, failed_at = run_learners(learners, self.learner_inputs, spans, plan.slots)
-        scores = score(self.design, beliefs, spans, plan.coefficients(values), self.trials.options, False)
-        jacobian[:, : plan.learned] = 1.0  # the learner was perturbed in its coordinates
-        gradient = scores.gradient[:, self.free] * jacobian + prior.gradient
-        information = scores.information[:, self.free[:, None], self.free]
-        curvature = information * jacobian[:, :, None] * jacobian[:, None, :] + prior.curvature
-        height = scores.log_likelihood + prior.value
-        sound = (failed_at < 0) & np.isfinite(height + gradient.sum(axis=1) + curvature.sum(axis=(1, 2)))
-        return Expansion(np.where(sound, height, -np.inf), gradient, curvature)
+        return with_prior(self.expansion(points, participants), _prior(self.plan.unknowns, points))
 
     def fit(self, tries: int) -> Fits:
         count, starts = len(self.trials), self._starts(tries + _SPARE_STARTS)
@@ -137,11 +173,8 @@ class _LogJoint:
         for who in np.flatnonzero(~good).tolist():
             notes[who] = self._cause(who, starts[0]) if answered[who] else "there are no responses"
         log_joint = np.where(good, best.local.value, np.nan)
-        log_likelihood = log_joint - _prior(self.plan.unknowns, best.points)[0].value
-        # An unbounded parameter's coordinate is scaled to its prior, but its density is quoted unscaled.
-        log_joint -= sum(
-            one.transform.log_jacobian(0.0) for one in self.plan.unknowns if isinstance(one.transform, Affine)
-        )
+        log_likelihood = log_joint - _prior(self.plan.unknowns, best.points).value
+        log_joint = unscaled(log_joint, self.plan.unknowns)
         points = np.where(good[:, None], best.points, np.nan)
         return Fits(
             points, cov, log_likelihood, log_joint, log_evidence, self.trials.lengths, answered, notes
@@ -149,7 +182,7 @@ class _LogJoint:
 
     def _starts(self, count: int) -> Floats:
         centre = start_of(self.plan.unknowns)
-        spread = np.diagonal(_prior(self.plan.unknowns, centre[None])[0].curvature[0]) ** -0.5
+        spread = np.diagonal(_prior(self.plan.unknowns, centre[None]).curvature[0]) ** -0.5
         return antithetic_starts(centre, np.minimum(spread, _WIDEST_STARTS), count).clip(*self.bounds.T)
 
     def _cause(self, participant: int, point: Floats) -> str:
@@ -173,17 +206,12 @@ class _LogJoint:
         return "the responses are impossible under every value of the parameters that was tried"
 
 
-def _prior(unknowns: Sequence[Unknown], points: Floats) -> tuple[Expansion, Floats, Floats]:
-    """The log prior of the coordinates, the values there, and each value's slope by its coordinate."""
+def _prior(unknowns: Sequence[Unknown], points: Floats) -> Expansion:
+    """The log prior of the coordinates."""
     around = points + np.array([-_PRIOR_STEP, 0.0, _PRIOR_STEP])[:, None, None]
-    values, logs = np.empty(around.shape), np.empty(around.shape)
+    logs = np.empty(around.shape)
     for index, unknown in enumerate(unknowns):
-        values[..., index] = unknown.value(around[..., index])
-        logs[..., index] = unknown.log_prior(around[..., index], values[..., index])
+        logs[..., index] = unknown.log_prior(around[..., index], unknown.value(around[..., index]))
     curvatures = np.fmax((2 * logs[1] - logs[0] - logs[2]) / _PRIOR_STEP**2, LEAST_CURVATURE)
-    slope = Expansion(
-        logs[1].sum(axis=1),
-        (logs[2] - logs[0]) / (2 * _PRIOR_STEP),
-        curvatures[:, None] * np.eye(len(unknowns)),
-    )
-    return slope, values[1], (values[2] - values[0]) / (2 * _PRIOR_STEP)
+    gradient = (logs[2] - logs[0]) / (2 * _PRIOR_STEP)
+    return Expansion(logs[1].sum(axis=1), gradient, curvatures[:, None] * np.eye(len(unknowns)))

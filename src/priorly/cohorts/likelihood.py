@@ -35,7 +35,14 @@ class ResponseScores(NamedTuple):
 
 
 def score(
-    design: ResponseDesign, beliefs: Floats, spans: Ints, coefficients: Floats, options: int, record: bool
+    design: ResponseDesign,
+    beliefs: Floats,
+    spans: Ints,
+    coefficients: Floats,
+    options: int,
+    record: bool,
+    *,
+    derivatives: bool = True,
 ) -> ResponseScores:
     """For reports (no `options`), `probabilities` holds the mean of each report."""
     jobs, size = len(spans), beliefs.shape[1] - 1 + coefficients.shape[1]
@@ -44,7 +51,9 @@ def score(
         np.empty(jobs), np.zeros((jobs, size)), np.zeros((jobs, size, size)), probabilities
     )
     kernel = _score_choices if options else _score_reports
-    kernel(*design, beliefs, spans, coefficients, record, np.zeros((max(options, 1), size)), *scores)
+    kernel(
+        *design, beliefs, spans, coefficients, record, derivatives, np.zeros((max(options, 1), size)), *scores
+    )
     return scores
 
 
@@ -73,6 +82,7 @@ def _score_choices(
     spans: Ints,
     coefficients: Floats,
     record: bool,
+    derivatives: bool,
     slopes: Floats,
     log_likelihood: Floats,
     gradient: Floats,
@@ -134,6 +144,8 @@ def _score_choices(
             total, product = total + lag, product * weight
             if product > 1e200:  # one logarithm serves many trials
                 total, product = total - math.log(product), 1.0
+            if not derivatives:
+                continue
             for index in range(size):
                 expected = 0.0
                 for option in range(1, options):
@@ -160,6 +172,7 @@ def _score_reports(
     spans: Ints,
     coefficients: Floats,
     record: bool,
+    derivatives: bool,
     slopes: Floats,
     log_likelihood: Floats,
     gradient: Floats,
@@ -182,6 +195,8 @@ def _score_reports(
             if not math.isnan(responses[trial]):
                 error = responses[trial] - mean
                 count, squares = count + 1.0, squares + error * error
+                if not derivatives:
+                    continue
                 for index in range(slopes.shape[1]):
                     gradient[job, index] += precision * error * slopes[0, index]
                 _add_information(information, job, slopes, 0, precision)

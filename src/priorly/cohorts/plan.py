@@ -12,6 +12,7 @@ from priorly.cohorts.responses import Coefficient, ResponseModel
 from priorly.cohorts.specification import ObserverParts
 from priorly.cohorts.trajectories import LearnerBatch, LearnerInputs, run_learners
 from priorly.cohorts.trials import CUES, INPUT, Trials
+from priorly.distributions import Normal
 from priorly.errors import InputError, ModelError
 from priorly.learners.base import Learner
 from priorly.sequential.data import Data, prepare
@@ -38,7 +39,8 @@ class Plan:
     sample: Trials  # the first participants, to whose inputs the learner's priors are scaled
 
     @classmethod
-    def of(cls, observer: ObserverParts, cohort: Trials) -> "Plan":
+    def of(cls, observer: ObserverParts, cohort: Trials, fit_start: bool = False) -> "Plan":
+        """With `fit_start`, a start that was not given is fitted, unless the inputs are binary."""
         response = observer.response_model
         if response.reports != (not cohort.options) or (observer.bandit and response.reports):
             kind = "choices" if cohort.options or observer.bandit else "reports"
@@ -48,12 +50,7 @@ class Plan:
         data = _data(observer, cohort)
         if not len(data.observed):
             raise InputError("the inputs are all missing")
-        learner = observer.learner
-        if observer.bandit and getattr(learner, "arms", 0) is None:
-            learner = learner.replace(arms=cohort.options)
-        learner = learner.scaled_to(data)
-        if isinstance(learner, Learner):
-            learner = learner.started_at(float(data.observed.mean()))
+        learner = _started(observer, data, cohort.options, fit_start)
         count = max(1, int(np.searchsorted(cohort.bounds, _SAMPLE_ROWS)) - 1)
         spread = 0.5 if cohort.options and not observer.bandit else float(data.observed.std()) or 1.0
         sample = cohort.take(np.arange(count))
@@ -104,6 +101,14 @@ class Plan:
     @cached_property
     def recursion(self) -> Recursion:
         return self._recursion_at(self._held)
+
+    def first_beliefs(self) -> Floats | None:
+        """What the learner predicts before any input, for each arm if any; None if that is fitted."""
+        if any(name.startswith("mean0") for name in self.names):
+            return None
+        learners, inputs = self._packed(self._held[None, None]), self.learner_inputs(self.sample)
+        beliefs = run_learners(learners, inputs, np.array([[0, 1]]), self.slots)[0][0, 0]
+        return np.asarray(beliefs[: self.sample.options if self.observer.bandit else 1])
 
     def learner_inputs(self, trials: Trials) -> LearnerInputs:
         copies = trials.options if self.observer.bandit and not _is_native(self.observer) else 1
@@ -201,6 +206,23 @@ class Plan:
                 np.array([one.flat_state for one in built]),
             )
         return LearnerBatch(self.recursion, params.reshape(*shape, -1), starts.reshape(*shape, -1))
+
+
+def _started(observer: ObserverParts, data: Data, arms: int, fit_start: bool) -> SequenceModel:
+    """The learner with a belief before its first input, because that trial has a response too.
+
+    A bandit's start shapes every choice of an untried arm, so it is the learner's own or else fitted.
+    """
+    learner, mean = observer.learner, float(data.observed.mean())
+    if observer.bandit and getattr(learner, "arms", 0) is None:
+        learner = learner.replace(arms=arms)
+    if not isinstance(learner, Learner):
+        return learner.scaled_to(data)
+    # As wide as the inputs' distance from 0, where many people and models start.
+    prior = Normal(mean, sd=float(np.hypot(mean, data.observed.std())) or 1.0)
+    learner = learner.started_at(prior) if fit_start else learner
+    learner = learner.with_arms_started() if observer.bandit else learner
+    return learner.scaled_to(data).started_at(prior if observer.bandit else mean)
 
 
 def _is_native(observer: ObserverParts) -> bool:

@@ -71,14 +71,5 @@ def simulate_at(plan: Plan, trials: Trials, points: Floats, rng: np.random.Gener
 
 
 def _draw_points(plan: Plan, count: int, rng: np.random.Generator) -> Floats:
-    """By inverting each prior's distribution function on a fine grid of its coordinate."""
-    points = np.empty((count, len(plan.unknowns)))
-    for index, unknown in enumerate(plan.unknowns):
-        grid = np.clip(
-            unknown.start + 0.01 * np.sinh(np.linspace(-8.5, 8.5, 4001)), *unknown.transform.limits
-        )
-        with np.errstate(all="ignore"):
-            density = np.nan_to_num(np.exp(unknown.log_prior(grid, unknown.value(grid))), posinf=0.0)
-        mass = np.concatenate([[0.0], np.cumsum((density[1:] + density[:-1]) * np.diff(grid))])
-        points[:, index] = np.interp(rng.random(count) * mass[-1], mass, grid)
-    return points
+    points = [unknown.quantiles(rng.random(count)) for unknown in plan.unknowns]
+    return np.reshape(points, (len(points), count)).T.copy()

@@ -13,7 +13,7 @@ from priorly.errors import InputError, PriorlyError, UndefinedError
 from priorly.sequential.data import Data
 from priorly.sequential.definition import Fields
 from priorly.sequential.fitting import Search
-from priorly.sequential.model import SequenceModel, check_parameter
+from priorly.sequential.model import Parameter, SequenceModel, check_parameter
 from priorly.sequential.unknowns import Prior, WeakVariance, step_variance
 
 
@@ -28,10 +28,14 @@ class Learner(SequenceModel):
         search = super().search(data)
         return search.multistarted(data) if self.multimodal and np.ptp(data.observed) else search
 
-    def started_at(self, level: float) -> Self:
-        """The model with `level` for an open start, so that it predicts the first observation too."""
+    def started_at(self, level: Parameter) -> Self:
+        """The model with `level`, a number or a prior, for an open start: it predicts the first row too."""
         is_open = getattr(self, "mean0", 0.0) is None and not self.is_binary
         return self.replace(mean0=level) if is_open else self
+
+    def with_arms_started(self) -> Self:
+        """If it holds all of a bandit's arms: the model with their own start, which no data then replace."""
+        return self
 
     def simulate(self, steps: int, *, seed: Seed = None, **inputs: Any) -> Any:
         """Draw `steps` observations, each from the prediction that those before it lead to."""

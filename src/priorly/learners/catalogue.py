@@ -23,6 +23,7 @@ SERIES_LEARNERS: dict[str, Callable[[], SequenceModel]] = {
     "sutton-idbd": lambda: Sutton("idbd"),
     "nassar": Nassar,
     "nassar-2010": lambda: Nassar("2010"),
+    "nassar-noise": lambda: Nassar("2010", learn_noise=True),
     "hgf": HGF,
     "hgf-classic": lambda: HGF(variant="classic"),
     "ehgf": lambda: HGF(variant="ehgf"),

@@ -219,7 +219,7 @@ class HGF(Learner):
         }
         return self.replace(**changes) if changes else self
 
-    def started_at(self, level: float) -> Self:
+    def started_at(self, level: Parameter) -> Self:
         is_open = not self.binary and self._entries("mean0")[0] is None
         return self.replace(mean0=self._entries("mean0", level, 1.0)) if is_open else self
 
@@ -239,7 +239,7 @@ class HGF(Learner):
             f"level {level + 1 + self.binary}: {cause}{advice}"
         )
 
-    def _entries(self, name: str, lowest: float | None = None, above: float | None = None) -> list[Any]:
+    def _entries(self, name: str, lowest: Parameter = None, above: float | None = None) -> list[Any]:
         """A parameter as one entry per level, with defaults for what was left out."""
         value, count = getattr(self, name), self._levels - (name == "kappa")
         entries = value if isinstance(value, tuple) else [value] * count

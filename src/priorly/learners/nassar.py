@@ -21,8 +21,9 @@ from priorly.sequential.recursion import FAILED, Recursion, Widths
 from priorly.sequential.unknowns import Prior, step_variance
 
 _AUTHORS_BOUNDS = (0.0, 300.0)
-_HAZARD, _NOISE, _LOWER, _UPPER, _DRIFT, _WEIGHT, _MOMENTS, _TRUNCATE, _GUARDED = range(9)
-_MEAN, _COUNT, _UNSEEN_CHANGE = range(3)
+_HAZARD, _NOISE, _LOWER, _UPPER, _DRIFT, _WEIGHT, _MOMENTS, _TRUNCATE, _GUARDED, _NOISE_COUNT0 = range(10)
+# The last two are there only if the noise is learned.
+_MEAN, _COUNT, _UNSEEN_CHANGE, _LEARNED_NOISE, _NOISE_COUNT = range(5)
 _OUTPUTS = (
     "predicted_mean",
     "predicted_var",
@@ -33,6 +34,7 @@ _OUTPUTS = (
     "learning_rate",
     "change_probability",
     "relative_uncertainty",
+    "noise_var",
 )
 
 
@@ -45,8 +47,22 @@ def _mass_within(mean: float, var: float, lower: float, upper: float) -> float:
 
 
 @inlined
+def _learn_noise(params: Floats, state: Floats, change: float, squared_error: float) -> float:
+    """A running mean of the squared errors, each R / (R + 1) of itself and weighted by no change."""
+    if not state[_NOISE_COUNT]:  # the first error is that of the start, and says nothing of the noise
+        state[_NOISE_COUNT] = params[_NOISE_COUNT0]
+    else:
+        state[_NOISE_COUNT] += 1.0 - change
+        state[_LEARNED_NOISE] += (
+            (1.0 - change) / state[_NOISE_COUNT] * (squared_error - state[_LEARNED_NOISE])
+        )
+    return float(state[_LEARNED_NOISE])
+
+
+@inlined
 def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
-    y, mean, noise, lower, upper = row[0], state[_MEAN], params[_NOISE], params[_LOWER], params[_UPPER]
+    y, mean, lower, upper = row[0], state[_MEAN], params[_LOWER], params[_UPPER]
+    noise = state[_LEARNED_NOISE] if params[_NOISE_COUNT0] else params[_NOISE]
     width, offset = upper - lower, 0.5 * (lower + upper) - mean
     if params[_GUARDED] and abs(y - 0.5 * (lower + upper)) > 0.5 * width + 6.0 * math.sqrt(noise):
         return FAILED
@@ -55,7 +71,7 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
     steady_var, uncertainty = noise + noise / count, 1.0 / (count + 1.0)
     jump_var = hazard * (width * width / 12.0 + (1.0 - hazard) * offset * offset)
     out[0], out[1], out[2], out[3] = mean, (1.0 - hazard) * steady_var + jump_var, hazard, steady_var
-    out[8] = uncertainty
+    out[8], out[9] = uncertainty, noise
     if math.isnan(y):
         state[_COUNT], state[_UNSEEN_CHANGE] = count, hazard
         out[4], out[5], out[6], out[7] = mean, (1.0 - hazard) * noise / count + jump_var, 0.0, params[_HAZARD]
@@ -73,6 +89,8 @@ def step(params: Floats, state: Floats, row: Floats, out: Floats) -> float:
         count = noise / (rate * noise + change * (1.0 - change) * ((1.0 - uncertainty) * error) ** 2)
     else:
         count = (1.0 - change) * (count + 1.0) + change
+    if params[_NOISE_COUNT0]:
+        out[9] = noise = _learn_noise(params, state, change, (1.0 - uncertainty) * error * error)
     state[_MEAN], state[_COUNT], state[_UNSEEN_CHANGE] = mean + rate * error, count, 0.0
     out[4], out[5], out[6], out[7] = state[_MEAN], noise / count, rate, change
     if lower <= y <= upper:
@@ -92,8 +110,8 @@ def draw(params: Floats, state: Floats, row: Floats, out: Floats, rng: np.random
 class Nassar(Learner):
     """A delta rule whose rate rises with the probability that the mean has just jumped.
 
-    The trace adds `change_probability`, and `relative_uncertainty` before each observation. The
-    prediction mixes a Normal at the estimate with the uniform that a jump draws from; `predicted_mean`
+    The trace adds `change_probability`, `noise_var`, and `relative_uncertainty` before each observation.
+    The prediction mixes a Normal at the estimate with the uniform that a jump draws from; `predicted_mean`
     is the estimate itself.
 
     Attributes:
@@ -107,6 +125,9 @@ class Nassar(Learner):
         drift_var: The variance of the mean's steps between jumps.
         likelihood_weight: The exponent on the evidence for a jump. 1 is Bayes' rule; 0 ignores surprise.
         truncate: Whether the density without a jump is renormalised to the range, in judging a jump.
+        learn_noise: Whether `noise_var` is only a start, and is learned from the second observation on.
+            The rule is after the authors' version of 2010 that estimates its noise.
+        noise_count0: How many observations that start is worth.
     """
 
     rule: Literal["2010", "2012"] = "2012"
@@ -118,12 +139,14 @@ class Nassar(Learner):
     drift_var: Parameter = 0.0
     likelihood_weight: Parameter = 1.0
     truncate: bool = True
+    learn_noise: bool = False
+    noise_count0: Parameter = 1.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rule", str(self.rule))
         self.check_choice("rule", ("2010", "2012"))
         self.check("hazard", 0.0, 1.0)
-        self.check_positive("noise_var", "count0")
+        self.check_positive("noise_var", "count0", "noise_count0")
         self.check("mean0")
         self.check("drift_var", 0.0)
         self.check("likelihood_weight", 0.0)
@@ -135,22 +158,26 @@ class Nassar(Learner):
 
     @property
     def label(self) -> str:
-        return f"Nassar ({self.rule})"
+        return f"Nassar ({self.rule}{', learned noise' * self.learn_noise})"
 
     def recursion(self, widths: Widths) -> Recursion:
         lower, upper = self.bounds or _AUTHORS_BOUNDS
         params = [self.known("hazard"), self.known("noise_var"), lower, upper, self.known("drift_var")]
         params += [self.known("likelihood_weight"), self.rule == "2012", self.truncate, self.bounds is None]
+        params.append(self.known("noise_count0") if self.learn_noise else 0.0)
         state = {
             "mean": self.known_or("mean0", (lower + upper) / 2),
             "count": self.known("count0"),
             "unseen_change": 0.0,
         }
+        if self.learn_noise:
+            state |= {"noise_var": self.known("noise_var"), "noise_count": 0.0}
         return Recursion(step, params, state, dict.fromkeys(_OUTPUTS, ()), draw)
 
     def priors(self, data: Data) -> Mapping[str, Prior]:
         noise = noise_prior(data)
         priors = {"hazard": Beta(1, 9), "noise_var": noise, **self.on_request(mean0=ANY_NUMBER)}
+        priors |= self.on_request(noise_count0=POSITIVE)
         return {**priors, "count0": POSITIVE, "drift_var": noise, "likelihood_weight": POSITIVE}
 
     def scaled_to(self, data: Data) -> Self:
@@ -160,7 +187,7 @@ class Nassar(Learner):
         margin = 0.1 * (highest - lowest) or math.sqrt(step_variance(data.observed))
         return self.replace(bounds=(lowest - margin, highest + margin))
 
-    def started_at(self, level: float) -> Self:
+    def started_at(self, level: Parameter) -> Self:
         return self
 
     def prediction(self, field: Fields) -> Distribution:
@@ -169,7 +196,9 @@ class Nassar(Learner):
         return Mixture.unchecked(weights, [steady, Uniform(*self.bounds or _AUTHORS_BOUNDS)])
 
     def belief(self, state: Mapping[str, Floats]) -> Distribution:
-        steady = Normal.unchecked(state["mean"], var=self.known("noise_var") / state["count"])
+        steady = Normal.unchecked(
+            state["mean"], var=state.get("noise_var", self.known("noise_var")) / state["count"]
+        )
         if not (jumped := float(state["unseen_change"])):
             return steady
         return Mixture([1 - jumped, jumped], [steady, Uniform(*self.bounds or _AUTHORS_BOUNDS)])

@@ -135,6 +135,9 @@ class RescorlaWagner(PointLearner):
             return self
         return self._with_arms(data["choice"]).started_at(float(data.observed.mean()))
 
+    def with_arms_started(self) -> Self:
+        return self.replace(mean0=0.5 * self.binary) if self.mean0 is None else self
+
     def filter(self, y: Any, **inputs: Any) -> Trace:
         data = prepare(self, y, inputs)
         return Trace.of(self._with_arms(data["choice"]) if data.widths["choice"] else self, data)

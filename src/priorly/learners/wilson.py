@@ -191,7 +191,7 @@ class Wilson(Learner):
         spread = float(np.mean((data.observed - centre) ** 2)) or 1.0
         return self.replace(centre=centre, mean0=spread if self.mean0 is None else self.mean0)
 
-    def started_at(self, level: float) -> Self:
+    def started_at(self, level: Parameter) -> Self:
         return super().started_at(1.0 if self.family == "variance" else level)
 
     def prediction(self, field: Fields) -> Distribution:

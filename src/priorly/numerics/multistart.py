@@ -31,11 +31,17 @@ def screened_starts(log_density: LogDensity, centre: Floats, reach: Floats) -> F
 
 
 def best_of_starts(objective: Objective, problems: Ints, starts: Floats, bounds: Floats) -> Optima:
-    """For each problem, the highest point reached from the same `starts`. `maximise` can then refine it."""
-    optima = Optima.at(objective, np.tile(starts, (len(problems), 1)), np.repeat(problems, len(starts)))
-    maximise(objective, optima, bounds, tolerance=_RANKING_TOLERANCE, starts=len(starts))
-    winners = optima.local.value.reshape(-1, len(starts)).argmax(axis=1)
-    return optima.take(winners + len(starts) * np.arange(len(problems)))
+    """For each problem, the highest point reached from its `starts`. `maximise` can then refine it.
+
+    The starts are shared, as (start, coordinate), or have a first axis of problems.
+    """
+    count, size = starts.shape[-2:]
+    points = np.broadcast_to(starts, (len(problems), count, size)).reshape(len(problems) * count, size)
+    optima = Optima.at(objective, points, np.repeat(problems, count))
+    maximise(objective, optima, bounds, tolerance=_RANKING_TOLERANCE, starts=count)
+    return optima.take(
+        optima.local.value.reshape(-1, count).argmax(axis=1) + count * np.arange(len(problems))
+    )
 
 
 def modes_from(log_density: LogDensity, starts: Floats, bounds: Floats | None = None) -> list[LaplaceFit]:

@@ -76,6 +76,14 @@ class Unknown:
         """The prior density of the coordinate, which gives `value`."""
         return self.logpdf(value) + self.transform.log_jacobian(coordinate)
 
+    def quantiles(self, levels: Any) -> Floats:
+        """Of the coordinate's prior, by inverting its distribution function on a fine grid."""
+        grid = np.clip(self.start + 0.01 * np.sinh(np.linspace(-8.5, 8.5, 4001)), *self.transform.limits)
+        with np.errstate(all="ignore"):
+            density = np.nan_to_num(np.exp(self.log_prior(grid, self.value(grid))), posinf=0.0)
+        mass = np.concatenate([[0.0], np.cumsum((density[1:] + density[:-1]) * np.diff(grid))])
+        return np.asarray(np.interp(np.asarray(levels) * mass[-1], mass, grid))
+
 
 def values_at(unknowns: Sequence[Unknown], points: Floats) -> Floats:
     """The unknowns' values, for coordinates along the last axis. Trailing unknowns may be left out."""

@@ -10,7 +10,7 @@ from priorly.tables.options import Reading
 
 _MODELS_HELP = (
     "Learners to compare, separated by commas: rw, average, hgf, hgf-2, hgf-classic, ehgf, vkf, kalman, "
-    "nassar, nassar-2010, wilson, k1, k2, idbd, change-points, pln."
+    "nassar, nassar-2010, nassar-noise, wilson, k1, k2, idbd, change-points, pln."
 )
 
 
@@ -27,6 +27,10 @@ def study(
     response: Annotated[str, _column("What they chose or predicted, before they saw that row's input.")],
     models: Annotated[list[str], typer.Option(metavar="A,B", help=_MODELS_HELP, show_default=False)],
     by: Annotated[list[str] | None, _column("The participant. May be repeated.")] = None,
+    pool: Annotated[
+        bool, typer.Option("--pool", help="Fit the participants under a prior learned from their group.")
+    ] = False,
+    group: Annotated[str | None, _column("Give each parameter's difference between these groups.")] = None,
     rule: Annotated[
         str | None, typer.Option(metavar="NAME", help="The response model: sigmoid, softmax or report.")
     ] = None,
@@ -40,6 +44,9 @@ def study(
     ] = None,
     perseveration: Annotated[
         bool, typer.Option("--perseveration", help="Fit a tendency to repeat the last choice.")
+    ] = False,
+    fit_start: Annotated[
+        bool, typer.Option("--fit-start", help="Fit the belief before the first trial, as mean0.")
     ] = False,
     block: Annotated[str | None, _column("Learning starts afresh when this changes.")] = None,
     reset: Annotated[str | None, _column("Learning starts afresh where this is 1 or true.")] = None,
@@ -86,11 +93,14 @@ def study(
             response=response,
             models=models,
             by=by,
+            pool=pool,
+            group=group,
             rule=rule,
             bandit=bandit,
             bias=bias,
             covariates=covariate,
             perseveration=perseveration,
+            fit_start=fit_start,
             block=block,
             reset=reset,
             cue=cue,

@@ -11,14 +11,17 @@ import numpy as np
 from priorly.cohorts.fitting import DEFAULT_RESTARTS, Fits, fit_on_all_cores, fit_participants
 from priorly.cohorts.observer import Observer
 from priorly.cohorts.plan import Plan
+from priorly.cohorts.pooling import pool_on_all_cores
 from priorly.cohorts.responses import ResponseModel
 from priorly.cohorts.trials import Trials
 from priorly.errors import InputError, ModelError, PriorlyError
 from priorly.jobs.running import Failure, Piece, Progress, run_series
 from priorly.jobs.sources import open_source
+from priorly.jobs.study.findings import HELD_TRIALS, regressor_table
+from priorly.jobs.study.groups import Grouping, Populations
 from priorly.jobs.study.models import named_models, observer_for, rule_class
 from priorly.jobs.study.reading import Coding, Columns
-from priorly.jobs.study.results import HELD_TRIALS, Study, regressor_table
+from priorly.jobs.study.results import Study
 from priorly.jobs.study.value_counts import ValueCounts
 from priorly.learners.base import check_count
 from priorly.storage import FilePath
@@ -35,11 +38,14 @@ def study(
     response: str,
     models: Any,
     by: Any = None,
+    pool: bool = False,
+    group: str | None = None,
     rule: "str | ResponseModel | None" = None,
     bandit: bool | None = None,
     bias: bool = False,
     covariates: Any = None,
     perseveration: bool = False,
+    fit_start: bool = False,
     block: str | None = None,
     reset: str | None = None,
     cue: str | None = None,
@@ -61,11 +67,14 @@ def study(
         response: The column with what they chose or reported, before they saw that trial's input.
         models: Names such as "rw,hgf", learners or `Observer`s; in a list, or by name in a mapping.
         by: The column or columns that tell participants apart. By default "participant" or "subject".
+        pool: Fit the participants under a prior that is learned from their group.
+        group: The column that names each participant's group. `Study.contrast` compares the groups.
         rule: The response model of those that have none: "sigmoid", "softmax", "report" or a model.
         bandit: Whether the input is the payoff of the chosen option. Left out, the values decide.
         bias: Whether the rule has a constant bias.
         covariates: Columns that add to the rule's bias.
         perseveration: Whether the rule favours the option chosen last.
+        fit_start: Fit the belief before the first trial, for models of numbers that were given none.
         block: Learning starts afresh when this column changes.
         reset: Learning starts afresh where this column is 1 or true.
         cue: Each value of this column is learned about separately.
@@ -90,15 +99,19 @@ def study(
     needed = [*listed(covariates), *(name for one in rules for name in getattr(one, "column_names", ()))]
     others = list(dict.fromkeys([*needed, *(observer.input for observer in observers if observer.input)]))
     lists = (listed(x), listed(payoffs), others, listed(missed))
-    columns = Columns(input, response, block, cue, reset, bool(listed(time)), *lists)
+    columns = Columns(input, response, block, cue, reset, bool(listed(time)), *lists, group=group)
 
-    asked = (by, input, response, block, cue, reset, time, x, payoffs, others)
+    asked = (by, input, response, block, cue, reset, time, x, payoffs, others, group)
     with open_source(source, asked, cluster, reading) as dataset:
         view, columns = columns.view(dataset, listed(by), listed(time))
         names, bounds = view.index
         held = frozenset(
             names[: max(1, int(np.searchsorted(bounds, HELD_TRIALS, side="right")) - 1)].tolist()
         )
+        if (hierarchical := pool or group is not None) and len(held) < len(names):
+            raise InputError(
+                f"--pool and --group take up to {HELD_TRIALS:,} trials, and this has {bounds[-1]:,}"
+            )
         # The coding and the priors are settled for the whole group, before anyone is fitted.
         read = run_series(view, partial(_survey, columns, held))
         inputs, responses, series = zip(*read.kept, strict=True)
@@ -113,10 +126,11 @@ def study(
             trials = Trials.join(list(cohort.values()))
             if bandit is None and (coding := coding.judged_by(trials)).kind == "bandit":
                 trials = Trials.join(list(_cohort(coding, everyone, needed)[0].values()))
+            grouping = Grouping.of(group, [columns.group_of(one) for one in everyone if one.key in cohort])
         except InputError as error:
             raise InputError(f"{dataset.name}: {error}") from None
-        plans = _plans(named, coding, trials, rule, terms)
-        if in_memory := dataset.cluster is None and len(held) == len(names):
+        plans = _plans(named, coding, trials, rule, terms, fit_start)
+        if in_memory := hierarchical or (dataset.cluster is None and len(held) == len(names)):
             people, failures = list(cohort), [*read.failures, *failures]
             fits = fit_on_all_cores(plans, trials, restarts, progress)
         else:
@@ -124,9 +138,28 @@ def study(
             _, kept, failed = run_series(view, work, out=regressors, keep_rows=False, progress=progress)
             people, failures = [name for part, _ in kept for name in part], list(failed)
             fits = {name: Fits.join([part[name] for _, part in kept]) for name in plans}
-        notes = [coding.description, *view.notes]
+        notes, populations = [coding.description, *_starts(plans, coding), *view.notes], None
+        if hierarchical:
+            pooled = pool_on_all_cores(plans, trials, fits, grouping.members)
+            parameters = {name: plan.names for name, plan in plans.items()}
+            populations = Populations(
+                grouping, parameters, {name: one.populations for name, one in pooled.items()}
+            )
+            if pool:
+                fits = {name: one.fits for name, one in pooled.items()}
+                notes.append("Each participant is fitted under a prior learned from the others in the group.")
         result = Study(
-            people, trials, plans, fits, failures, notes, restarts, dataset.name, inputs=dataset.paths
+            people,
+            trials,
+            plans,
+            fits,
+            failures,
+            notes,
+            restarts,
+            dataset.name,
+            pool,
+            populations,
+            inputs=dataset.paths,
         )
         if np.isnan(result.log_evidence).all():
             raise ModelError("no fit succeeded. {}: {}".format(*result.failures[-1]))
@@ -152,6 +185,7 @@ def _cohort(
             if series.key == BLANK_KEY:
                 raise InputError("these rows name no participant; give it on every row")
             trials = coding.trials(series)
+            coding.columns.group_of(series)
             for name in needed:
                 trials.complete(name)
             cohort[series.key] = trials
@@ -161,19 +195,37 @@ def _cohort(
 
 
 def _plans(
-    models: Mapping[str, Any], coding: Coding, trials: Trials, rule: Any, terms: Mapping[str, Any]
+    models: Mapping[str, Any],
+    coding: Coding,
+    trials: Trials,
+    rule: Any,
+    terms: Mapping[str, Any],
+    fit_start: bool,
 ) -> dict[str, Plan]:
     if coding.columns.payoffs and len(coding.columns.payoffs) != trials.options:
         raise InputError(f"payoffs must name a column for each arm. {coding.description}")
     plans = {}
     for name, model in models.items():
         try:
-            plans[name] = Plan.of(observer_for(model, coding, rule, terms), trials)
+            plans[name] = Plan.of(observer_for(model, coding, rule, terms), trials, fit_start)
         except PriorlyError as error:
             raise type(error)(f"{name}: {error}") from None
     if coding.columns.x and not any("x" in plan.observer.learner.inputs for plan in plans.values()):
         raise InputError("none of the models weighs cues, so x has no use; rw, k1, k2 and idbd do")
     return plans
+
+
+def _starts(plans: Mapping[str, Plan], coding: Coding) -> list[str]:
+    """Where each model starts, unless that is a binary task's even odds."""
+    if coding.kind == "binary":
+        return []
+    starts: dict[str, list[str]] = {}
+    for name, plan in plans.items():
+        values = plan.first_beliefs()
+        numbers = dict.fromkeys(f"{value:.4g}" for value in (() if values is None else values))
+        starts.setdefault(" or ".join(numbers) or "the fitted mean0", []).append(name)
+    listing = "; ".join(f"at {start} under {', '.join(names)}" for start, names in starts.items())
+    return [f"{'The arms' if coding.kind == 'bandit' else 'Predictions'} start {listing}."]
 
 
 @dataclass(frozen=True)

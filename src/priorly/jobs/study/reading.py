@@ -47,6 +47,7 @@ class Columns:
     others: Sequence[str] = ()  # those that the observers name
     missed: Sequence[str] = ()  # what stands for a missed response
     codes: Sequence[str] = ()  # what stands for a missing value in any column
+    group: str | None = None
     counter: str | None = None  # the trial's number, if no time was named
 
     def view(self, dataset: Dataset, by: Any, time: Any) -> tuple[SeriesView, "Columns"]:
@@ -68,7 +69,7 @@ class Columns:
         for column in numbers:
             if not by or column.unreadable > column.count:
                 require_numbers(dataset, column)
-        texts = [name for name in (*worded, self.block, self.cue) if name and name not in named]
+        texts = [name for name in (*worded, self.block, self.cue, self.group) if name and name not in named]
         row = read_numbers(
             dataset, Field("row", "r", "number")
         )  # a series needs a value, and all may be words
@@ -88,6 +89,23 @@ class Columns:
 
     def responses(self, series: Series) -> Column:
         return _cleaned(series.extra[self.response], [*self.codes, *self.missed])
+
+    def group_of(self, series: Series) -> str:
+        """The label of a participant's group, which need not be repeated on every row."""
+        if self.group is None:
+            return "all"
+        cells = [cell for cell in dict.fromkeys(series.extra[self.group].tolist()) if cell == cell]
+        texts = [f"{cell:g}" if isinstance(cell, float) else str(cell or "").strip() for cell in cells]
+        lacking = {group_key(code) for code in self.codes}
+        labels = {group_key(text): text for text in texts if group_key(text) not in {None, *lacking}}
+        if not labels:
+            raise InputError(f"{self.group!r} is missing, so this participant has no group")
+        if len(labels) > 1:
+            raise InputError(
+                f"{self.group!r} holds {shown(labels.values())}, but a participant has one group; "
+                "to fit each condition apart, give that column to --by as well"
+            )
+        return next(iter(labels.values()))
 
 
 @dataclass(frozen=True)
@@ -203,6 +221,11 @@ class Coding:
             if numbers.dtype.kind == "f" and (np.diff(np.sort(numbers)) > 0).all():
                 return np.argsort(numbers)
         return slice(None)
+
+
+def group_key(label: str) -> Any:
+    """What a group's label means. A group may well be called "none"."""
+    return "none" if label.strip().casefold() == "none" else _meaning(label)
 
 
 def _wins_are_repeated(trials: Trials) -> bool:

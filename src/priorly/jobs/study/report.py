@@ -8,16 +8,17 @@ from scipy import special
 
 from priorly.cohorts.recovery import Recovery
 from priorly.cohorts.trials import INPUT
+from priorly.jobs.study.findings import Findings
 
 if TYPE_CHECKING:
     from priorly.jobs.pages import Page
-    from priorly.jobs.study.results import Study
 
 _CONVINCING = 0.95
 _SHOWN_TRIALS = 500
+_ALL_PAIRS = 4  # groups; with more, the summary compares each with the first only
 
 
-def summary(study: "Study") -> str:
+def summary(study: Findings) -> str:
     lines = [_extent(study), *study.notes, ""]
     if study.compared[0].any():
         lines += [*_aligned(_ranking(study)), ""]
@@ -25,6 +26,8 @@ def summary(study: "Study") -> str:
         lines += [*verdict, ""]
     if (estimates := _estimates(study))["model"]:
         lines += _aligned(estimates)
+    for title, table in _group_tables(study):
+        lines += ["", title, *_aligned(table)]
     return "\n".join(lines).rstrip()
 
 
@@ -35,7 +38,7 @@ def recovery_summary(recovery: Recovery) -> str:
     )
 
 
-def page(study: "Study", recovery: Recovery | None) -> "Page":
+def page(study: Findings, recovery: Recovery | None) -> "Page":
     from priorly.jobs.pages import Page
     from priorly.plots.studies import plot_estimates, plot_participant
 
@@ -53,6 +56,9 @@ def page(study: "Study", recovery: Recovery | None) -> "Page":
         report.heading("Parameters")
         report.table(_estimates(study))
         report.figure(plot_estimates(estimates), "The participants' estimates.")
+    for title, table in _group_tables(study):
+        report.text(title)
+        report.table(table)
     report.heading("A typical participant")
     who, inputs, responses, beliefs = _typical(study)
     caption = f"Participant {who}: the inputs, the responses, and each fitted model's prediction."
@@ -70,7 +76,7 @@ def page(study: "Study", recovery: Recovery | None) -> "Page":
     return report
 
 
-def _extent(study: "Study") -> str:
+def _extent(study: Findings) -> str:
     fit = next(iter(study.fits.values()))
     people, trials = len(study.participants), int(fit.trials.sum())
     missed = trials - int(fit.responses.sum())
@@ -78,7 +84,7 @@ def _extent(study: "Study") -> str:
     return f"{people:,} participant{'s' * (people != 1)}, {trials:,} trials{lacking}."
 
 
-def _ranking(study: "Study") -> dict[str, Any]:
+def _ranking(study: Findings) -> dict[str, Any]:
     selection = study.selection
     evidence, names = study.log_evidence[np.ix_(*study.compared)], selection.names
     scores: dict[str, Any] = {"probability": special.softmax(evidence[0]).round(3)}
@@ -94,7 +100,7 @@ def _ranking(study: "Study") -> dict[str, Any]:
     return {name: [values[index] for index in order] for name, values in columns.items()}
 
 
-def _verdict(study: "Study") -> list[str]:
+def _verdict(study: Findings) -> list[str]:
     who, models = study.compared
     if not who.any():
         return ["The models cannot be compared, because no participant was fitted by them all."]
@@ -116,10 +122,25 @@ def _verdict(study: "Study") -> list[str]:
     )
     if approximate:
         lines.append(f"The evidence of {approximate:,} of the fits is less sure; their notes say why.")
+    if study.populations is not None and (unreliable := study.populations.unreliable):
+        lines.append(f"The population under {', '.join(unreliable)} did not converge; its figures are rough.")
     return lines
 
 
-def _estimates(study: "Study") -> dict[str, Any]:
+def _group_tables(study: Findings) -> list[tuple[str, Any]]:
+    if study.populations is None or not study.population.height:
+        return []
+    grouping, means = study.populations.grouping, dict(study.population)
+    means_title = "The population's means with 95% intervals, and the sd between participants:"
+    if grouping.column is None:
+        return [(means_title, {name: column for name, column in means.items() if name != "group"})]
+    pairs = study.contrasts
+    pairs = pairs if len(grouping.names) <= _ALL_PAIRS else pairs.take(pairs["b"] == grouping.names[0])
+    title = f"Differences by {grouping.column!r}, mean a less mean b, with 95% intervals:"
+    return [(means_title, means), (title, dict(pairs) | {"prob_positive": pairs["prob_positive"].round(3)})]
+
+
+def _estimates(study: Findings) -> dict[str, Any]:
     rows = [
         (model, name, *np.nanquantile(values, [0.5, 0.25, 0.75]))
         for model in study.plans
@@ -132,7 +153,7 @@ def _estimates(study: "Study") -> dict[str, Any]:
     return {name: [row[index] for row in rows] for index, name in enumerate(names)}
 
 
-def _typical(study: "Study") -> tuple[str, Any, Any, dict[str, Any]]:
+def _typical(study: Findings) -> tuple[str, Any, Any, dict[str, Any]]:
     """The participant with the median evidence per response, over the first trials."""
     from priorly.cohorts.regressors import regressors
 
