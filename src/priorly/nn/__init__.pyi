@@ -1,3 +1,4 @@
+from .adversarial import fgsm as fgsm
 from .calibration import Reliability as Reliability
 from .calibration import calibration_error as calibration_error
 from .calibration import reliability as reliability
@@ -11,5 +12,4 @@ from .modules.ensemble import Ensemble as Ensemble
 from .modules.fitting import laplace as laplace
 from .modules.laplace_posterior import LaplacePosterior as LaplacePosterior
 from .modules.posterior import Posterior as Posterior
-from .perturbation import fgsm as fgsm
 from .predictive import Uncertainty as Uncertainty

@@ -27,7 +27,7 @@ class Reliability(NamedTuple):
 
     @property
     def error(self) -> float:
-        """The expected calibration error: the mean gap between confidence and accuracy."""
+        """The expected calibration error (Naeini and others, 2015): the mean gap between the two."""
         return float(np.average(abs(self.confidence - self.accuracy), weights=self.rows))
 
     def plot(self) -> "Figure":

@@ -8,20 +8,22 @@ from torch import Tensor
 
 Shapes: TypeAlias = Sequence[tuple[int, int]]
 
+_SMALLEST_HALVED = 300  # columns, below which one product is quicker than three smaller ones
 
-class Block(NamedTuple):
+
+class JacobianBlock(NamedTuple):
     """The Jacobian for one weight matrix W, whose last column is the bias if it has one.
 
-    d output[row, k] / d W[o, i] is the sum over uses t of slopes[row, k, t, o] * inputs[row, t, i].
+    d output[row, k] / d W[o, i] is the sum over uses t of output_grads[row, k, t, o] * inputs[row, t, i].
     A dense layer is used once per row, a convolution once per position. Any other parameter is a
     matrix of one column whose input is 1.
     """
 
     inputs: Tensor
-    slopes: Tensor
+    output_grads: Tensor
 
     @classmethod
-    def from_dense(cls, jacobian: Tensor) -> "Block":
+    def from_dense(cls, jacobian: Tensor) -> "JacobianBlock":
         """From a Jacobian of shape (rows, outputs, weights)."""
         return cls(jacobian.new_ones(len(jacobian), 1, 1), jacobian[:, :, None])
 
@@ -31,20 +33,20 @@ class Block(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.slopes.shape[-1], self.inputs.shape[-1]
+        return self.output_grads.shape[-1], self.inputs.shape[-1]
 
-    def double(self) -> "Block":
-        return Block(self.inputs.double(), self.slopes.double())
+    def double(self) -> "JacobianBlock":
+        return JacobianBlock(self.inputs.double(), self.output_grads.double())
 
     def dense(self) -> Tensor:
         """Shape (rows, outputs, *W.shape)."""
         if self.uses == 1:
-            return self.slopes[:, :, 0, :, None] * self.inputs[:, None]
-        rows, outputs = self.slopes.shape[:2]
-        return (self.slopes.mT.flatten(1, 2) @ self.inputs).reshape(rows, outputs, *self.shape)
+            return self.output_grads[:, :, 0, :, None] * self.inputs[:, None]
+        rows, outputs = self.output_grads.shape[:2]
+        return (self.output_grads.mT.flatten(1, 2) @ self.inputs).reshape(rows, outputs, *self.shape)
 
 
-Jacobian: TypeAlias = Sequence[Block]
+Jacobian: TypeAlias = Sequence[JacobianBlock]
 
 
 def count_weights(shapes: Shapes) -> int:
@@ -66,21 +68,23 @@ def dense(jacobian: Jacobian) -> Tensor:
     return join([block.double().dense() for block in jacobian])
 
 
-def push(jacobian: Jacobian, change: Tensor) -> Tensor:
-    """The change of the outputs, (rows, outputs), for a change of the weights."""
+def jvp(jacobian: Jacobian, change: Tensor) -> Tensor:
+    """The Jacobian-vector product: how a change of the weights changes the outputs (rows, outputs)."""
     matrices = split(change, [block.shape for block in jacobian])
     parts = [
-        (block.slopes.flatten(2) * (block.inputs @ matrix.T.to(block.inputs)).flatten(1)[:, None]).sum(-1)
+        (block.output_grads.flatten(2) * (block.inputs @ matrix.T.to(block.inputs)).flatten(1)[:, None]).sum(
+            -1
+        )
         for block, matrix in zip(jacobian, matrices, strict=True)
     ]
     return sum(parts[1:], parts[0])
 
 
-def pull(jacobian: Jacobian, gradient: Tensor) -> Tensor:
-    """The gradient with respect to the weights, from that with respect to the outputs."""
+def vjp(jacobian: Jacobian, gradient: Tensor) -> Tensor:
+    """The vector-Jacobian product: the gradient for the weights, from that for the outputs."""
     matrices = []
-    for inputs, slopes in jacobian:
-        combined = slopes * gradient.to(slopes)[:, :, None, None]
+    for inputs, output_grads in jacobian:
+        combined = output_grads * gradient.to(output_grads)[:, :, None, None]
         combined = combined.sum(1) if combined.shape[1] > 1 else combined[:, 0]
         matrices.append(combined.flatten(0, 1).T @ inputs.flatten(0, 1))
     return join(matrices).double()
@@ -89,7 +93,7 @@ def pull(jacobian: Jacobian, gradient: Tensor) -> Tensor:
 def gram(matrix: Tensor) -> Tensor:
     """`matrix.T @ matrix`. PyTorch has no symmetric product, so large ones are halved to skip a corner."""
     size = matrix.shape[1]
-    if size < 300:
+    if size < _SMALLEST_HALVED:
         return matrix.T @ matrix
     half = size // 2
     result = matrix.new_empty(size, size)

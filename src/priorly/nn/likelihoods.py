@@ -10,7 +10,7 @@ from torch.nn import functional
 
 
 @dataclass(frozen=True)
-class Gaussian:
+class GaussianLikelihood:
     """Normal noise. The precision is one number, one per output, or a column with one per row."""
 
     precision: Tensor
@@ -29,7 +29,7 @@ class Gaussian:
 
 
 @dataclass(frozen=True)
-class Softmax:
+class CategoricalLikelihood:
     """Outputs are logits and targets are class numbers. A single output is the log odds of class 1."""
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -49,13 +49,13 @@ class Softmax:
         return reduced[:, :, -outputs.shape[1] :]
 
 
-Likelihood: TypeAlias = Gaussian | Softmax
+Likelihood: TypeAlias = GaussianLikelihood | CategoricalLikelihood
 
 
 def all_logits(outputs: Tensor) -> Tensor:
     return functional.pad(outputs, (1, 0)) if outputs.shape[-1] == 1 else outputs
 
 
-def identity_seeds(outputs: Tensor) -> Tensor:
-    """Seeds that ask for the Jacobian of the outputs themselves."""
+def identity_cotangents(outputs: Tensor) -> Tensor:
+    """Those that ask for the Jacobian of the outputs themselves."""
     return torch.diag_embed(torch.ones_like(outputs))

@@ -13,9 +13,9 @@ from priorly.nn.estimators.regressor import BayesianRegressor
 from priorly.nn.modules.bayes_by_backprop import VariationalPosterior
 from priorly.nn.modules.ensemble import Ensemble
 from priorly.nn.modules.laplace_posterior import LaplacePosterior
-from priorly.nn.modules.network import ModuleNetwork, Unit, private_copy
-from priorly.nn.modules.posterior import ModulePosterior, Posterior, SavedPosterior
-from priorly.nn.modules.problem import Problem
+from priorly.nn.modules.network import ModuleNetwork, WeightGroup, private_copy
+from priorly.nn.modules.posterior import ModulePosterior, NetworkPosterior, SavedPosterior
+from priorly.nn.modules.problem import PredictionTask
 from priorly.nn.packing import unpack
 
 _KINDS: dict[str, type[ModulePosterior]] = {"laplace": LaplacePosterior, "variational": VariationalPosterior}
@@ -43,7 +43,7 @@ def load(
     return _posterior(saved.record, module, device)
 
 
-def _posterior(record: dict[str, Any], module: Any, device: str | torch.device | None) -> Posterior:
+def _posterior(record: dict[str, Any], module: Any, device: str | torch.device | None) -> NetworkPosterior:
     if record["kind"] == "ensemble":
         modules = module if isinstance(module, list | tuple) else [module] * len(record["members"])
         if len(modules) != len(record["members"]):
@@ -59,7 +59,7 @@ def _posterior(record: dict[str, Any], module: Any, device: str | torch.device |
         saved, given = (tuple(each[name].shape) if name in each else "absent" for each in (state, expected))
         if saved != given:
             raise InputError(f"the module does not match the saved one: {name!r} is {given}, but was {saved}")
-    units = [Unit(**unit) for unit in record["units"]]
+    units = [WeightGroup(**unit) for unit in record["units"]]
     copied.to(state[units[0].parameters[0]].dtype).load_state_dict(state, strict=False)
-    problem = Problem(**record["problem"] | {"target_shape": tuple(record["problem"]["target_shape"])})
+    problem = PredictionTask(**record["problem"] | {"target_shape": tuple(record["problem"]["target_shape"])})
     return _KINDS[record["kind"]].from_record(record, ModuleNetwork(copied, units), problem)

@@ -11,16 +11,16 @@ from torch.nn import functional
 from priorly._arrays import Floats
 from priorly.nn.likelihoods import all_logits
 
-_LARGEST_SPREAD = 0.2
+_LARGEST_SPREAD, _SPREAD_STEP = 0.2, 0.8
 _LARGEST_LOSS = 0.06  # nats per training row
-_POINTS = 128
+_POINTS = 128  # of quasi-Monte Carlo
 
 
 class Uncertainty(NamedTuple):
     """Per row: variances for real targets, and entropies in nats for classes."""
 
-    noise: Floats  # what more data would not remove
-    knowledge: Floats  # what comes from not knowing the weights
+    noise: Floats  # aleatoric: what more data would not remove
+    knowledge: Floats  # epistemic: what comes from not knowing the weights
 
     @property
     def total(self) -> Floats:
@@ -28,7 +28,10 @@ class Uncertainty(NamedTuple):
 
 
 def class_log_probabilities(mean: Tensor, covariance: Tensor) -> Tensor:
-    """The average of the softmax over Gaussian logits, by the probit approximation to each pair's odds."""
+    """The average of the softmax over Gaussian logits, by the probit approximation to each pair's odds.
+
+    That is MacKay's (1992) for two classes, and the mean-field form of Lu, Ie and Sha (2020) for more.
+    """
     mean, covariance = _all_classes(mean, covariance)
     variance = covariance.diagonal(dim1=1, dim2=2)
     of_gaps = (variance[:, :, None] + variance[:, None] - 2 * covariance).clamp(min=0)
@@ -49,7 +52,7 @@ def choose_spread(mean: Tensor, covariance: Tensor, labels: Tensor) -> float:
 
     spread, limit = _LARGEST_SPREAD, loss(0.0) + _LARGEST_LOSS
     while loss(spread) > limit:
-        spread *= 0.8
+        spread *= _SPREAD_STEP
     return spread
 
 
@@ -72,7 +75,7 @@ def entropy(probabilities: Tensor) -> Tensor:
     return total
 
 
-def disagreement(probabilities: Tensor, shares: Tensor | None = None) -> Tensor:
+def mutual_information(probabilities: Tensor, shares: Tensor | None = None) -> Tensor:
     """The mutual information between the class and the first axis, whose entries have these shares."""
     if shares is None:
         return entropy(probabilities.mean(0)) - entropy(probabilities).mean(0)
@@ -86,8 +89,8 @@ def split_entropy(probabilities: Tensor, knowledge: Tensor) -> Uncertainty:
     return Uncertainty(to_numpy(total - knowledge), to_numpy(knowledge))
 
 
-def gaussian_disagreement(mean: Tensor, covariance: Tensor) -> Tensor:
-    return disagreement(all_logits(logit_points(mean, covariance)).softmax(-1))
+def gaussian_mutual_information(mean: Tensor, covariance: Tensor) -> Tensor:
+    return mutual_information(all_logits(logit_points(mean, covariance)).softmax(-1))
 
 
 def to_numpy(tensor: Tensor) -> Floats:

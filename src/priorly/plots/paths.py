@@ -15,7 +15,7 @@ from priorly.plots.canvas import BLUE, GREEN, INK, ORANGE, RED, literal, panels
 _FAR = 3  # times the width of a path
 
 
-class Path(NamedTuple):
+class PlanarPath(NamedTuple):
     """Points are (time, 2). The last `ahead` of `mean` and `cov` are a forecast."""
 
     mean: Floats
@@ -28,7 +28,9 @@ class Path(NamedTuple):
     gaps: Bools | None = None  # the rows that end a long time without readings
 
 
-def draw_paths(paths: Mapping[str, Path], labels: Sequence[str], level: float, ellipses: int = 30) -> Figure:
+def draw_paths(
+    paths: Mapping[str, PlanarPath], labels: Sequence[str], level: float, ellipses: int = 30
+) -> Figure:
     """One panel for each path, under its name."""
     columns = min(len(paths), 2)
     figure, axes = panels(
@@ -50,7 +52,7 @@ def draw_paths(paths: Mapping[str, Path], labels: Sequence[str], level: float, e
     return figure
 
 
-def _draw_path(panel: Axes, path: Path, level: float, ellipses: int) -> None:
+def _draw_path(panel: Axes, path: PlanarPath, level: float, ellipses: int) -> None:
     known = np.isfinite(np.abs(path.cov).sum(axis=(1, 2)))
     mean, end = np.where(known[:, None], path.mean, np.nan), len(path.mean) - path.ahead
     if path.observed is not None:

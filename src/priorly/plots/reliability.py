@@ -9,16 +9,18 @@ from matplotlib.figure import Figure
 
 from priorly.plots.canvas import INK, literal, panels
 
-Curves = Mapping[str, tuple[Any, Any, Any]]  # per label: each bin's confidence, accuracy and number of rows
+ReliabilityCurves = Mapping[
+    str, tuple[Any, Any, Any]
+]  # per label: each bin's confidence, accuracy and number of rows
 
 
-def plot_reliability(curves: Curves) -> Figure:
+def plot_reliability(curves: ReliabilityCurves) -> Figure:
     figure, (panel,) = panels(width=4.8, height=4.5)
     draw_reliability(panel, curves)
     return figure
 
 
-def draw_reliability(panel: Axes, curves: Curves) -> None:
+def draw_reliability(panel: Axes, curves: ReliabilityCurves) -> None:
     """A marker's area grows with the rows in its bin. Below the diagonal, the classifier is too sure."""
     panel.plot([0, 1], [0, 1], color=INK, linewidth=0.8, linestyle="--")
     for label, (confidence, accuracy, rows) in curves.items():

@@ -26,7 +26,7 @@ def plot_path(
     `truth` holds the true states. `observed` holds points to mark, as (time, 2); by default they are
     the readings, if the model reads the two states directly.
     """
-    from priorly.plots.paths import Path, draw_paths
+    from priorly.plots.paths import PlanarPath, draw_paths
 
     pair, mean = np.ravel(states), np.reshape(trace.mean, (len(trace), trace.cov.shape[1]))
     if pair.shape != (2,) or pair.dtype.kind not in "iu" or pair.min() < 0 or pair.max() >= mean.shape[1]:
@@ -45,5 +45,5 @@ def plot_path(
     elif len(trace) and hasattr(trace, "sensors"):
         direct = (trace.sensors[0] == np.eye(mean.shape[1])[pair, None]).all(axis=2)
         observed = trace.observed[:, direct.argmax(axis=1)] if direct.any(axis=1).all() else None
-    path = Path(mean[:, pair], trace.cov[:, pair[:, None], pair], observed, truth)
+    path = PlanarPath(mean[:, pair], trace.cov[:, pair[:, None], pair], observed, truth)
     return draw_paths({trace.model.label: path}, [f"state {index}" for index in pair], level, ellipses)

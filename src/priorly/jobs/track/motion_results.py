@@ -36,7 +36,7 @@ class PathTracking(Tracking):
 
     def plot(self, series: str | None = None) -> "Figure":
         """The map of a path, or of the four that most need attention. A column's name plots it over time."""
-        from priorly.plots.paths import Path, draw_paths
+        from priorly.plots.paths import PlanarPath, draw_paths
 
         self._pictured()
         routes = [route for route in self._routes() if series in (None, route.name)]
@@ -44,7 +44,7 @@ class PathTracking(Tracking):
             return super().plot(series)
         paths = {}
         for name, axis, points, course, _ in routes[:_TOLD_IN_FULL]:
-            paths[name] = Path(
+            paths[name] = PlanarPath(
                 course.mean[:, :2],
                 course.sd[:, :2, None] ** 2 * np.eye(2),
                 observed=points[~course.events[OUTLIER], :2],

@@ -11,7 +11,7 @@ from priorly.errors import NumericalError
 from priorly.nn.jacobian import Jacobian, Shapes
 
 
-class Covariance(ABC):
+class WeightCovariance(ABC):
     """The inverse of curvature plus prior precision: the covariance of the weights."""
 
     @abstractmethod
@@ -19,8 +19,8 @@ class Covariance(ABC):
         """Log determinant of the posterior precision, less that of the prior."""
 
     @abstractmethod
-    def determined(self) -> Tensor:
-        """For each weight, the share of its prior variance that the data remove.
+    def effective_parameters(self) -> Tensor:
+        """For each weight, the share of its prior variance that the data remove: MacKay's gamma.
 
         Only sums over a column of a weight matrix are meant to be used.
         """
@@ -38,7 +38,7 @@ class Covariance(ABC):
 
 
 class Curvature(ABC):
-    """The Gauss-Newton matrix J'J, summed over rows whose slopes carry the root of the loss's Hessian.
+    """The generalised Gauss-Newton matrix J'J, where J carries the root of the loss's Hessian.
 
     Methods replace the tensors in `parts` and never write into them, so copies are cheap.
     """
@@ -63,7 +63,7 @@ class Curvature(ABC):
         """Multiply the matrix by `factor`."""
 
     @abstractmethod
-    def covariance(self, prior: Tensor) -> Covariance:
+    def covariance(self, prior: Tensor) -> WeightCovariance:
         """`prior` is a precision per weight, constant down each column of a weight matrix."""
 
     def _accumulate(self, key: str, term: Tensor) -> None:

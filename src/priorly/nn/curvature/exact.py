@@ -6,15 +6,15 @@ import torch
 from torch import Tensor
 
 from priorly.nn.curvature.base import (
-    Covariance,
     Curvature,
+    WeightCovariance,
     factor_with_identity,
     solve_factored,
     standard_normal,
 )
-from priorly.nn.jacobian import Block, Jacobian, dense, gram, join, pull, push, split
+from priorly.nn.jacobian import Jacobian, JacobianBlock, dense, gram, join, jvp, split, vjp
 
-_STRIP = 96
+_STRIP = 96  # rows of a matrix that are worked on at a time, so that they stay in the cache
 
 
 class Full(Curvature):
@@ -24,8 +24,8 @@ class Full(Curvature):
 
     def add(self, jacobian: Jacobian) -> None:
         if _one_dense_layer(jacobian):
-            inputs, slopes = jacobian[0].double()
-            of_slopes, of_inputs = slopes[:, :, 0].mT @ slopes[:, :, 0], inputs.mT * inputs
+            inputs, output_grads = jacobian[0].double()
+            of_slopes, of_inputs = output_grads[:, :, 0].mT @ output_grads[:, :, 0], inputs.mT * inputs
             term = torch.tensordot(of_slopes, of_inputs, ([0], [0])).transpose(1, 2).flatten(2).flatten(0, 1)
         else:
             term = gram(dense(jacobian).flatten(0, 1))
@@ -37,11 +37,11 @@ class Full(Curvature):
     def scale(self, factor: float) -> None:
         self.parts["matrix"] = self.parts["matrix"] * factor
 
-    def covariance(self, prior: Tensor) -> Covariance:
+    def covariance(self, prior: Tensor) -> WeightCovariance:
         return FullCovariance(self.parts["matrix"], prior)
 
 
-class FullCovariance(Covariance):
+class FullCovariance(WeightCovariance):
     def __init__(self, matrix: Tensor, prior: Tensor) -> None:
         self.prior_sd = prior.rsqrt()
         self.factor = factor_with_identity((matrix * self.prior_sd).mul_(self.prior_sd[:, None]))
@@ -49,7 +49,7 @@ class FullCovariance(Covariance):
     def log_det_ratio(self) -> float:
         return 2 * float(self.factor.diagonal().log().sum())
 
-    def determined(self) -> Tensor:
+    def effective_parameters(self) -> Tensor:
         return 1 - _inverse_factor(self.factor).square_().sum(0)
 
     @cached_property
@@ -62,9 +62,9 @@ class FullCovariance(Covariance):
 
     def of_outputs(self, jacobian: Jacobian) -> Tensor:
         if _one_dense_layer(jacobian):
-            inputs, slopes = jacobian[0].inputs[:, 0], jacobian[0].slopes[:, :, 0].double()
+            inputs, output_grads = jacobian[0].inputs[:, 0], jacobian[0].output_grads[:, :, 0].double()
             by_unit = (inputs @ self._root.to(inputs).view(*jacobian[0].shape, -1)).transpose(0, 1)
-            return slopes @ (by_unit @ by_unit.mT).double() @ slopes.mT
+            return output_grads @ (by_unit @ by_unit.mT).double() @ output_grads.mT
         whitened = dense(jacobian) * self.prior_sd
         root: Tensor = torch.linalg.solve_triangular(self.factor, whitened.flatten(0, 1).T, upper=False)
         root = root.T.reshape(whitened.shape)
@@ -76,7 +76,7 @@ class FullCovariance(Covariance):
         return whitened.T * self.prior_sd
 
 
-class Rows(Curvature):
+class DualCurvature(Curvature):
     """The factors of the Jacobian itself, with one row per row of data and output. Dense layers only."""
 
     name = "rows"
@@ -86,7 +86,9 @@ class Rows(Curvature):
             block = _one_output_per_row(block.double())
             if f"inputs{layer}" in self.parts:
                 held = self._block(layer)
-                block = Block(torch.cat([held.inputs, block.inputs]), torch.cat([held.slopes, block.slopes]))
+                block = JacobianBlock(
+                    torch.cat([held.inputs, block.inputs]), torch.cat([held.output_grads, block.output_grads])
+                )
             self.parts[f"inputs{layer}"], self.parts[f"slopes{layer}"] = block
 
     @property
@@ -94,20 +96,20 @@ class Rows(Curvature):
         return [self._block(layer) for layer in range(len(self.shapes))]
 
     def times(self, vector: Tensor) -> Tensor:
-        return pull(self.jacobian, push(self.jacobian, vector))
+        return vjp(self.jacobian, jvp(self.jacobian, vector))
 
     def scale(self, factor: float) -> None:
         for layer in range(len(self.shapes)):
             self.parts[f"slopes{layer}"] = self.parts[f"slopes{layer}"] * factor**0.5
 
-    def covariance(self, prior: Tensor) -> "RowsCovariance":
-        return RowsCovariance(self.jacobian, prior)
+    def covariance(self, prior: Tensor) -> "DualCovariance":
+        return DualCovariance(self.jacobian, prior)
 
-    def _block(self, layer: int) -> Block:
-        return Block(self.parts[f"inputs{layer}"], self.parts[f"slopes{layer}"])
+    def _block(self, layer: int) -> JacobianBlock:
+        return JacobianBlock(self.parts[f"inputs{layer}"], self.parts[f"slopes{layer}"])
 
 
-class RowsCovariance(Covariance):
+class DualCovariance(WeightCovariance):
     """By Woodbury's identity, from the prior covariance of the outputs at the rows."""
 
     def __init__(self, jacobian: Jacobian, prior: Tensor) -> None:
@@ -127,16 +129,16 @@ class RowsCovariance(Covariance):
         """How far each row's fitted value follows its own target, from 0 to 1."""
         return 1 - self._root.square().sum(0)
 
-    def determined(self) -> Tensor:
+    def effective_parameters(self) -> Tensor:
         """A quadratic form in the inverse of the kernel. That is symmetric, so one triangle serves."""
-        factors = [(block.inputs[:, 0], block.slopes[:, 0, 0]) for block in self.whitened]
+        factors = [(block.inputs[:, 0], block.output_grads[:, 0, 0]) for block in self.whitened]
         sums = [torch.zeros_like(inputs[0]) for inputs, _ in factors]
         for start in range(0, len(self.factor), _STRIP):
             strip, end = slice(start, start + _STRIP), start + _STRIP
             inverse = self._root[start:, strip].T @ self._root[start:, :end]
             inverse[:, :start] *= 2
-            for total, (inputs, slopes) in zip(sums, factors, strict=True):
-                weighted = (slopes[strip] @ slopes[:end].T).mul_(inverse)
+            for total, (inputs, output_grads) in zip(sums, factors, strict=True):
+                weighted = (output_grads[strip] @ output_grads[:end].T).mul_(inverse)
                 total += (weighted @ inputs[:end] * inputs[strip]).sum(0)
         return join(
             [(total / shape[0]).expand(shape) for total, shape in zip(sums, self.shapes, strict=True)]
@@ -146,15 +148,15 @@ class RowsCovariance(Covariance):
         return self._condition(self.prior_sd * vector, 0.0)
 
     def of_outputs(self, jacobian: Jacobian) -> Tensor:
-        rows, outputs = jacobian[0].slopes.shape[:2]
+        rows, outputs = jacobian[0].output_grads.shape[:2]
         new = self._whiten([_one_output_per_row(block.double()) for block in jacobian])
         cross = _kernel(new, self.whitened)
         root: Tensor = torch.linalg.solve_triangular(self.factor, cross.T, upper=False)
         root = root.T.reshape(rows, outputs, -1)
         covariance = -(root @ root.mT)
         for block in new:
-            inputs, slopes = (factor.reshape(rows, outputs, -1) for factor in block)
-            covariance = covariance + (inputs @ inputs.mT) * (slopes @ slopes.mT)
+            inputs, output_grads = (factor.reshape(rows, outputs, -1) for factor in block)
+            covariance = covariance + (inputs @ inputs.mT) * (output_grads @ output_grads.mT)
         return covariance
 
     def draw(self, count: int, generator: torch.Generator) -> Tensor:
@@ -164,12 +166,12 @@ class RowsCovariance(Covariance):
 
     def _condition(self, whitened: Tensor, noise: Tensor | float) -> Tensor:
         """Matheron's rule: take from a draw of the prior what the rows would reveal of it."""
-        revealed = solve_factored(self.factor, push(self.whitened, whitened) + noise)
-        return self.prior_sd * (whitened - pull(self.whitened, revealed))
+        revealed = solve_factored(self.factor, jvp(self.whitened, whitened) + noise)
+        return self.prior_sd * (whitened - vjp(self.whitened, revealed))
 
     def _whiten(self, jacobian: Jacobian) -> Jacobian:
         pairs = zip(jacobian, split(self.prior_sd, self.shapes), strict=True)
-        return [Block(block.inputs * sd[0], block.slopes) for block, sd in pairs]
+        return [JacobianBlock(block.inputs * sd[0], block.output_grads) for block, sd in pairs]
 
 
 def _inverse_factor(factor: Tensor) -> Tensor:
@@ -190,18 +192,22 @@ def _inverse_factor(factor: Tensor) -> Tensor:
 def _one_dense_layer(jacobian: Jacobian) -> bool:
     """Such as a classifier's last. Its outputs share their inputs, so the work need not grow with them."""
     block = jacobian[0]
-    return len(jacobian) == 1 and block.uses == 1 and block.slopes.shape[1] > 1 and block.shape[1] > 1
+    return len(jacobian) == 1 and block.uses == 1 and block.output_grads.shape[1] > 1 and block.shape[1] > 1
 
 
-def _one_output_per_row(block: Block) -> Block:
-    inputs, slopes = block
-    return Block(inputs.repeat_interleave(slopes.shape[1], 0), slopes.flatten(0, 1)[:, None])
+def _one_output_per_row(block: JacobianBlock) -> JacobianBlock:
+    inputs, output_grads = block
+    return JacobianBlock(
+        inputs.repeat_interleave(output_grads.shape[1], 0), output_grads.flatten(0, 1)[:, None]
+    )
 
 
 def _kernel(left: Jacobian, right: Jacobian) -> Tensor:
     total = left[0].inputs.new_zeros(len(left[0].inputs), len(right[0].inputs))
     for one, other in zip(left, right, strict=True):
-        total.addcmul_(one.inputs[:, 0] @ other.inputs[:, 0].T, one.slopes[:, 0, 0] @ other.slopes[:, 0, 0].T)
+        total.addcmul_(
+            one.inputs[:, 0] @ other.inputs[:, 0].T, one.output_grads[:, 0, 0] @ other.output_grads[:, 0, 0].T
+        )
     return total
 
 
@@ -216,4 +222,4 @@ def _upper_kernel(jacobian: Jacobian) -> Tensor:
 
 
 def _select(jacobian: Jacobian, rows: slice) -> Jacobian:
-    return [Block(block.inputs[rows], block.slopes[rows]) for block in jacobian]
+    return [JacobianBlock(block.inputs[rows], block.output_grads[rows]) for block in jacobian]

@@ -5,21 +5,21 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from priorly.nn.curvature.base import Covariance, Curvature, standard_normal
-from priorly.nn.jacobian import Block, Jacobian, Shapes, gram, join, split
+from priorly.nn.curvature.base import Curvature, WeightCovariance, standard_normal
+from priorly.nn.jacobian import Jacobian, JacobianBlock, Shapes, gram, join, split
 
 # A Kronecker factor with a longer side keeps only its diagonal: its eigenvectors would take minutes.
 LONGEST_FACTOR = 5000
 
 
-class Spectrum(NamedTuple):
+class Eigendecomposition(NamedTuple):
     """Eigenvalues and eigenvectors of a factor. A diagonal factor has no need of vectors."""
 
     values: Tensor
     vectors: Tensor | None
 
     @classmethod
-    def of(cls, factor: Tensor) -> "Spectrum":
+    def of(cls, factor: Tensor) -> "Eigendecomposition":
         if factor.ndim == 1:
             return cls(factor, None)
         # Dead units and blank pixels leave empty rows, which cost time and can stop `eigh` converging.
@@ -31,13 +31,13 @@ class Spectrum(NamedTuple):
 
 
 class Kronecker(Curvature):
-    """Layers are independent, and within each the inputs are independent of the slopes (KFAC)."""
+    """K-FAC (Martens and Grosse, 2015): layers are independent, as are inputs and output gradients."""
 
     name = "kronecker"
 
     def __init__(self, shapes: Shapes, parts: dict[str, Tensor] | None = None) -> None:
         super().__init__(shapes, parts)
-        self._spectra: dict[str, tuple[Tensor | None, Spectrum]] = {}
+        self._spectra: dict[str, tuple[Tensor | None, Eigendecomposition]] = {}
 
     def add(self, jacobian: Jacobian) -> None:
         self._spectra = {}
@@ -45,14 +45,14 @@ class Kronecker(Curvature):
             uses = len(block.inputs) * block.uses
             self._accumulate(f"uses{layer}", block.inputs.new_tensor(uses, dtype=torch.float64))
             self._accumulate(f"inputs{layer}", _factor(block.inputs))
-            self._accumulate(f"slopes{layer}", _factor(block.slopes.flatten(0, 1)))
+            self._accumulate(f"slopes{layer}", _factor(block.output_grads.flatten(0, 1)))
 
     def times(self, vector: Tensor) -> Tensor:
         products = []
         for layer, matrix in enumerate(split(vector, self.shapes)):
-            inputs, slopes = self.parts[f"inputs{layer}"], self.parts[f"slopes{layer}"]
+            inputs, output_grads = self.parts[f"inputs{layer}"], self.parts[f"slopes{layer}"]
             matrix = matrix @ inputs if inputs.ndim == 2 else matrix * inputs
-            matrix = slopes @ matrix if slopes.ndim == 2 else slopes[:, None] * matrix
+            matrix = output_grads @ matrix if output_grads.ndim == 2 else output_grads[:, None] * matrix
             products.append(matrix / self.parts[f"uses{layer}"])
         return join(products)
 
@@ -61,19 +61,21 @@ class Kronecker(Curvature):
             self.parts[key] = self.parts[key] * factor
             self._spectra.pop(key, None)
 
-    def covariance(self, prior: Tensor) -> Covariance:
+    def covariance(self, prior: Tensor) -> WeightCovariance:
         layers = []
         for layer, precision in enumerate(split(prior, self.shapes)):
             # Only the ratios between columns enter the factor, so most changes of prior reuse its spectrum.
             level = precision[0, 0]
             relative_sd = (level / precision[0]).sqrt()
             inputs = self._spectrum(f"inputs{layer}", relative_sd)
-            slopes = self._spectrum(f"slopes{layer}", None)
-            gain = torch.outer(slopes.values, inputs.values) / (self.parts[f"uses{layer}"] * level)
-            layers.append(Eigenbasis(slopes.vectors, inputs.vectors, precision[0].rsqrt(), 1 / (1 + gain)))
+            output_grads = self._spectrum(f"slopes{layer}", None)
+            gain = torch.outer(output_grads.values, inputs.values) / (self.parts[f"uses{layer}"] * level)
+            layers.append(
+                Eigenbasis(output_grads.vectors, inputs.vectors, precision[0].rsqrt(), 1 / (1 + gain))
+            )
         return FactoredCovariance(layers)
 
-    def _spectrum(self, key: str, scales: Tensor | None) -> Spectrum:
+    def _spectrum(self, key: str, scales: Tensor | None) -> Eigendecomposition:
         if key in self._spectra:
             held_scales, spectrum = self._spectra[key]
             if scales is None or held_scales is None or torch.allclose(scales, held_scales, 1e-12, 0):
@@ -81,7 +83,7 @@ class Kronecker(Curvature):
         factor = self.parts[key]
         if scales is not None:
             factor = factor * scales * (scales[:, None] if factor.ndim == 2 else scales)
-        self._spectra[key] = scales, Spectrum.of(factor)
+        self._spectra[key] = scales, Eigendecomposition.of(factor)
         return self._spectra[key][1]
 
 
@@ -109,16 +111,16 @@ class Diagonal(Curvature):
     def scale(self, factor: float) -> None:
         self.parts["diagonal"] = self.parts["diagonal"] * factor
 
-    def covariance(self, prior: Tensor) -> Covariance:
+    def covariance(self, prior: Tensor) -> WeightCovariance:
         remaining = split(prior / (prior + self.parts["diagonal"]), self.shapes)
         pairs = zip(split(prior, self.shapes), remaining, strict=True)
         return FactoredCovariance([Eigenbasis(None, None, each[0].rsqrt(), share) for each, share in pairs])
 
 
-def _squares(block: Block) -> Tensor:
+def _squares(block: JacobianBlock) -> Tensor:
     if block.uses > 1:
         return block.dense().square().sum((0, 1))
-    return block.slopes.square().sum((1, 2)).T @ block.inputs[:, 0].square()
+    return block.output_grads.square().sum((1, 2)).T @ block.inputs[:, 0].square()
 
 
 class Eigenbasis(NamedTuple):
@@ -136,16 +138,16 @@ class Eigenbasis(NamedTuple):
         matrix = matrix if self.rows is None else self.rows @ matrix
         return (matrix if self.columns is None else matrix @ self.columns.T) * self.prior_sd
 
-    def of_outputs(self, block: Block) -> Tensor:
+    def of_outputs(self, block: JacobianBlock) -> Tensor:
         variance = self.variance.to(block.inputs)
         if block.uses > min(block.shape):
             turned = self.enter(block.dense())
         else:
             inputs = _turn(block.inputs * self.prior_sd.to(variance), self.columns)
-            slopes = _turn(block.slopes, self.rows)
+            output_grads = _turn(block.output_grads, self.rows)
             if block.uses == 1:
-                return (slopes[:, :, 0] * (inputs.square() @ variance.T)) @ slopes[:, :, 0].mT
-            turned = Block(inputs, slopes).dense()
+                return (output_grads[:, :, 0] * (inputs.square() @ variance.T)) @ output_grads[:, :, 0].mT
+            turned = JacobianBlock(inputs, output_grads).dense()
         root = (turned * variance.sqrt()).flatten(2)
         return root @ root.mT
 
@@ -154,7 +156,7 @@ def _turn(values: Tensor, basis: Tensor | None) -> Tensor:
     return values if basis is None else values @ basis.to(values)
 
 
-class FactoredCovariance(Covariance):
+class FactoredCovariance(WeightCovariance):
     def __init__(self, layers: list[Eigenbasis]) -> None:
         self.layers = layers
         self.shapes = [(layer.variance.shape[0], layer.variance.shape[1]) for layer in layers]
@@ -162,7 +164,7 @@ class FactoredCovariance(Covariance):
     def log_det_ratio(self) -> float:
         return -sum(float(layer.variance.log().sum()) for layer in self.layers)
 
-    def determined(self) -> Tensor:
+    def effective_parameters(self) -> Tensor:
         shares = []
         for layer in self.layers:
             share = (1 - layer.variance).mean(0)

@@ -16,15 +16,15 @@ from torch import Tensor
 from priorly import storage
 from priorly._arrays import Floats, Seed
 from priorly.errors import InputError
-from priorly.nn.approximation import Approximation
 from priorly.nn.arguments import check_count, check_positive, seeded
-from priorly.nn.curvature import DEFAULT_MEMORY, STRUCTURES, Curvature, Rows
-from priorly.nn.estimators.noisy_training import Diagnosis, RowWeights
+from priorly.nn.curvature import DEFAULT_MEMORY, STRUCTURES, Curvature, DualCurvature
+from priorly.nn.estimators.architecture import choose_structure, hidden_sizes
 from priorly.nn.estimators.perceptron import Perceptron
-from priorly.nn.estimators.planning import choose_structure, hidden_sizes
+from priorly.nn.estimators.regression_training import ResidualDiagnostics, RowWeights
 from priorly.nn.estimators.scaling import Scaling, distinct_rows
-from priorly.nn.estimators.training import Recipe
+from priorly.nn.estimators.training import TrainingRecipe
 from priorly.nn.jacobian import count_weights, split
+from priorly.nn.laplace_approximation import WeightLaplace
 from priorly.nn.packing import pack, unpack
 from priorly.nn.predictive import to_numpy
 
@@ -38,15 +38,15 @@ Data = tuple[Tensor, Tensor]
 
 
 @dataclass(frozen=True)
-class Member:
+class EnsembleMember:
     """One trained network. `score` ranks members, in nats per row."""
 
     network: Perceptron
-    recipe: Recipe
-    posterior: Approximation
+    recipe: TrainingRecipe
+    posterior: WeightLaplace
     score: float = 0.0
     row_weights: RowWeights | None = None
-    diagnosis: Diagnosis | None = None  # of the latest rows; dropped once the members are pooled
+    diagnostics: ResidualDiagnostics | None = None  # of the latest rows; dropped once the members are pooled
 
     def to_record(self) -> dict[str, Any]:
         return {
@@ -57,19 +57,19 @@ class Member:
         }
 
     @classmethod
-    def from_record(cls, record: dict[str, Any], device: torch.device) -> "Member":
-        recipe = Recipe(**record["recipe"])
+    def from_record(cls, record: dict[str, Any], device: torch.device) -> "EnsembleMember":
+        recipe = TrainingRecipe(**record["recipe"])
         network = Perceptron(tuple(record["sizes"]), recipe.activation)
         row_weights = record["row_weights"] and RowWeights.from_record(record["row_weights"], device)
         return cls(
-            network, recipe, Approximation.from_record(record["posterior"], network, device), 0.0, row_weights
+            network, recipe, WeightLaplace.from_record(record["posterior"], network, device), 0.0, row_weights
         )
 
 
 class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # type: ignore[misc]
     # The first member is trained both ways; the others follow the winner, with the changes in `_variants`.
-    _bold: ClassVar[Recipe]
-    _cautious: ClassVar[Recipe]
+    _bold: ClassVar[TrainingRecipe]
+    _cautious: ClassVar[TrainingRecipe]
     _variants: ClassVar[Sequence[dict[str, Any]]]
     _score_tolerance: ClassVar[float]  # a member that scores this much less has 1/e of the share
 
@@ -130,7 +130,9 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
             self.feature_names_in_ = np.array(record["feature_names"], dtype=object)
         self._scaling = Scaling(**record["scaling"])
         self.n_features_in_ = len(self._scaling.centre)
-        self.members_ = [Member.from_record(entry, torch.device("cpu")) for entry in record["networks"]]
+        self.members_ = [
+            EnsembleMember.from_record(entry, torch.device("cpu")) for entry in record["networks"]
+        ]
         self.shares_, self.n_samples_seen_ = record["shares"], record["rows"]
         self._sensitivity = record["sensitivity"]
         self._kept = record["kept"] and tuple(unpack(part).numpy() for part in record["kept"])
@@ -168,11 +170,11 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
         self,
         network: Perceptron,
         structure: type[Curvature],
-        recipe: Recipe,
+        recipe: TrainingRecipe,
         data: Data,
         generator: torch.Generator,
-        earlier: Member | None = None,
-    ) -> Member: ...
+        earlier: EnsembleMember | None = None,
+    ) -> EnsembleMember: ...
 
     def _pool(self, data: Data, first: bool) -> None:
         """Learn what belongs to the members together."""
@@ -221,11 +223,11 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
 
     def _train_members(
         self, sizes: tuple[int, ...], count: int, data: Data, generator: torch.Generator
-    ) -> list[Member]:
+    ) -> list[EnsembleMember]:
         rows = len(data[0])
         structure = self._structure(Perceptron(sizes, "tanh"), rows)
 
-        def train(recipe: Recipe) -> Member:
+        def train(recipe: TrainingRecipe) -> EnsembleMember:
             return self._train(Perceptron(sizes, recipe.activation), structure, recipe, data, generator)
 
         if len(sizes) == 2:  # linear: there is one mode, and MacKay's updates need no correction
@@ -243,7 +245,7 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
         generator = self._generator()
         data = self._prepared(x, y, generator, first=False)
         structure = STRUCTURES[self.structure_]
-        if structure is Rows:
+        if structure is DualCurvature:
             structure = self._structure(self.members_[0].network, self.n_samples_seen_ + len(data[0]))
         self.members_ = [
             self._train(member.network, structure, member.recipe, data, generator, member)
@@ -253,7 +255,7 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
 
     def _finish(self, data: Data, first: bool) -> None:
         self._pool(data, first)
-        self.members_ = [replace(member, diagnosis=None) for member in self.members_]
+        self.members_ = [replace(member, diagnostics=None) for member in self.members_]
         sample = data[0][:_RELEVANCE_SAMPLE]
         each = [to_numpy(_sensitivity(member.posterior, sample)) for member in self.members_]
         self._sensitivity = self._sensitivity + self.shares_ @ np.array(each) * len(data[0]) / len(sample)
@@ -294,7 +296,7 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
             width += count_weights(network.shapes)
         return torch.split(x, max(1, 1_000_000 // (width * network.sizes[-1])))
 
-    def _draws(self, count: int, seed: Seed) -> Iterator[tuple[Member, Tensor]]:
+    def _draws(self, count: int, seed: Seed) -> Iterator[tuple[EnsembleMember, Tensor]]:
         generator = seeded(seed)
         shares = torch.tensor(self.shares_)
         for index in torch.multinomial(
@@ -311,7 +313,7 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
         return torch.stack(outputs)
 
 
-def _sensitivity(posterior: Approximation, x: Tensor) -> Tensor:
+def _sensitivity(posterior: WeightLaplace, x: Tensor) -> Tensor:
     """For each input, the squared slope of the outputs, summed over outputs and rows."""
     with torch.enable_grad():
         x = x.clone().requires_grad_()

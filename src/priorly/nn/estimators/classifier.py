@@ -13,17 +13,17 @@ from priorly._arrays import Floats, Ints, Seed
 from priorly.distributions import Categorical
 from priorly.errors import InputError
 from priorly.nn.curvature import Curvature
-from priorly.nn.estimators.base import KEPT_ROWS, Data, Member, NetworkEstimator
+from priorly.nn.estimators.base import KEPT_ROWS, Data, EnsembleMember, NetworkEstimator
 from priorly.nn.estimators.perceptron import Perceptron
-from priorly.nn.estimators.training import Recipe, Training
+from priorly.nn.estimators.training import Training, TrainingRecipe
 from priorly.nn.likelihoods import all_logits
 from priorly.nn.predictive import (
     Uncertainty,
     choose_spread,
     class_log_probabilities,
-    disagreement,
-    gaussian_disagreement,
+    gaussian_mutual_information,
     log_odds,
+    mutual_information,
     split_entropy,
     to_numpy,
 )
@@ -38,8 +38,8 @@ class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
     """
 
     stored_as = "nn.BayesianClassifier"
-    _bold = Recipe("gelu", caution=0.4, rounds=5)
-    _cautious = Recipe("gelu", caution=2.0, rounds=4)
+    _bold = TrainingRecipe("gelu", caution=0.4, rounds=5)
+    _cautious = TrainingRecipe("gelu", caution=2.0, rounds=4)
     _variants = ({}, {"activation": "tanh"})
     _score_tolerance = 0.05
 
@@ -75,9 +75,9 @@ class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
         for x in self._chunks(self._inputs(X)):
             moments, shares = self._logits(x), self._shares
             each = torch.stack([class_log_probabilities(*pair).exp() for pair in moments])
-            within = torch.stack([gaussian_disagreement(*pair) for pair in moments])
+            within = torch.stack([gaussian_mutual_information(*pair) for pair in moments])
             probabilities.append(torch.tensordot(shares, each, 1))
-            knowledge.append(shares @ within + disagreement(each, shares))
+            knowledge.append(shares @ within + mutual_information(each, shares))
         return split_entropy(torch.cat(probabilities), torch.cat(knowledge))
 
     def draw_predictions(self, X: Any, count: int, seed: Seed = None, *, linearised: bool = True) -> Floats:
@@ -146,18 +146,18 @@ class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
         self,
         network: Perceptron,
         structure: type[Curvature],
-        recipe: Recipe,
+        recipe: TrainingRecipe,
         data: Data,
         generator: torch.Generator,
-        earlier: Member | None = None,
-    ) -> Member:
+        earlier: EnsembleMember | None = None,
+    ) -> EnsembleMember:
         before = earlier.posterior if earlier else None
         posterior = Training(network, structure, recipe, data, generator, before).run()
-        return Member(network, recipe, posterior, posterior.log_evidence / len(data[0]))
+        return EnsembleMember(network, recipe, posterior, posterior.log_evidence / len(data[0]))
 
     def _train_members(
         self, sizes: tuple[int, ...], count: int, data: Data, generator: torch.Generator
-    ) -> list[Member]:
+    ) -> list[EnsembleMember]:
         """Few labels can leave hidden layers at zero, a mode where the network sees not even a trend.
 
         A linear model has no such mode, and takes over if both its fit and its evidence are better.
@@ -167,7 +167,7 @@ class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
             return members
         (linear,) = super()._train_members((sizes[0], sizes[-1]), 1, data, generator)
         best = max(members, key=lambda member: member.score)
-        better = linear.score > best.score and linear.posterior.misfit < best.posterior.misfit
+        better = linear.score > best.score and linear.posterior.nll < best.posterior.nll
         return [linear] if better else members
 
     def _pool(self, data: Data, first: bool) -> None:

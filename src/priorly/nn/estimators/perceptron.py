@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from priorly.nn.approximation import Batch, Seeds
-from priorly.nn.jacobian import Block, Jacobian, Shapes, join, split
+from priorly.nn.jacobian import Jacobian, JacobianBlock, Shapes, join, split
+from priorly.nn.laplace_approximation import Cotangents, Minibatch
 
 
 class _Pass(NamedTuple):
@@ -52,32 +52,40 @@ class Perceptron:
     def outputs(self, weights: Tensor, x: Tensor) -> Tensor:
         return self._forward(weights, x).outputs
 
-    def loss(self, weights: Tensor, batch: Batch) -> tuple[float, Tensor]:
+    def loss(self, weights: Tensor, batch: Minibatch) -> tuple[float, Tensor]:
         forward = self._forward(weights, batch.inputs)
         of_outputs = batch.likelihood.gradient(forward.outputs, batch.targets)
         pairs = zip(self._backward(forward, of_outputs), forward.inputs, strict=True)
-        gradient = join([torch.cat([slopes.T @ x, slopes.sum(0)[:, None]], 1) for slopes, x in pairs])
+        gradient = join(
+            [torch.cat([output_grads.T @ x, output_grads.sum(0)[:, None]], 1) for output_grads, x in pairs]
+        )
         return float(batch.likelihood.loss(forward.outputs, batch.targets)), gradient
 
-    def linearise(self, weights: Tensor, x: Tensor, seeds: Seeds) -> tuple[Tensor, Jacobian]:
+    def linearise(self, weights: Tensor, x: Tensor, cotangents: Cotangents) -> tuple[Tensor, Jacobian]:
         forward = self._forward(weights, x)
         pairs = zip(
-            self._backward(forward, seeds(forward.outputs).transpose(0, 1)), forward.inputs, strict=True
+            self._backward(forward, cotangents(forward.outputs).transpose(0, 1)), forward.inputs, strict=True
         )
         return forward.outputs, [
-            Block(functional.pad(inputs, (0, 1), value=1.0)[:, None], slopes.transpose(0, 1)[:, :, None])
-            for slopes, inputs in pairs
+            JacobianBlock(
+                functional.pad(inputs, (0, 1), value=1.0)[:, None], output_grads.transpose(0, 1)[:, :, None]
+            )
+            for output_grads, inputs in pairs
         ]
 
     def _backward(self, forward: _Pass, of_outputs: Tensor) -> list[Tensor]:
-        slopes = [of_outputs.to(forward.outputs.dtype)]
+        output_grads = [of_outputs.to(forward.outputs.dtype)]
         for layer in range(len(forward.matrices) - 1, 0, -1):
-            above = slopes[-1] @ forward.matrices[layer][:, :-1]
+            above = output_grads[-1] @ forward.matrices[layer][:, :-1]
             if self.activation == "tanh":
-                slopes.append(torch.ops.aten.tanh_backward(above, forward.inputs[layer].expand_as(above)))
+                output_grads.append(
+                    torch.ops.aten.tanh_backward(above, forward.inputs[layer].expand_as(above))
+                )
             else:
-                slopes.append(torch.ops.aten.gelu_backward(above, forward.sums[layer - 1].expand_as(above)))
-        return slopes[::-1]
+                output_grads.append(
+                    torch.ops.aten.gelu_backward(above, forward.sums[layer - 1].expand_as(above))
+                )
+        return output_grads[::-1]
 
 
 def _tanh(values: Tensor) -> Tensor:

@@ -11,13 +11,19 @@ from torch import Tensor
 from priorly._arrays import Floats, Seed, as_finite
 from priorly.distributions import StudentT
 from priorly.nn.curvature import Curvature
-from priorly.nn.estimators.base import Data, Member, NetworkEstimator
-from priorly.nn.estimators.noise import HeldOut, Noise, noise_features
-from priorly.nn.estimators.noisy_training import NoisyTraining
+from priorly.nn.estimators.base import Data, EnsembleMember, NetworkEstimator
+from priorly.nn.estimators.noise import LEAST_DF, LeaveOneOut, NoiseModel, noise_features
 from priorly.nn.estimators.perceptron import Perceptron
+from priorly.nn.estimators.regression_training import RegressionTraining
 from priorly.nn.estimators.scaling import Scaling
-from priorly.nn.estimators.training import Recipe
+from priorly.nn.estimators.training import TrainingRecipe
 from priorly.nn.predictive import Uncertainty, to_numpy
+
+# Leave-one-out errors flatter an overfitted network, whose features have seen every row, while the evidence
+# undervalues a flexible one. The blend and the margin were chosen on simulated tables.
+_EVIDENCE_WEIGHT, _CAUTION_MARGIN = 0.35, 0.6
+_LEAST_KEPT = 0.5  # of a member's variance, after averaging: the members' errors are alike, as their data are
+_TOKEN_UNIT = 1e-3  # relative to targets that never vary
 
 
 class BayesianRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
@@ -33,12 +39,12 @@ class BayesianRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
     """
 
     stored_as = "nn.BayesianRegressor"
-    _bold = Recipe("tanh", caution=1.25, rounds=11, first_noise=0.03, optimism=0.1)
-    _cautious = Recipe("tanh", caution=2.0, rounds=6, first_noise=0.2, optimism=0.5)
+    _bold = TrainingRecipe("tanh", caution=1.25, rounds=11, first_noise=0.03, optimism=0.1)
+    _cautious = TrainingRecipe("tanh", caution=2.0, rounds=6, first_noise=0.2, optimism=0.5)
     _variants = ({"activation": "gelu"}, {"evenness": 0.6})
     _score_tolerance = 0.3
 
-    _determined: float  # the number of weights that the rows of the first fit determine
+    _effective_parameters: float  # the number of weights that the rows of the first fit determine
 
     def fit(self, X: Any, y: Any) -> Self:
         return self._whole_or_nothing(lambda: self._start(*self._table(X, y, reset=True)))
@@ -81,13 +87,17 @@ class BayesianRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
 
     def to_record(self) -> dict[str, Any]:
         targets = {"centre": self._centre, "unit": self._unit, "noise": self._noise.to_record()}
-        return super().to_record() | targets | {"determined": self._determined}
+        return super().to_record() | targets | {"determined": self._effective_parameters}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         self = super().from_record(record)
-        self._centre, self._unit, self._determined = record["centre"], record["unit"], record["determined"]
-        self._noise = Noise.from_record(record["noise"], torch.device("cpu"))
+        self._centre, self._unit, self._effective_parameters = (
+            record["centre"],
+            record["unit"],
+            record["determined"],
+        )
+        self._noise = NoiseModel.from_record(record["noise"], torch.device("cpu"))
         return self
 
     def _table(self, X: Any, y: Any, reset: bool) -> tuple[Floats, Floats]:
@@ -100,53 +110,59 @@ class BayesianRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
     def _encode(self, y: Floats, first: bool) -> Tensor:
         if first:
             centre, unit = (float(part[0]) for part in Scaling.of(y[:, None]))
-            self._centre, self._unit = centre, unit if unit < math.inf else 1e-3 * (abs(centre) or 1.0)
+            self._centre, self._unit = centre, unit if unit < math.inf else _TOKEN_UNIT * (abs(centre) or 1.0)
         return torch.from_numpy((y[:, None] - self._centre) / self._unit)
 
     def _train(
         self,
         network: Perceptron,
         structure: type[Curvature],
-        recipe: Recipe,
+        recipe: TrainingRecipe,
         data: Data,
         generator: torch.Generator,
-        earlier: Member | None = None,
-    ) -> Member:
+        earlier: EnsembleMember | None = None,
+    ) -> EnsembleMember:
         before, row_weights = (earlier.posterior, earlier.row_weights) if earlier else (None, None)
-        training = NoisyTraining(network, structure, recipe, data, generator, before, row_weights=row_weights)
+        training = RegressionTraining(
+            network, structure, recipe, data, generator, before, row_weights=row_weights
+        )
         posterior = training.run()
-        diagnosis = training.diagnose(posterior)
+        diagnostics = training.diagnose(posterior)
         if earlier:
-            return Member(network, recipe, posterior, earlier.score, row_weights, diagnosis)
-        noise = training.row_weights.noise.refit(diagnosis.features, diagnosis.held_out)
-        held_out = float(noise.log_density(diagnosis.features, diagnosis.held_out).mean())
-        # Leave-one-out errors flatter an overfitted network, whose features have seen every row, while the
-        # evidence undervalues a flexible one. The blend and the margin were chosen on simulated tables.
+            return EnsembleMember(network, recipe, posterior, earlier.score, row_weights, diagnostics)
+        noise = training.row_weights.noise.refit(diagnostics.features, diagnostics.leave_one_out)
+        leave_one_out = float(noise.log_density(diagnostics.features, diagnostics.leave_one_out).mean())
         rows = len(data[0])
-        score = held_out + 0.35 * posterior.log_evidence / rows + 0.6 * recipe.caution / rows**0.5
-        return Member(network, recipe, posterior, score, training.row_weights, diagnosis)
+        score = (
+            leave_one_out
+            + _EVIDENCE_WEIGHT * posterior.log_evidence / rows
+            + _CAUTION_MARGIN * recipe.caution / rows**0.5
+        )
+        return EnsembleMember(network, recipe, posterior, score, training.row_weights, diagnostics)
 
     def _pool(self, data: Data, first: bool) -> None:
         """Fit the noise to the leave-one-out errors of the members' average."""
-        diagnoses = [member.diagnosis for member in self.members_ if member.diagnosis]
-        errors, explained = (torch.stack(part) for part in zip(*(d.held_out for d in diagnoses), strict=True))
-        held_out = HeldOut(*self._pooled(errors, explained))
+        diagnostics = [member.diagnostics for member in self.members_ if member.diagnostics]
+        errors, explained = (
+            torch.stack(part) for part in zip(*(d.leave_one_out for d in diagnostics), strict=True)
+        )
+        leave_one_out = LeaveOneOut(*self._pooled(errors, explained))
         x, y = (part[: errors.shape[1]] for part in data)
-        features = noise_features(x, y[:, 0] - self._shares @ torch.stack([d.residuals for d in diagnoses]))
+        features = noise_features(x, y[:, 0] - self._shares @ torch.stack([d.residuals for d in diagnostics]))
         if first:
             # From above: a noise far below the explained variance would have no gradient to climb.
-            start = Noise.constant(float(held_out.errors.square().mean()), features)
-            self._noise = start.refit(features, held_out, steps=15)
+            start = NoiseModel.constant(float(leave_one_out.errors.square().mean()), features)
+            self._noise = start.refit(features, leave_one_out, steps=15)
         else:
-            self._noise = self._noise.update(features, held_out)
-        leverage = float(self._shares @ torch.stack([d.leverages.mean() for d in diagnoses]))
-        self._determined = leverage * len(data[0]) if first else self._determined
+            self._noise = self._noise.update(features, leave_one_out)
+        leverage = float(self._shares @ torch.stack([d.leverages.mean() for d in diagnostics]))
+        self._effective_parameters = leverage * len(data[0]) if first else self._effective_parameters
 
     def _pooled(self, means: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:
         """Averaging removes part of each member's own variance; their disagreement adds to the rest."""
         shares = self._shares
         mean = shares @ means
-        kept = max(0.5, float(shares @ shares))
+        kept = max(_LEAST_KEPT, float(shares @ shares))
         return mean, shares @ (kept * variances + (means - mean).square())
 
     def _predictive(self, X: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -158,13 +174,13 @@ class BayesianRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
             mean, knowledge = self._pooled(means, variances.clamp(min=0))
             parts.append(torch.stack([mean, self._noise.variance(noise_features(x, mean)), knowledge]))
         mean, noise, knowledge = torch.cat(parts, 1)
-        optimism = 1 + self.members_[0].recipe.optimism * self._determined / self.n_samples_seen_
+        optimism = 1 + self.members_[0].recipe.optimism * self._effective_parameters / self.n_samples_seen_
         return mean, optimism * noise, optimism * knowledge
 
     @property
     def _df(self) -> float:
         """Few rows leave the noise level itself uncertain, which thickens the tails."""
-        return float(min(self._noise.df, max(2.5, self.n_samples_seen_ - self._determined)))
+        return float(min(self._noise.df, max(LEAST_DF, self.n_samples_seen_ - self._effective_parameters)))
 
     def _in_units(self, outputs: Tensor) -> Floats:
         return self._centre + self._unit * to_numpy(outputs)

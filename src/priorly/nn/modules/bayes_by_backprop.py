@@ -1,6 +1,6 @@
-"""Variational training: independent Gaussians over a module's weights, learned by sampling them.
+"""Bayes by backprop (Blundell, Cornebise, Kavukcuoglu and Wierstra, 2015).
 
-Blundell, Cornebise, Kavukcuoglu and Wierstra (2015), with the prior and the noise set to maximise the bound.
+Mean-field variational inference on a module's weights, with the prior and the noise set to maximise the ELBO.
 """
 
 import math
@@ -15,38 +15,43 @@ from torch import Tensor
 from priorly._arrays import Seed
 from priorly.distributions import Distribution
 from priorly.errors import NumericalError
-from priorly.nn.approximation import Batch
 from priorly.nn.arguments import check_count, check_positive, seeded
 from priorly.nn.curvature.base import standard_normal
-from priorly.nn.likelihoods import Softmax, all_logits
+from priorly.nn.laplace_approximation import Minibatch
+from priorly.nn.likelihoods import CategoricalLikelihood, all_logits
 from priorly.nn.modules.data import pairs, rechunked, repeatable
 from priorly.nn.modules.network import ModuleNetwork
 from priorly.nn.modules.posterior import ModulePosterior
-from priorly.nn.modules.problem import Problem, examine, given_noise_precision
+from priorly.nn.modules.problem import PredictionTask, examine, given_noise_precision
 from priorly.nn.packing import pack, unpack
 from priorly.nn.predictive import Uncertainty
 
 DRAWS = 100
 STEPS = 2000
-_BOUND_DRAWS = 16
+_ELBO_DRAWS = 16
 _MEAN_RATE, _LOG_SD_RATE = 0.02, 0.03
-_SMALLEST_SIZE = 0.05
+_SMALLEST_SIZE = 0.05  # that a parameter's steps are scaled to
+_FIRST_SCALE = 0.03  # of the posterior, relative to each parameter's size
+# The schedule: the steps in which the rates rise, the last share of the run in which they fall, and the share
+# before the KL term begins to act on the means.
+_WARM_STEPS, _COOLING, _MEANS_DELAY = 20, 0.4, 0.3
+_NOISE_MEMORY = 0.97  # per step, of the running mean squared error
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class VariationalPosterior(ModulePosterior):
-    """What `variational` returns. `bound` is the evidence lower bound, estimated from draws."""
+    """What `variational` returns. `bound` is the ELBO, estimated from draws."""
 
     network: ModuleNetwork
-    problem: Problem
-    centre: Tensor
-    width: Tensor
+    problem: PredictionTask
+    location: Tensor
+    scale: Tensor
     noise_precision: Tensor | None
     bound: float = 0.0
     chunk_rows: int = 1024
 
     def __repr__(self) -> str:
-        return f"VariationalPosterior({len(self.centre)} weights, log_evidence={self.bound:.6g})"
+        return f"VariationalPosterior({len(self.location)} weights, log_evidence={self.bound:.6g})"
 
     @property
     def log_evidence(self) -> float:
@@ -54,11 +59,11 @@ class VariationalPosterior(ModulePosterior):
 
     @property
     def mean(self) -> dict[str, Tensor]:
-        return self.network.named(self.centre.clone())
+        return self.network.named(self.location.clone())
 
     @property
     def sd(self) -> dict[str, Tensor]:
-        return self.network.named(self.width.clone())
+        return self.network.named(self.scale.clone())
 
     def predict(self, x: Any, draws: int | None = None, seed: Seed = 0) -> Distribution:
         return self._average(self.draw_outputs(x, DRAWS if draws is None else draws, seed))
@@ -76,22 +81,22 @@ class VariationalPosterior(ModulePosterior):
     @torch.inference_mode(False)
     def update(self, loader: Any, steps: int = STEPS, seed: Seed = 0) -> "VariationalPosterior":
         """The noise stays as it is."""
-        return _train(self, repeatable(loader), (self.centre, self.width), steps, seed, fresh=False)
+        return _train(self, repeatable(loader), (self.location, self.scale), steps, seed, fresh=False)
 
     def to_record(self) -> dict[str, Any]:
-        own = {"centre": pack(self.centre), "width": pack(self.width), "bound": self.bound}
+        own = {"centre": pack(self.location), "width": pack(self.scale), "bound": self.bound}
         return self._module_record("variational") | own
 
     @classmethod
-    def from_record(cls, record: dict[str, Any], network: ModuleNetwork, problem: Problem) -> Self:
-        centre, width, noise = (
+    def from_record(cls, record: dict[str, Any], network: ModuleNetwork, problem: PredictionTask) -> Self:
+        location, scale, noise = (
             record[key] and unpack(record[key], network.like.device)
             for key in ("centre", "width", "noise_precision")
         )
-        return cls(network, problem, centre, width, noise, record["bound"], record["chunk_rows"])
+        return cls(network, problem, location, scale, noise, record["bound"], record["chunk_rows"])
 
     def _draw(self, generator: torch.Generator) -> Tensor:
-        return self.centre + self.width * standard_normal(self.centre, (len(self.centre),), generator)
+        return self.location + self.scale * standard_normal(self.location, (len(self.location),), generator)
 
 
 @torch.inference_mode(False)
@@ -113,16 +118,16 @@ def variational(
     """
     loader = repeatable(loader)
     network, problem, _ = examine(module, loader, likelihood, device)
-    centre = network.flatten().to(network.like)
+    location = network.flatten().to(network.like)
     prior = None
     if prior_precision is not None:
         prior = (
-            torch.zeros_like(centre),
-            torch.full_like(centre, check_positive(prior_precision, "prior_precision") ** -0.5),
+            torch.zeros_like(location),
+            torch.full_like(location, check_positive(prior_precision, "prior_precision") ** -0.5),
         )
-    width = 0.03 * _root_mean_squares(centre, network).clamp(min=_SMALLEST_SIZE)
+    scale = _FIRST_SCALE * _root_mean_squares(location, network).clamp(min=_SMALLEST_SIZE)
     start = VariationalPosterior(
-        network, problem, centre, width, given_noise_precision(noise_sd, problem, centre)
+        network, problem, location, scale, given_noise_precision(noise_sd, problem, location)
     )
     return _train(start, loader, prior, steps, seed, fresh=True)
 
@@ -135,38 +140,40 @@ def _train(
     seed: Seed,
     fresh: bool,
 ) -> VariationalPosterior:
-    """Adam on the bound. `prior` is a mean and an sd; without one, the best with mean zero is taken."""
+    """Adam on the ELBO. `prior` is a mean and an sd; without one, the best with mean zero is taken."""
     network, problem, generator = start.network, start.problem, seeded(seed)
-    centre, log_width = start.centre.clone(), start.width.log()
+    location, log_scale = start.location.clone(), start.scale.log()
     noise = _RunningNoise(start)
     rows = sum(len(batch.targets) for batch in _batches(start, loader))
     # Adam moves `move`, which is then scaled to each parameter's size, so any units of the targets suit.
-    move = torch.zeros_like(centre)
-    optimiser = torch.optim.Adam([{"params": [move]}, {"params": [log_width]}], betas=(0.9, 0.99))
+    move = torch.zeros_like(location)
+    optimiser = torch.optim.Adam([{"params": [move]}, {"params": [log_scale]}], betas=(0.9, 0.99))
     epochs = chain.from_iterable(_batches(start, data) for data in repeat(loader))
     for step, (x, y, _) in enumerate(islice(epochs, check_count(steps, "steps"))):
-        width, done = log_width.exp(), step / steps
-        deviation = width * standard_normal(centre, (len(centre),), generator)
+        scale, done = log_scale.exp(), step / steps
+        deviation = scale * standard_normal(location, (len(location),), generator)
         with torch.enable_grad():
-            weights = (centre + deviation).requires_grad_()
+            weights = (location + deviation).requires_grad_()
             outputs = network.outputs(weights, x)
         of_outputs = problem.likelihood(noise.observe(outputs.detach(), y)).gradient(outputs.detach(), y)
         gradient = torch.autograd.grad(outputs, weights, of_outputs.to(outputs))[0] * (rows / len(y))
-        # At full strength from the start, the prior would flatten the network before it had learned anything.
-        on_means, on_widths = (_ramp(done, delay) if fresh else 1.0 for delay in (0.3, 0.0))
-        prior_mean, prior_sd = prior or _best_prior(centre, width, network)
-        move.grad = gradient + on_means * (centre - prior_mean) / prior_sd.square()
-        log_width.grad = gradient * deviation + on_widths * ((width / prior_sd).square() - 1)
+        # KL annealing: at full strength from the start, the prior would flatten the network.
+        on_means, on_scales = (_ramp(done, delay) if fresh else 1.0 for delay in (_MEANS_DELAY, 0.0))
+        prior_mean, prior_sd = prior or _best_prior(location, scale, network)
+        move.grad = gradient + on_means * (location - prior_mean) / prior_sd.square()
+        log_scale.grad = gradient * deviation + on_scales * ((scale / prior_sd).square() - 1)
         for group, rate in zip(optimiser.param_groups, (_MEAN_RATE, _LOG_SD_RATE), strict=True):
-            group["lr"] = rate * min(1.0, (1 - done) / 0.4) * min(1.0, (step + 1) / 20)
+            group["lr"] = rate * min(1.0, (1 - done) / _COOLING) * min(1.0, (step + 1) / _WARM_STEPS)
         optimiser.step()
-        centre.addcmul_(move, _root_mean_squares(centre, network).clamp(min=_SMALLEST_SIZE))
+        location.addcmul_(move, _root_mean_squares(location, network).clamp(min=_SMALLEST_SIZE))
         move.zero_()
-    trained = replace(start, centre=centre, width=log_width.exp().detach(), noise_precision=noise.precision)
-    bound = _bound(trained, loader, prior or _best_prior(centre, trained.width, network), generator)
-    if not math.isfinite(bound):
+    trained = replace(
+        start, location=location, scale=log_scale.exp().detach(), noise_precision=noise.precision
+    )
+    elbo = _estimate_elbo(trained, loader, prior or _best_prior(location, trained.scale, network), generator)
+    if not math.isfinite(elbo):
         raise NumericalError("variational training diverged; standardise the inputs and the targets")
-    return replace(trained, bound=start.bound + bound)
+    return replace(trained, bound=start.bound + elbo)
 
 
 def _ramp(done: float, delay: float) -> float:
@@ -175,7 +182,7 @@ def _ramp(done: float, delay: float) -> float:
 
 
 class _RunningNoise:
-    """The noise that maximises the bound is the mean squared error of drawn networks."""
+    """The noise that maximises the ELBO is the mean squared error of drawn networks."""
 
     def __init__(self, start: VariationalPosterior) -> None:
         self.precision = start.noise_precision
@@ -185,13 +192,13 @@ class _RunningNoise:
         if self.learned:
             squares = (outputs - targets).square().mean(0).clamp(min=1e-30)
             self.precision = 1 / (
-                squares if self.precision is None else squares.lerp(1 / self.precision, 0.97)
+                squares if self.precision is None else squares.lerp(1 / self.precision, _NOISE_MEMORY)
             )
         return self.precision
 
 
-def _batches(posterior: VariationalPosterior, loader: Iterable[Any]) -> Iterator[Batch]:
-    return posterior.problem.batches(pairs(loader, posterior.network.like), Softmax())
+def _batches(posterior: VariationalPosterior, loader: Iterable[Any]) -> Iterator[Minibatch]:
+    return posterior.problem.batches(pairs(loader, posterior.network.like), CategoricalLikelihood())
 
 
 def _root_mean_squares(values: Tensor, network: ModuleNetwork) -> Tensor:
@@ -200,23 +207,23 @@ def _root_mean_squares(values: Tensor, network: ModuleNetwork) -> Tensor:
     return torch.cat([(part.norm() / len(part) ** 0.5).expand(len(part)) for part in parts])
 
 
-def _best_prior(centre: Tensor, width: Tensor, network: ModuleNetwork) -> tuple[Tensor, Tensor]:
-    return centre.new_zeros(()), _root_mean_squares(centre.hypot(width), network)
+def _best_prior(location: Tensor, scale: Tensor, network: ModuleNetwork) -> tuple[Tensor, Tensor]:
+    return location.new_zeros(()), _root_mean_squares(location.hypot(scale), network)
 
 
-def _bound(
+def _estimate_elbo(
     posterior: VariationalPosterior,
     loader: Iterable[Any],
     prior: tuple[Tensor, Tensor],
     generator: torch.Generator,
 ) -> float:
-    network, problem, misfit = posterior.network, posterior.problem, 0.0
+    network, problem, nll = posterior.network, posterior.problem, 0.0
     data = rechunked(pairs(loader, network.like), posterior.chunk_rows)
     for x, y, likelihood in problem.batches(data, problem.likelihood(posterior.noise_precision)):
-        for weights in posterior._draws(_BOUND_DRAWS, generator):
-            misfit += float(likelihood.loss(network.outputs(weights, x), y)) / _BOUND_DRAWS
+        for weights in posterior._draws(_ELBO_DRAWS, generator):
+            nll += float(likelihood.loss(network.outputs(weights, x), y)) / _ELBO_DRAWS
     ratios, offsets = (
-        (posterior.width / prior[1]).double(),
-        ((posterior.centre - prior[0]) / prior[1]).double(),
+        (posterior.scale / prior[1]).double(),
+        ((posterior.location - prior[0]) / prior[1]).double(),
     )
-    return -misfit - float((0.5 * (ratios.square() + offsets.square() - 1) - ratios.log()).sum())
+    return -nll - float((0.5 * (ratios.square() + offsets.square() - 1) - ratios.log()).sum())

@@ -13,16 +13,16 @@ from priorly.distributions import Categorical, Distribution, Mixture
 from priorly.errors import InputError
 from priorly.nn.arguments import check_count
 from priorly.nn.modules.data import repeatable
-from priorly.nn.modules.posterior import Posterior
+from priorly.nn.modules.posterior import NetworkPosterior
 from priorly.nn.predictive import Uncertainty
 
 
-class Ensemble(Posterior):
+class Ensemble(NetworkPosterior):
     """`Ensemble(posteriors, shares)`. Members may differ in method and module. Shares default to equal."""
 
-    def __init__(self, members: Sequence[Posterior], shares: Any = None) -> None:
+    def __init__(self, members: Sequence[NetworkPosterior], shares: Any = None) -> None:
         self.members = tuple(members)
-        if not self.members or not all(isinstance(member, Posterior) for member in self.members):
+        if not self.members or not all(isinstance(member, NetworkPosterior) for member in self.members):
             raise InputError("members must be posteriors, as laplace and variational return them")
         self.problem = self.members[0].problem
         if any(member.problem != self.problem for member in self.members):

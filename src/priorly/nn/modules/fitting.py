@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from priorly.errors import InputError, NumericalError
-from priorly.nn.approximation import Approximation, Batch, add_rows
 from priorly.nn.arguments import check_choice, check_positive
 from priorly.nn.curvature import (
     DEFAULT_MEMORY,
@@ -21,12 +20,13 @@ from priorly.nn.curvature import (
     bytes_needed,
 )
 from priorly.nn.jacobian import Shapes, count_weights
+from priorly.nn.laplace_approximation import Minibatch, WeightLaplace, add_rows
 from priorly.nn.modules.data import pairs, rechunked, repeatable, select, tensors_in
+from priorly.nn.modules.hyperparameters import PRIORS, ResidualSummary, maximise_evidence, prior_groups
 from priorly.nn.modules.inspection import factored_network, last_layer
 from priorly.nn.modules.laplace_posterior import LaplacePosterior, find_mode
 from priorly.nn.modules.network import ModuleNetwork
-from priorly.nn.modules.problem import Problem, examine, given_noise_precision
-from priorly.nn.modules.tuning import PRIORS, Residuals, prior_groups, tune
+from priorly.nn.modules.problem import PredictionTask, examine, given_noise_precision
 from priorly.nn.predictive import choose_spread
 
 # Each output costs a backward pass, so "auto" covers all weights only up to this many weights times outputs.
@@ -84,23 +84,23 @@ def laplace(
     )
     fixed_noise = given_noise_precision(noise_sd, problem, network.like)
 
-    def batches(noise: Tensor | None) -> Iterator[Batch]:
+    def batches(noise: Tensor | None) -> Iterator[Minibatch]:
         return problem.batches(rechunked(pairs(loader, network.like), chunk_rows), problem.likelihood(noise))
 
-    def expand(centre: Tensor) -> tuple[Approximation, Tensor | None]:
+    def expand(centre: Tensor) -> tuple[WeightLaplace, Tensor | None]:
         noise, residuals = fixed_noise, None
         if noise is None and not problem.categorical:
             noise, residuals = _plain_noise(network, centre, batches(None))
         curvature = kind(network.shapes)
-        misfit = add_rows(curvature, network, centre, batches(noise))
-        if not math.isfinite(misfit) or not all(part.sum().isfinite() for part in curvature.parts.values()):
+        nll = add_rows(curvature, network, centre, batches(noise))
+        if not math.isfinite(nll) or not all(part.sum().isfinite() for part in curvature.parts.values()):
             raise NumericalError("the module's outputs or gradients are not finite on some rows")
-        prior, factor = tune(curvature, centre, groups, residuals)
+        prior, factor = maximise_evidence(curvature, centre, groups, residuals)
         if residuals and noise is not None:
             curvature.scale(factor)
-            misfit += 0.5 * ((factor - 1) * residuals.squares - residuals.size * math.log(factor))
+            nll += 0.5 * ((factor - 1) * residuals.squares - residuals.size * math.log(factor))
             noise = noise * factor
-        return Approximation(network, centre, prior, curvature, misfit), noise
+        return WeightLaplace(network, centre, prior, curvature, nll), noise
 
     approximation, noise = expand(network.flatten())
     for _ in range(_REFINEMENTS if refine else 0):
@@ -115,7 +115,7 @@ def laplace(
 
 
 def _choose_weights(
-    network: ModuleNetwork, problem: Problem, trial: Any, choice: str, memory: float
+    network: ModuleNetwork, problem: PredictionTask, trial: Any, choice: str, memory: float
 ) -> ModuleNetwork:
     names = [unit.parameters[0] for unit in network.units]
     if choice == "all" or (
@@ -127,7 +127,7 @@ def _choose_weights(
     return factored_network(network.module, last_layer(network, trial), trial)
 
 
-def _choose_structure(shapes: Shapes, problem: Problem, choice: str, memory: float) -> type[Curvature]:
+def _choose_structure(shapes: Shapes, problem: PredictionTask, choice: str, memory: float) -> type[Curvature]:
     count = count_weights(shapes)
     quick = (Full,) if count**2 * problem.outputs <= _MOST_FOR_FULL else ()
     kinds = (*quick, Kronecker, Diagonal) if choice == "auto" else (STRUCTURES[choice],)
@@ -141,7 +141,7 @@ def _choose_structure(shapes: Shapes, problem: Problem, choice: str, memory: flo
 
 
 def _chunk_rows(
-    network: ModuleNetwork, problem: Problem, trial: Any, kind: type[Curvature], memory: float
+    network: ModuleNetwork, problem: PredictionTask, trial: Any, kind: type[Curvature], memory: float
 ) -> int:
     """From the size of one row's Jacobian, in the forms that the structure needs."""
     _, jacobian = network.linearise(
@@ -150,11 +150,11 @@ def _chunk_rows(
     numbers = 4 * problem.outputs**2 + sum(map(torch.numel, tensors_in(select(trial, slice(1)))))
     for block in jacobian:
         dense = math.prod(block.shape) if kind is Full or block.uses > 1 else 0
-        numbers += block.inputs.numel() + problem.outputs * (block.slopes.numel() + dense)
+        numbers += block.inputs.numel() + problem.outputs * (block.output_grads.numel() + dense)
     return max(1, min(1024, int(min(_CHUNK_BYTES, memory / 8) // (8 * numbers))))
 
 
-def _spread(approximation: Approximation, batches: Iterable[Batch]) -> float:
+def _spread(approximation: WeightLaplace, batches: Iterable[Minibatch]) -> float:
     parts: list[tuple[Tensor, ...]] = []
     wanted = _SPREAD_SAMPLE
     for x, labels, _ in batches:
@@ -166,8 +166,8 @@ def _spread(approximation: Approximation, batches: Iterable[Batch]) -> float:
 
 
 def _plain_noise(
-    network: ModuleNetwork, weights: Tensor, batches: Iterable[Batch]
-) -> tuple[Tensor, Residuals]:
+    network: ModuleNetwork, weights: Tensor, batches: Iterable[Minibatch]
+) -> tuple[Tensor, ResidualSummary]:
     """Each output's inverse mean squared residual, with rounding as a floor for exact fits."""
     rounding = torch.finfo(network.like.dtype).eps
     rows, sums = 0, []
@@ -176,4 +176,4 @@ def _plain_noise(
         sums.append(((network.outputs(weights, x) - y).square() + (rounding * y).square()).sum(0))
     squares = torch.stack(sums).sum(0)
     squares = torch.where(squares > 0, squares, rounding**2)
-    return rows / squares, Residuals(rows * len(squares), rows * len(squares))
+    return rows / squares, ResidualSummary(rows * len(squares), rows * len(squares))

@@ -8,10 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from priorly.errors import InputError, ModelError
-from priorly.nn.jacobian import pull, split
+from priorly.nn.jacobian import split, vjp
 from priorly.nn.modules.data import count_rows, select
 from priorly.nn.modules.layers import is_matrix_layer
-from priorly.nn.modules.network import ModuleNetwork, RowsLostError, Unit
+from priorly.nn.modules.network import ModuleNetwork, RowsLostError, WeightGroup
+
+# Relative differences that single precision can explain.
+_SUM_TOLERANCE, _OUTPUT_TOLERANCE, _GRADIENT_TOLERANCE = 1e-5, 1e-4, 3e-3
 
 
 def uncertain_parameters(module: nn.Module) -> list[str]:
@@ -26,7 +29,7 @@ def uncertain_parameters(module: nn.Module) -> list[str]:
 
 def loose_network(module: nn.Module, names: list[str]) -> ModuleNetwork:
     """Each parameter on its own, which is right for any module."""
-    return ModuleNetwork(module, [Unit([name]) for name in names])
+    return ModuleNetwork(module, [WeightGroup([name]) for name in names])
 
 
 def last_layer(network: ModuleNetwork, x: Any) -> list[str]:
@@ -54,14 +57,16 @@ def factored_network(module: nn.Module, names: list[str], x: Any) -> ModuleNetwo
     }
     while layers:
         try:
-            wrong = _wrong_layers(ModuleNetwork(module, [Unit(own, path) for path, own in layers.items()]), x)
+            wrong = _wrong_layers(
+                ModuleNetwork(module, [WeightGroup(own, path) for path, own in layers.items()]), x
+            )
         except RowsLostError as error:
             wrong = [error.layer]
         if not wrong:
             break
         layers = {path: own for path, own in layers.items() if path not in wrong}
-    units = {name: Unit([name]) for name in names if not any(name in own for own in layers.values())}
-    units |= {own[0]: Unit(own, path) for path, own in layers.items()}
+    units = {name: WeightGroup([name]) for name in names if not any(name in own for own in layers.values())}
+    units |= {own[0]: WeightGroup(own, path) for path, own in layers.items()}
     return ModuleNetwork(module, [units[name] for name in names if name in units])
 
 
@@ -88,7 +93,9 @@ def check_outputs(network: ModuleNetwork, x: Any, categorical: bool) -> None:
                 f"the module returns shape {tuple(outputs.shape)}, but must return (rows, classes)"
             )
         sums_to_one = (
-            outputs.shape[1] > 1 and (outputs >= 0).all() and (outputs.sum(1) - 1).abs().max() < 1e-5
+            outputs.shape[1] > 1
+            and (outputs >= 0).all()
+            and (outputs.sum(1) - 1).abs().max() < _SUM_TOLERANCE
         )
         _, last, result = _trace(network, x)[-1]
         if sums_to_one or (isinstance(last, nn.Sigmoid) and torch.equal(result.flatten(), outputs.flatten())):
@@ -102,7 +109,7 @@ def _member(path: str, name: str) -> str:
 
 
 def _alike(one: Tensor, other: Tensor, scale: Tensor) -> bool:
-    return bool((one - other).abs().max() <= 1e-4 * scale.abs().max())
+    return bool((one - other).abs().max() <= _OUTPUT_TOLERANCE * scale.abs().max())
 
 
 def _trace(network: ModuleNetwork, x: Any) -> list[tuple[str, nn.Module, Any]]:
@@ -138,11 +145,13 @@ def _wrong_layers(network: ModuleNetwork, x: Any) -> list[str | None]:
     with torch.enable_grad():
         weights = network.flatten().requires_grad_()
         outputs = network.outputs(weights, x)
-        seeds = torch.randn(outputs.shape, generator=generator).to(outputs)
+        cotangents = torch.randn(outputs.shape, generator=generator).to(outputs)
         rows = torch.randn(len(outputs), 1, generator=generator).to(outputs)
         if not outputs.requires_grad:
             raise ModelError("the module's output has no gradient with respect to its weights")
-        (expected,) = torch.autograd.grad(outputs, weights, seeds * rows)
-    found = pull(network.linearise(weights.detach(), x, lambda _: seeds[:, None])[1], rows)
+        (expected,) = torch.autograd.grad(outputs, weights, cotangents * rows)
+    found = vjp(network.linearise(weights.detach(), x, lambda _: cotangents[:, None])[1], rows)
     triples = zip(network.units, split(expected, network.shapes), split(found, network.shapes), strict=True)
-    return [unit.layer for unit, one, other in triples if (one - other).norm() > 3e-3 * one.norm()]
+    return [
+        unit.layer for unit, one, other in triples if (one - other).norm() > _GRADIENT_TOLERANCE * one.norm()
+    ]

@@ -8,19 +8,19 @@ from torch import Tensor
 
 from priorly._arrays import Seed
 from priorly.distributions import Categorical, Distribution, Normal
-from priorly.nn.approximation import Approximation, Batch, add_rows, penalised_loss
 from priorly.nn.arguments import check_count, seeded
 from priorly.nn.curvature import Curvature
-from priorly.nn.descent import descend
+from priorly.nn.laplace_approximation import Minibatch, WeightLaplace, add_rows, penalised_loss
+from priorly.nn.lbfgs import lbfgs
 from priorly.nn.modules.data import pairs, rechunked, repeatable
 from priorly.nn.modules.network import ModuleNetwork
 from priorly.nn.modules.posterior import ModulePosterior
-from priorly.nn.modules.problem import Problem
+from priorly.nn.modules.problem import PredictionTask
 from priorly.nn.packing import unpack
 from priorly.nn.predictive import (
     Uncertainty,
     class_log_probabilities,
-    gaussian_disagreement,
+    gaussian_mutual_information,
     split_entropy,
     to_numpy,
 )
@@ -33,8 +33,8 @@ class LaplacePosterior(ModulePosterior):
     """What `laplace` returns. Predictions and drawn outputs use the share `spread` of the covariance."""
 
     network: ModuleNetwork
-    problem: Problem
-    approximation: Approximation
+    problem: PredictionTask
+    approximation: WeightLaplace
     noise_precision: Tensor | None
     spread: float
     chunk_rows: int
@@ -80,7 +80,9 @@ class LaplacePosterior(ModulePosterior):
         if not self.problem.categorical:
             return self._split_variance(self._marginals(x)[1])
         moments = map(self._spread_moments, self._chunks(x))
-        parts = [(class_log_probabilities(*pair).exp(), gaussian_disagreement(*pair)) for pair in moments]
+        parts = [
+            (class_log_probabilities(*pair).exp(), gaussian_mutual_information(*pair)) for pair in moments
+        ]
         return split_entropy(*(torch.cat(part) for part in zip(*parts, strict=True)))
 
     def log_probabilities(self, x: Tensor) -> Tensor:
@@ -108,7 +110,7 @@ class LaplacePosterior(ModulePosterior):
         With `linearised=False` the module itself moves: it can learn new features, but may forget.
         """
         start = (
-            replace(self.approximation, network=self.approximation.tangent)
+            replace(self.approximation, network=self.approximation.linearised_network)
             if linearised
             else self.approximation
         )
@@ -120,10 +122,10 @@ class LaplacePosterior(ModulePosterior):
         return self._module_record("laplace") | {"spread": self.spread, **self.approximation.to_record()}
 
     @classmethod
-    def from_record(cls, record: dict[str, Any], network: ModuleNetwork, problem: Problem) -> Self:
+    def from_record(cls, record: dict[str, Any], network: ModuleNetwork, problem: PredictionTask) -> Self:
         device = network.like.device
         noise = record["noise_precision"] and unpack(record["noise_precision"], device)
-        approximation = Approximation.from_record(record, network, device)
+        approximation = WeightLaplace.from_record(record, network, device)
         return cls(network, problem, approximation, noise, record["spread"], record["chunk_rows"])
 
     def _draw(self, generator: torch.Generator) -> Tensor:
@@ -142,7 +144,7 @@ class LaplacePosterior(ModulePosterior):
         return torch.cat([mean for mean, _ in parts]), torch.cat([variance for _, variance in parts])
 
 
-def find_mode(start: Approximation, batches: list[Batch], steps: int) -> Approximation:
+def find_mode(start: WeightLaplace, batches: list[Minibatch], steps: int) -> WeightLaplace:
     """Add `batches` to the rows that `start` has seen, if any, and descend to the mode for all of them."""
     network, weights, prior = start.network, start.weights, start.prior
     earlier = start.as_loss(prior) if start.curvature.parts else None
@@ -153,10 +155,8 @@ def find_mode(start: Approximation, batches: list[Batch], steps: int) -> Approxi
         return curvature, add_rows(curvature, network, weights, batches)
 
     for done in range(0, steps, _STEPS):
-        weights = descend(
+        weights = lbfgs(
             loss, weights, expanded()[0].covariance(prior).times, min(_STEPS, steps - done), 1e-12
         )
-    curvature, misfit = expanded()
-    return Approximation(
-        network, weights, prior, curvature, misfit + (earlier(weights)[0] if earlier else 0.0)
-    )
+    curvature, nll = expanded()
+    return WeightLaplace(network, weights, prior, curvature, nll + (earlier(weights)[0] if earlier else 0.0))

@@ -35,11 +35,11 @@ def patches(layer: Any, inputs: Tensor, bias: bool) -> Tensor:
     return torch.cat([flat, torch.ones_like(flat[..., : int(bias)])], -1)
 
 
-def by_use(layer: nn.Module, slopes: Tensor) -> Tensor:
-    """Slopes at the layer's output, as (rows, combinations, uses, output channels)."""
+def by_use(layer: nn.Module, output_grads: Tensor) -> Tensor:
+    """Gradients at the layer's output, as (rows, combinations, uses, output channels)."""
     if isinstance(layer, _CONVOLUTIONS):
-        return slopes.flatten(3).mT
-    return slopes.reshape(*slopes.shape[:2], -1, slopes.shape[-1])
+        return output_grads.flatten(3).mT
+    return output_grads.reshape(*output_grads.shape[:2], -1, output_grads.shape[-1])
 
 
 def _padding(layer: Any) -> list[int]:

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from priorly.errors import InputError, ModelError
-from priorly.nn.approximation import Batch, Seeds
-from priorly.nn.jacobian import Block, Jacobian, Shapes, join, split
+from priorly.nn.jacobian import Jacobian, JacobianBlock, Shapes, join, split
+from priorly.nn.laplace_approximation import Cotangents, Minibatch
 from priorly.nn.modules.data import count_rows, map_tensors, select, tensors_in
 from priorly.nn.modules.layers import by_use, patches
 
@@ -22,7 +22,7 @@ from priorly.nn.modules.layers import by_use, patches
 _CALLING = threading.RLock()
 
 
-class Unit(NamedTuple):
+class WeightGroup(NamedTuple):
     """One weight matrix: the weight and bias of `layer`, or, without a layer, any one parameter."""
 
     parameters: Sequence[str]
@@ -62,7 +62,7 @@ def private_copy(module: Any, device: str | torch.device | None) -> nn.Module:
 class ModuleNetwork:
     """Parameters outside `units` keep their values."""
 
-    def __init__(self, module: nn.Module, units: Sequence[Unit]) -> None:
+    def __init__(self, module: nn.Module, units: Sequence[WeightGroup]) -> None:
         self.module, self.units = module.requires_grad_(False), units
         self._parameters = dict(module.named_parameters())
         self.like = self._parameters[units[0].parameters[0]].detach()
@@ -102,30 +102,34 @@ class ModuleNetwork:
             raise ModelError(f"the module returns shape {tuple(result.shape)} for {count_rows(x)} rows")
         return result[:, None] if result.ndim == 1 else result
 
-    def loss(self, weights: Tensor, batch: Batch) -> tuple[float, Tensor]:
+    def loss(self, weights: Tensor, batch: Minibatch) -> tuple[float, Tensor]:
         with torch.enable_grad():
             weights = weights.detach().requires_grad_()
             value = batch.likelihood.loss(self.outputs(weights, batch.inputs), batch.targets)
         return value.item(), torch.autograd.grad(value, weights)[0]
 
-    def linearise(self, weights: Tensor, x: Any, seeds: Seeds) -> tuple[Tensor, Jacobian]:
+    def linearise(self, weights: Tensor, x: Any, cotangents: Cotangents) -> tuple[Tensor, Jacobian]:
         """The results can be differentiated with respect to `x` if it asks for that."""
         tracked = any(tensor.requires_grad for tensor in tensors_in(x))
         named = self.named(weights)
         with torch.enable_grad():
             outputs, calls = self._recorded_call(named, x)
-            combinations = seeds(outputs.detach()).to(outputs)
-            slopes = _slopes(outputs, [result for _, _, result in calls], combinations, tracked)
+            combinations = cotangents(outputs.detach()).to(outputs)
+            output_grads = _output_gradients(
+                outputs, [result for _, _, result in calls], combinations, tracked
+            )
         loose = self._row_by_row(named, x, combinations)
         jacobian = []
         for unit, shape in zip(self.units, self.shapes, strict=True):
             if unit.layer is None:
-                jacobian.append(Block.from_dense(loose[unit.parameters[0]]))
+                jacobian.append(JacobianBlock.from_dense(loose[unit.parameters[0]]))
                 continue
             layer = self.module.get_submodule(unit.layer)
             uses = [
-                Block(inputs if tracked else inputs.detach(), by_use(layer, torch.stack(list(each), 1)))
-                for (called, inputs, _), each in zip(calls, slopes, strict=True)
+                JacobianBlock(
+                    inputs if tracked else inputs.detach(), by_use(layer, torch.stack(list(each), 1))
+                )
+                for (called, inputs, _), each in zip(calls, output_grads, strict=True)
                 if called is unit
             ]
             jacobian.append(_all_uses(uses, shape, combinations))
@@ -133,12 +137,14 @@ class ModuleNetwork:
 
     def _recorded_call(
         self, named: dict[str, Tensor], x: Any
-    ) -> tuple[Tensor, list[tuple[Unit, Tensor, Tensor]]]:
+    ) -> tuple[Tensor, list[tuple[WeightGroup, Tensor, Tensor]]]:
         """The outputs, and the patches and result of each call of a matrix layer."""
-        calls: list[tuple[Unit, Tensor, Tensor]] = []
+        calls: list[tuple[WeightGroup, Tensor, Tensor]] = []
         rows = count_rows(x)
 
-        def record(unit: Unit, layer: nn.Module, arguments: Any, keywords: Any, result: Tensor) -> Tensor:
+        def record(
+            unit: WeightGroup, layer: nn.Module, arguments: Any, keywords: Any, result: Tensor
+        ) -> Tensor:
             inputs = arguments[0] if arguments else keywords["input"]
             if len(inputs) != rows or inputs.ndim < len(getattr(layer, "kernel_size", ())) + 2:
                 raise RowsLostError(unit.layer or "")
@@ -186,8 +192,10 @@ class ModuleNetwork:
         with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
             for row in range(len(combinations)):
                 outputs = self.call(named | loose, select(x, slice(row, row + 1))).flatten(1)
-                slopes = _slopes(outputs, list(loose.values()), combinations[row : row + 1], tracked)
-                rows.append([torch.stack([part.flatten() for part in each]) for each in slopes])
+                output_grads = _output_gradients(
+                    outputs, list(loose.values()), combinations[row : row + 1], tracked
+                )
+                rows.append([torch.stack([part.flatten() for part in each]) for each in output_grads])
         return {name: torch.stack(parts) for name, parts in zip(names, zip(*rows, strict=True), strict=True)}
 
     def _matrices(self, named: dict[str, Any]) -> list[Tensor]:
@@ -210,10 +218,10 @@ def _as_arguments(module: nn.Module, x: Any) -> tuple[tuple[Any, ...], dict[str,
     return (x,), {}
 
 
-def _slopes(
+def _output_gradients(
     outputs: Tensor, sources: list[Tensor], combinations: Tensor, tracked: bool
 ) -> list[Sequence[Tensor]]:
-    """For each source, the slope of each combination of the outputs."""
+    """For each source, the gradient of each combination of the outputs."""
     if not sources or not outputs.requires_grad:
         return [[torch.zeros_like(source)] * combinations.shape[1] for source in sources]
     each = [
@@ -225,12 +233,14 @@ def _slopes(
     return list(zip(*each, strict=True))
 
 
-def _all_uses(calls: list[Block], shape: tuple[int, int], combinations: Tensor) -> Block:
+def _all_uses(calls: list[JacobianBlock], shape: tuple[int, int], combinations: Tensor) -> JacobianBlock:
     rows, count = combinations.shape[:2]
     if not calls:
-        return Block(
+        return JacobianBlock(
             combinations.new_zeros(rows, 1, shape[1]), combinations.new_zeros(rows, count, 1, shape[0])
         )
     if len(calls) == 1:
         return calls[0]
-    return Block(torch.cat([call.inputs for call in calls], 1), torch.cat([call.slopes for call in calls], 2))
+    return JacobianBlock(
+        torch.cat([call.inputs for call in calls], 1), torch.cat([call.output_grads for call in calls], 2)
+    )

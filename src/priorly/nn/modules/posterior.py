@@ -16,18 +16,18 @@ from priorly.nn.arguments import check_count, seeded
 from priorly.nn.likelihoods import all_logits
 from priorly.nn.modules.data import input_batches, rechunked
 from priorly.nn.modules.network import ModuleNetwork
-from priorly.nn.modules.problem import Problem
+from priorly.nn.modules.problem import PredictionTask
 from priorly.nn.packing import pack
-from priorly.nn.predictive import Uncertainty, disagreement, split_entropy, to_numpy
+from priorly.nn.predictive import Uncertainty, mutual_information, split_entropy, to_numpy
 
 
-class Posterior(ABC):
+class NetworkPosterior(ABC):
     """A belief about a network's weights. It never changes; `update` returns a new one.
 
     `x` is a tensor or an array, a list or dictionary of tensors, or a DataLoader.
     """
 
-    problem: Problem
+    problem: PredictionTask
 
     @property
     @abstractmethod
@@ -50,7 +50,7 @@ class Posterior(ABC):
         """The outputs of drawn networks: (count, rows, outputs)."""
 
     @abstractmethod
-    def update(self, loader: Any) -> "Posterior":
+    def update(self, loader: Any) -> "NetworkPosterior":
         """The posterior after further data, with this one as the prior."""
 
     @abstractmethod
@@ -65,6 +65,10 @@ class Posterior(ABC):
         storage.save(SavedPosterior(**self.to_record()), path)
 
 
+#: The name in `priorly.nn`.
+Posterior = NetworkPosterior
+
+
 class SavedPosterior(storage.Storable):
     """A posterior's numbers, without the module's code. `priorly.nn.load(path, module)` joins the two."""
 
@@ -77,7 +81,7 @@ class SavedPosterior(storage.Storable):
         return self.record
 
 
-class ModulePosterior(Posterior):
+class ModulePosterior(NetworkPosterior):
     """A posterior for one module. `noise_precision` has an entry per output, or is None for classes."""
 
     network: ModuleNetwork
@@ -93,7 +97,7 @@ class ModulePosterior(Posterior):
 
     @classmethod
     @abstractmethod
-    def from_record(cls, record: dict[str, Any], network: ModuleNetwork, problem: Problem) -> Self: ...
+    def from_record(cls, record: dict[str, Any], network: ModuleNetwork, problem: PredictionTask) -> Self: ...
 
     @abstractmethod
     def _draw(self, generator: torch.Generator) -> Tensor: ...
@@ -134,7 +138,7 @@ class ModulePosterior(Posterior):
         if not self.problem.categorical:
             return self._split_variance(outputs.var(0, correction=0))
         probabilities = all_logits(outputs).softmax(-1)
-        return split_entropy(probabilities.mean(0), disagreement(probabilities))
+        return split_entropy(probabilities.mean(0), mutual_information(probabilities))
 
     def _module_record(self, kind: str) -> dict[str, Any]:
         state = self.network.module.state_dict()

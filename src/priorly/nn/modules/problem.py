@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from priorly.errors import InputError
-from priorly.nn.approximation import Batch
 from priorly.nn.arguments import check_choice, check_positive
-from priorly.nn.likelihoods import Gaussian, Likelihood, Softmax
+from priorly.nn.laplace_approximation import Minibatch
+from priorly.nn.likelihoods import CategoricalLikelihood, GaussianLikelihood, Likelihood
 from priorly.nn.modules.data import Pair, pairs, rechunked
 from priorly.nn.modules.inspection import check_outputs, loose_network, uncertain_parameters
 from priorly.nn.modules.network import ModuleNetwork, private_copy
@@ -17,18 +17,18 @@ from priorly.nn.modules.network import ModuleNetwork, private_copy
 _TRIAL_ROWS = 7
 
 
-class Problem(NamedTuple):
+class PredictionTask(NamedTuple):
     categorical: bool
     outputs: int
     target_shape: tuple[int, ...]  # of one row's targets
 
     def likelihood(self, noise_precision: Tensor | None) -> Likelihood:
-        return Softmax() if noise_precision is None else Gaussian(noise_precision)
+        return CategoricalLikelihood() if noise_precision is None else GaussianLikelihood(noise_precision)
 
-    def batches(self, data: Iterable[Pair], likelihood: Likelihood) -> Iterator[Batch]:
+    def batches(self, data: Iterable[Pair], likelihood: Likelihood) -> Iterator[Minibatch]:
         seen = 0
         for x, y in data:
-            yield Batch(x, self.classes(y, seen) if self.categorical else self._values(y), likelihood)
+            yield Minibatch(x, self.classes(y, seen) if self.categorical else self._values(y), likelihood)
             seen += len(y)
 
     def _values(self, y: Tensor) -> Tensor:
@@ -54,7 +54,7 @@ class Problem(NamedTuple):
 
 def examine(
     module: Any, loader: Iterable[Any], likelihood: str, device: str | torch.device | None
-) -> tuple[ModuleNetwork, Problem, Any]:
+) -> tuple[ModuleNetwork, PredictionTask, Any]:
     """A checked copy of the module, what it predicts, and a few rows of inputs."""
     check_choice(likelihood, "likelihood", ("categorical", "gaussian"))
     copied = private_copy(module, device)
@@ -63,12 +63,12 @@ def examine(
     check_outputs(network, x, likelihood == "categorical")
     return (
         network,
-        Problem(likelihood == "categorical", network.call({}, x)[0].numel(), tuple(y.shape[1:])),
+        PredictionTask(likelihood == "categorical", network.call({}, x)[0].numel(), tuple(y.shape[1:])),
         x,
     )
 
 
-def given_noise_precision(noise_sd: float | None, problem: Problem, like: Tensor) -> Tensor | None:
+def given_noise_precision(noise_sd: float | None, problem: PredictionTask, like: Tensor) -> Tensor | None:
     if noise_sd is None:
         return None
     if problem.categorical:

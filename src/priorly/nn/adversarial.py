@@ -13,8 +13,8 @@ from priorly.nn.estimators.classifier import BayesianClassifier
 from priorly.nn.likelihoods import all_logits
 from priorly.nn.modules.data import as_tensors
 from priorly.nn.modules.network import private_copy
-from priorly.nn.modules.posterior import Posterior
-from priorly.nn.modules.problem import Problem
+from priorly.nn.modules.posterior import NetworkPosterior
+from priorly.nn.modules.problem import PredictionTask
 from priorly.nn.predictive import log_odds
 
 _CHUNK_ROWS = 128
@@ -22,7 +22,7 @@ _CHUNK_ROWS = 128
 
 @torch.inference_mode(False)
 def fgsm(
-    model: torch.nn.Module | Posterior | BayesianClassifier,
+    model: torch.nn.Module | NetworkPosterior | BayesianClassifier,
     x: Any,
     y: Any,
     epsilon: float = 0.1,
@@ -44,7 +44,7 @@ def fgsm(
         raise InputError(f"x runs from {inputs.min():g} to {inputs.max():g}, outside the bounds {bounds}")
     if isinstance(model, BayesianClassifier):
         gradient = torch.from_numpy(model.input_gradient(x, y))
-    elif isinstance(model, Posterior):
+    elif isinstance(model, NetworkPosterior):
         if not model.problem.categorical:
             raise InputError("fgsm needs a classifier, but this posterior has a Gaussian likelihood")
         gradient = _gradient(model.log_probabilities, inputs, y)
@@ -67,7 +67,9 @@ def _gradient(logits: Callable[[Tensor], Tensor], x: Tensor, y: Any) -> Tensor:
         with torch.enable_grad():
             rows = x[start : start + _CHUNK_ROWS].clone().requires_grad_()
             scores = all_logits(logits(rows))
-            wanted = Problem(True, scores.shape[1], ()).classes(labels[start : start + _CHUNK_ROWS], start)
+            wanted = PredictionTask(True, scores.shape[1], ()).classes(
+                labels[start : start + _CHUNK_ROWS], start
+            )
             odds = log_odds(scores, wanted.to(scores.device)).sum()
         gradients.append(torch.autograd.grad(odds, rows)[0])
     return torch.cat(gradients)

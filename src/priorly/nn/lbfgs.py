@@ -1,4 +1,4 @@
-"""Minimising a loss over the weights, with the posterior covariance as the preconditioner.
+"""L-BFGS (Liu and Nocedal, 1989), with the posterior covariance as the preconditioner.
 
 PyTorch's and SciPy's L-BFGS take no preconditioner, which is where all the speed is here.
 """
@@ -13,42 +13,46 @@ Loss: TypeAlias = Callable[[Tensor], tuple[float, Tensor]]
 
 _HISTORY = 10
 _BACKTRACKS = 12
+_ARMIJO = 1e-4  # the usual constant of sufficient decrease (Nocedal and Wright, 2006, section 3.1)
+_SHORTEST_CUT, _LONGEST_CUT = 0.1, 0.5  # the usual safeguards of a backtracking step
 
 
-def descend(
+def lbfgs(
     loss: Loss, weights: Tensor, precondition: Callable[[Tensor], Tensor], steps: int, tolerance: float
 ) -> Tensor:
-    """L-BFGS. It stops early once a step promises less than `tolerance`, in the loss's units."""
+    """Minimise `loss`. It stops early once a step promises less than `tolerance`, in the loss's units."""
     value, gradient = loss(weights)
     history: deque[tuple[Tensor, Tensor, Tensor, float]] = deque(maxlen=_HISTORY)
     conditioned = precondition(gradient)
     scale = 1.0
     for _ in range(steps):
         direction = _direction(gradient, conditioned, history, scale)
-        promise = float(gradient @ direction)
-        if promise < tolerance:
+        predicted_decrease = float(gradient @ direction)
+        if predicted_decrease < tolerance:
             break
         length = 1.0
         for _ in range(_BACKTRACKS):
             trial = weights.add(direction, alpha=-length)
             new_value, new_gradient = loss(trial)
-            if new_value <= value - 1e-4 * length * promise:
+            if new_value <= value - _ARMIJO * length * predicted_decrease:
                 break
-            parabola_minimum = length * promise / (2 * (new_value - value + length * promise))
-            length *= min(0.5, max(0.1, parabola_minimum))
+            parabola_minimum = (
+                length * predicted_decrease / (2 * (new_value - value + length * predicted_decrease))
+            )
+            length *= min(_LONGEST_CUT, max(_SHORTEST_CUT, parabola_minimum))
         else:
             # Rounding in the loss hides whatever is left to gain.
             break
         new_conditioned = precondition(new_gradient)
-        moved, turned, turned_conditioned = (
+        s, y, conditioned_y = (
             trial - weights,
             new_gradient - gradient,
             new_conditioned - conditioned,
         )
-        bend, size = float(moved @ turned), float(turned @ turned_conditioned)
-        if bend > 0 and size > 0:
-            history.append((moved, turned, turned_conditioned, bend))
-            scale = bend / size
+        sy, size = float(s @ y), float(y @ conditioned_y)
+        if sy > 0 and size > 0:
+            history.append((s, y, conditioned_y, sy))
+            scale = sy / size
         weights, value, gradient, conditioned = trial, new_value, new_gradient, new_conditioned
     return weights
 
@@ -58,12 +62,12 @@ def _direction(
 ) -> Tensor:
     """The two-loop recursion. The preconditioner is linear, so its stored products serve again."""
     gradient, direction = gradient.clone(), conditioned.clone()
-    shares = []
-    for moved, turned, turned_conditioned, bend in reversed(history):
-        shares.append(float(moved @ gradient) / bend)
-        gradient.sub_(turned, alpha=shares[-1])
-        direction.sub_(turned_conditioned, alpha=shares[-1])
+    alphas = []
+    for s, y, conditioned_y, sy in reversed(history):
+        alphas.append(float(s @ gradient) / sy)
+        gradient.sub_(y, alpha=alphas[-1])
+        direction.sub_(conditioned_y, alpha=alphas[-1])
     direction *= scale
-    for (moved, turned, _, bend), share in zip(history, reversed(shares), strict=True):
-        direction.add_(moved, alpha=share - float(turned @ direction) / bend)
+    for (s, y, _, sy), alpha in zip(history, reversed(alphas), strict=True):
+        direction.add_(s, alpha=alpha - float(y @ direction) / sy)
     return direction

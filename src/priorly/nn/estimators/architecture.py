@@ -1,7 +1,7 @@
 """The size of a network and the structure of its curvature, from the size of the data and a memory budget."""
 
 from priorly.errors import InputError
-from priorly.nn.curvature import Curvature, Diagonal, Full, Kronecker, Rows, bytes_needed
+from priorly.nn.curvature import Curvature, Diagonal, DualCurvature, Full, Kronecker, bytes_needed
 from priorly.nn.jacobian import Shapes, count_weights
 
 # Rounds of training estimate the curvature from a sample of at most this many rows times outputs.
@@ -21,7 +21,7 @@ def choose_structure(shapes: Shapes, rows: int, memory: float) -> type[Curvature
     """`rows` counts each output of a row."""
     weights = count_weights(shapes)
     work: dict[type[Curvature], float] = {
-        Rows: 1.5 * rows**3 + 4 * rows**2 * sum(map(sum, shapes)),
+        DualCurvature: 1.5 * rows**3 + 4 * rows**2 * sum(map(sum, shapes)),
         Full: 1.5 * weights**3 + min(rows, CURVATURE_SAMPLE) * weights**2,
     }
     exact = [kind for kind in sorted(work, key=work.__getitem__) if work[kind] < _AFFORDABLE]

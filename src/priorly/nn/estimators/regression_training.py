@@ -6,21 +6,25 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from priorly.nn.approximation import Approximation
-from priorly.nn.curvature import RowsCovariance
-from priorly.nn.estimators.noise import SMALLEST_VARIANCE, HeldOut, Noise, noise_features
+from priorly.nn.curvature import DualCovariance
+from priorly.nn.estimators.noise import SMALLEST_VARIANCE, LeaveOneOut, NoiseModel, noise_features
 from priorly.nn.estimators.training import BATCH_ROWS, LARGEST_CHANGE, Training
-from priorly.nn.jacobian import push
-from priorly.nn.likelihoods import Gaussian
+from priorly.nn.jacobian import jvp
+from priorly.nn.laplace_approximation import WeightLaplace
+from priorly.nn.likelihoods import GaussianLikelihood
 
 NOISE_SAMPLE = 12_000
 _EXACT_LEVERAGES = 3000  # with more rows each leverage is small, and a rough value serves
+_LEVERAGE_DRAWS = 16  # for that value
+_MOST_LEVERAGE, _MOST_ROUGH_LEVERAGE = 0.999, 0.8  # draws and factored curvature overstate them, even past 1
+_OUTLIER_MARGIN = 4.0  # a row keeps its full weight until Student's t would give it less than a quarter
+_STILL_IMPROVING = 0.05  # nats per row and round
 
 
 class RowWeights(NamedTuple):
     """A row's precision in training: `level`, times a power of the noise precision at that row."""
 
-    noise: Noise
+    noise: NoiseModel
     level: float
 
     def to_record(self) -> dict[str, Any]:
@@ -28,32 +32,32 @@ class RowWeights(NamedTuple):
 
     @classmethod
     def from_record(cls, record: dict[str, Any], device: torch.device) -> "RowWeights":
-        return cls(Noise.from_record(record["noise"], device), record["level"])
+        return cls(NoiseModel.from_record(record["noise"], device), record["level"])
 
 
-class Diagnosis(NamedTuple):
-    held_out: HeldOut
+class ResidualDiagnostics(NamedTuple):
+    leave_one_out: LeaveOneOut
     leverages: Tensor
     residuals: Tensor
     features: Tensor
 
 
-class NoisyTraining(Training):
+class RegressionTraining(Training):
     """Targets are one standardised column. `row_weights` are those of the earlier posterior, and stay."""
 
     def __init__(self, *arguments: Any, row_weights: RowWeights | None = None) -> None:
         super().__init__(*arguments)
-        start = Noise.constant(self.recipe.first_noise, noise_features(self.x[:1], self.y[:1, 0]))
+        start = NoiseModel.constant(self.recipe.first_noise, noise_features(self.x[:1], self.y[:1, 0]))
         self.row_weights = row_weights or RowWeights(start, self.recipe.first_noise**-self.recipe.evenness)
         variance = self.row_weights.noise.variance(noise_features(self.x, self._predictions()))
         self.row_precisions = self._shape(variance) * self.row_weights.level
         self.score = -math.inf
 
-    def diagnose(self, current: Approximation) -> Diagnosis:
+    def diagnose(self, current: WeightLaplace) -> ResidualDiagnostics:
         """Leave-one-out errors of the linearised network at the first rows."""
         rows = slice(min(self.rows, NOISE_SAMPLE))
         precisions, covariance = self.row_precisions[rows], current.covariance
-        if isinstance(covariance, RowsCovariance):
+        if isinstance(covariance, DualCovariance):
             outputs = self.function.outputs(self.weights, self.x[rows])
             leverages = covariance.leverages()[-self.rows :][rows].clamp(0, 1 - 1e-6)
         else:
@@ -61,29 +65,32 @@ class NoisyTraining(Training):
                 self.weights, self.x[rows], self._likelihood(rows).root
             )
             if self.structure.name == "full" and self.rows > _EXACT_LEVERAGES:
-                changes = [push(jacobian, draw)[:, 0] for draw in covariance.draw(16, self.generator)]
-                leverages = torch.stack(changes).square().mean(0).clamp(max=0.8)
+                changes = [
+                    jvp(jacobian, draw)[:, 0] for draw in covariance.draw(_LEVERAGE_DRAWS, self.generator)
+                ]
+                leverages = torch.stack(changes).square().mean(0).clamp(max=_MOST_ROUGH_LEVERAGE)
             else:
-                # Factored curvature overstates leverages, even past 1.
-                limit = 0.999 if self.structure.name == "full" else 0.8
+                limit = _MOST_LEVERAGE if self.structure.name == "full" else _MOST_ROUGH_LEVERAGE
                 leverages = covariance.of_outputs(jacobian)[:, 0, 0].clamp(0, limit)
         residuals = (self.y[rows] - outputs)[:, 0]
-        held_out = HeldOut(residuals / (1 - leverages), leverages / (1 - leverages) / precisions)
-        return Diagnosis(held_out, leverages, residuals, noise_features(self.x[rows], outputs[:, 0]))
+        leave_one_out = LeaveOneOut(residuals / (1 - leverages), leverages / (1 - leverages) / precisions)
+        return ResidualDiagnostics(
+            leave_one_out, leverages, residuals, noise_features(self.x[rows], outputs[:, 0])
+        )
 
-    def _likelihood(self, rows: slice | Tensor) -> Gaussian:
-        return Gaussian(self.row_precisions[rows, None])
+    def _likelihood(self, rows: slice | Tensor) -> GaussianLikelihood:
+        return GaussianLikelihood(self.row_precisions[rows, None])
 
     def _damping(self) -> float:
         return super()._damping() * math.sqrt(self.row_precisions.mean())
 
-    def _adapt(self, current: Approximation) -> bool:
-        held_out, leverages, residuals, features = self.diagnose(current)
+    def _adapt(self, current: WeightLaplace) -> bool:
+        leave_one_out, leverages, residuals, features = self.diagnose(current)
         noise, level = self.row_weights
         if not self.earlier:
-            noise = noise.refit(features, held_out, steps=4)
+            noise = noise.refit(features, leave_one_out, steps=4)
             self.row_weights = RowWeights(noise, level)
-        (errors, explained), everywhere = held_out, features
+        (errors, explained), everywhere = leave_one_out, features
         if len(errors) < len(self.x):  # beyond the sample, plain residuals stand in for held-out errors
             predictions = self._predictions()
             everywhere = noise_features(self.x, predictions)
@@ -92,15 +99,17 @@ class NoisyTraining(Training):
         variance = noise.variance(everywhere)
         shape = self._shape(variance)
         # The weight that a t distribution gives a row, applied only to gross outliers.
-        shape *= (4 * (noise.df + 1) / (noise.df + errors.square() / (variance + explained))).clamp(max=1)
+        shape *= (
+            _OUTLIER_MARGIN * (noise.df + 1) / (noise.df + errors.square() / (variance + explained))
+        ).clamp(max=1)
         if not self.earlier:
-            level = self._best_level(shape, leverages, residuals)
+            level = self._mackay_level(shape, leverages, residuals)
         self.row_weights, self.row_precisions = RowWeights(noise, level), shape * level
         super()._adapt(current)
-        before, self.score = self.score, float(noise.log_density(features, held_out).mean())
-        return not self.earlier and self.score > before + 0.05
+        before, self.score = self.score, float(noise.log_density(features, leave_one_out).mean())
+        return not self.earlier and self.score > before + _STILL_IMPROVING
 
-    def _best_level(self, shape: Tensor, leverages: Tensor, residuals: Tensor) -> float:
+    def _mackay_level(self, shape: Tensor, leverages: Tensor, residuals: Tensor) -> float:
         """MacKay's update of the noise precision."""
         squares = float(shape[: len(residuals)] @ (residuals.square() + SMALLEST_VARIANCE))
         unchanged = float((self.row_precisions / shape).log().mean().exp())
