@@ -1,5 +1,6 @@
 """Saved objects: versioned JSON, written atomically. Loading never runs code from the file."""
 
+import base64
 import hashlib
 import json
 import math
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from priorly.errors import InputError, ModelError, PriorlyError, StateFileError
 
@@ -98,6 +100,15 @@ def replacing(path: FilePath) -> Iterator[Path]:
     finally:
         if temporary.exists():
             temporary.unlink()
+
+
+def pack_numbers(array: NDArray[Any], dtype: str = "<f8") -> str:
+    """The entries' bytes in base 64, which is far smaller and quicker than a list of numbers."""
+    return base64.b64encode(np.ascontiguousarray(array, dtype).data).decode()
+
+
+def unpack_numbers(text: str, dtype: str = "<f8") -> NDArray[Any]:
+    return np.frombuffer(base64.b64decode(text), dtype).astype(np.dtype(dtype).newbyteorder("="))
 
 
 def _sync(path: Path, flags: int) -> None:

@@ -195,11 +195,11 @@ def test_partial_fit_with_a_column_that_starts_to_vary():
 def test_refused_input_leaves_the_model_as_it_was(fitted):
     x, y = wave(20)
     expected, table = fitted.predict(x), pd.DataFrame(x[:, :2], columns=["speed", "load"])
-    table.loc[3, "load"] = np.nan
-    with pytest.raises(pr.InputError, match=r"X\[3, 1\] \(load\) is NaN"):
+    table.loc[3, "load"] = np.inf
+    with pytest.raises(pr.InputError, match=r"X\[3, 1\] \(load\) is inf"):
         fitted.fit(table, y)
     with pytest.raises(pr.InputError, match="masked"):
-        fitted.partial_fit(np.ma.masked_less(x, 0), y)
+        fitted.partial_fit(x, np.ma.masked_less(y, 0))
     with pytest.raises(ValueError, match="y contains NaN"):
         fitted.partial_fit(x, y * np.nan)
     assert np.array_equal(fitted.predict(x), expected)

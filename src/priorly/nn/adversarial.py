@@ -11,8 +11,8 @@ from priorly._arrays import as_finite
 from priorly.errors import InputError
 from priorly.nn.estimators.classifier import BayesianClassifier
 from priorly.nn.likelihoods import all_logits
+from priorly.nn.modules.copying import private_copy
 from priorly.nn.modules.data import as_tensors
-from priorly.nn.modules.network import private_copy
 from priorly.nn.modules.posterior import NetworkPosterior
 from priorly.nn.modules.problem import PredictionTask
 from priorly.nn.predictive import log_odds

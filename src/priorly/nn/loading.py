@@ -11,9 +11,10 @@ from priorly.errors import InputError, StateFileError
 from priorly.nn.estimators.classifier import BayesianClassifier
 from priorly.nn.estimators.regressor import BayesianRegressor
 from priorly.nn.modules.bayes_by_backprop import VariationalPosterior
+from priorly.nn.modules.copying import private_copy, restore_buffer
 from priorly.nn.modules.ensemble import Ensemble
 from priorly.nn.modules.laplace_posterior import LaplacePosterior
-from priorly.nn.modules.network import ModuleNetwork, WeightGroup, private_copy
+from priorly.nn.modules.network import ModuleNetwork, WeightGroup
 from priorly.nn.modules.posterior import ModulePosterior, NetworkPosterior, SavedPosterior
 from priorly.nn.modules.problem import PredictionTask
 from priorly.nn.packing import unpack
@@ -61,5 +62,7 @@ def _posterior(record: dict[str, Any], module: Any, device: str | torch.device |
             raise InputError(f"the module does not match the saved one: {name!r} is {given}, but was {saved}")
     units = [WeightGroup(**unit) for unit in record["units"]]
     copied.to(state[units[0].parameters[0]].dtype).load_state_dict(state, strict=False)
+    for name, entry in record.get("transient_buffers", {}).items():
+        restore_buffer(copied, name, unpack(entry, next(copied.parameters()).device))
     problem = PredictionTask(**record["problem"] | {"target_shape": tuple(record["problem"]["target_shape"])})
     return _KINDS[record["kind"]].from_record(record, ModuleNetwork(copied, units), problem)

@@ -1,23 +1,30 @@
-"""Tensors as entries of a saved record: little-endian bytes in base 64, far smaller than lists of numbers."""
+"""Tensors as entries of a saved record."""
 
-import base64
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from priorly.storage import pack_numbers, unpack_numbers
+
 
 def pack(tensor: Tensor) -> dict[str, Any]:
+    if tensor.layout != torch.strided:
+        entries, layout = (
+            tensor.to_sparse(layout=torch.sparse_coo).coalesce(),
+            str(tensor.layout).removeprefix("torch."),
+        )
+        parts = {"indices": pack(entries.indices()), "values": pack(entries.values())}
+        return {"layout": layout, "shape": tuple(tensor.shape), **parts}
     array = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
-    array = array.astype(array.dtype.newbyteorder("<"), copy=False)
-    return {
-        "dtype": array.dtype.str,
-        "shape": array.shape,
-        "base64": base64.b64encode(array.tobytes()).decode(),
-    }
+    dtype = array.dtype.newbyteorder("<").str
+    return {"dtype": dtype, "shape": array.shape, "base64": pack_numbers(array, dtype)}
 
 
 def unpack(record: dict[str, Any], device: torch.device | str = "cpu") -> Tensor:
-    array = np.frombuffer(base64.b64decode(record["base64"]), record["dtype"]).reshape(record["shape"])
-    return torch.from_numpy(array.astype(array.dtype.newbyteorder("="))).to(device)
+    if "layout" in record:
+        indices, values = unpack(record["indices"], device), unpack(record["values"], device)
+        entries = torch.sparse_coo_tensor(indices, values, record["shape"], check_invariants=True)
+        return entries.coalesce().to_sparse(layout=getattr(torch, record["layout"]))
+    array = unpack_numbers(record["base64"], record["dtype"]).reshape(record["shape"])
+    return torch.from_numpy(array).to(device)

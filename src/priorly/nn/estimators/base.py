@@ -2,7 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from scipy import special
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 from torch import Tensor
 
 from priorly import storage
@@ -19,12 +19,13 @@ from priorly.errors import InputError
 from priorly.nn.arguments import check_count, check_positive, seeded
 from priorly.nn.curvature import DEFAULT_MEMORY, STRUCTURES, Curvature, DualCurvature
 from priorly.nn.estimators.architecture import choose_structure, hidden_sizes
+from priorly.nn.estimators.encoding import IMPUTATIONS, Encoding, normal_imputations
+from priorly.nn.estimators.member import EnsembleMember, input_sensitivity
 from priorly.nn.estimators.perceptron import Perceptron
-from priorly.nn.estimators.regression_training import ResidualDiagnostics, RowWeights
 from priorly.nn.estimators.scaling import Scaling, distinct_rows
+from priorly.nn.estimators.tables import MixedTable, separate_labels
 from priorly.nn.estimators.training import TrainingRecipe
 from priorly.nn.jacobian import count_weights, split
-from priorly.nn.laplace_approximation import WeightLaplace
 from priorly.nn.packing import pack, unpack
 from priorly.nn.predictive import to_numpy
 
@@ -33,37 +34,10 @@ KEPT_ROWS = 500
 _MANY_ROWS = 50_000  # the prior hardly matters here, so the cautious recipe is not tried
 _SMALLEST_SHARE = 0.05
 _RELEVANCE_SAMPLE = 1000
+_CHUNK_NUMBERS = 1_000_000  # in the Jacobian of the rows that are predicted at a time
+_NO_TARGETS = object()
 
 Data = tuple[Tensor, Tensor]
-
-
-@dataclass(frozen=True)
-class EnsembleMember:
-    """One trained network. `score` ranks members, in nats per row."""
-
-    network: Perceptron
-    recipe: TrainingRecipe
-    posterior: WeightLaplace
-    score: float = 0.0
-    row_weights: RowWeights | None = None
-    diagnostics: ResidualDiagnostics | None = None  # of the latest rows; dropped once the members are pooled
-
-    def to_record(self) -> dict[str, Any]:
-        return {
-            "sizes": self.network.sizes,
-            "recipe": asdict(self.recipe),
-            "posterior": self.posterior.to_record(),
-            "row_weights": self.row_weights and self.row_weights.to_record(),
-        }
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any], device: torch.device) -> "EnsembleMember":
-        recipe = TrainingRecipe(**record["recipe"])
-        network = Perceptron(tuple(record["sizes"]), recipe.activation)
-        row_weights = record["row_weights"] and RowWeights.from_record(record["row_weights"], device)
-        return cls(
-            network, recipe, WeightLaplace.from_record(record["posterior"], network, device), 0.0, row_weights
-        )
 
 
 class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # type: ignore[misc]
@@ -72,6 +46,8 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
     _cautious: ClassVar[TrainingRecipe]
     _variants: ClassVar[Sequence[dict[str, Any]]]
     _score_tolerance: ClassVar[float]  # a member that scores this much less has 1/e of the share
+
+    _kept: tuple[MixedTable, Any] | None  # the rows so far, while they are few
 
     def __init__(
         self,
@@ -91,6 +67,11 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "members_")
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     def draw_weights(self, count: int, seed: Seed = None) -> list[list[Floats]]:
         """Per draw, one matrix per layer, with the bias as its last column. They act on standardised data."""
         check_is_fitted(self)
@@ -106,6 +87,7 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
 
     def to_record(self) -> dict[str, Any]:
         seed = self.random_state if isinstance(self.random_state, int | np.integer) else None
+        kept = self._kept
         return {
             "settings": {
                 "hidden": self.hidden,
@@ -119,7 +101,10 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
             "shares": self.shares_,
             "rows": self.n_samples_seen_,
             "sensitivity": self._sensitivity,
-            "kept": self._kept and [pack(torch.from_numpy(part)) for part in self._kept],
+            "kept": kept and [pack(torch.from_numpy(part)) for part in (kept[0].numbers, kept[1])],
+            "kept_labels": kept and list(kept[0].labels.items()),
+            "encoding": self._encoding.to_record(),
+            "imputations": pack(torch.from_numpy(self._imputations)),
         }
 
     @classmethod
@@ -129,20 +114,30 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
         if record["feature_names"]:
             self.feature_names_in_ = np.array(record["feature_names"], dtype=object)
         self._scaling = Scaling(**record["scaling"])
-        self.n_features_in_ = len(self._scaling.centre)
+        if "encoding" in record:
+            self._encoding = Encoding.from_record(record["encoding"])
+            self._imputations = unpack(record["imputations"]).numpy()
+        else:  # as 0.1.0 saved it: all columns are numbers
+            self._encoding = Encoding(len(self._scaling.centre))
+            self._imputations = normal_imputations(self._encoding.columns)
+        self.n_features_in_ = self._encoding.columns
         self.members_ = [
             EnsembleMember.from_record(entry, torch.device("cpu")) for entry in record["networks"]
         ]
         self.shares_, self.n_samples_seen_ = record["shares"], record["rows"]
         self._sensitivity = record["sensitivity"]
-        self._kept = record["kept"] and tuple(unpack(part).numpy() for part in record["kept"])
+        self._kept = None
+        if record["kept"]:
+            numbers, y = (unpack(part).numpy() for part in record["kept"])
+            self._kept = MixedTable(numbers, dict(record.get("kept_labels", ()))), y
         return self
 
     @property
     def relevance_(self) -> Floats:
-        """Each input's share of the squared slope of the prediction, in standardised units. It sums to 1."""
+        """Each column's share of the squared slope of the prediction, in standardised units. It sums to 1."""
         check_is_fitted(self)
         sensitivity = np.where(np.isinf(self._scaling.scale), 0.0, self._sensitivity)
+        sensitivity = np.bincount(self._encoding.sources, sensitivity, self.n_features_in_)
         shares: Floats = sensitivity / (sensitivity.sum() or 1.0)
         return shares
 
@@ -179,17 +174,28 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
     def _pool(self, data: Data, first: bool) -> None:
         """Learn what belongs to the members together."""
 
-    def _checked(self, x: Any, y: Any = "no_validation", *, reset: bool, **options: Any) -> Any:
-        if np.ma.is_masked(x) or np.ma.is_masked(y):
-            raise InputError("the data have masked entries; fill or drop them first")
-        checked = validate_data(self, x, y, reset=reset, dtype=np.float64, ensure_all_finite=False, **options)
-        table = checked[0] if isinstance(checked, tuple) else checked
-        if not np.isfinite(table).all():
-            row, column = np.argwhere(~np.isfinite(table))[0]
+    def _checked(
+        self, X: Any, y: Any = _NO_TARGETS, *, reset: bool, **options: Any
+    ) -> tuple[MixedTable, Any]:
+        if np.ma.is_masked(y):
+            raise InputError("y has masked entries; drop their rows first")
+        if is_frame := hasattr(X, "columns"):  # columns are known by position only once their names agree
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        numbers, labels = separate_labels(X, None if reset else self._encoding.categorical)
+        options |= {"dtype": np.float64, "ensure_all_finite": False, "estimator": self}
+        if y is _NO_TARGETS:
+            numbers = check_array(numbers, input_name="X", **options)
+        else:
+            numbers, y = check_X_y(numbers, y, **options)
+        if not is_frame:
+            validate_data(self, numbers, reset=reset, skip_check_array=True)
+        if np.isinf(numbers).any():
+            row, column = np.argwhere(np.isinf(numbers))[0]
             name = f" ({self.feature_names_in_[column]})" if hasattr(self, "feature_names_in_") else ""
-            value = "NaN" if np.isnan(table[row, column]) else table[row, column]
-            raise InputError(f"X[{row}, {column}]{name} is {value}; fill or drop missing values first")
-        return checked
+            raise InputError(
+                f"X[{row}, {column}]{name} is {numbers[row, column]}; mark it as missing with NaN"
+            )
+        return MixedTable(numbers, labels), y
 
     @torch.inference_mode(False)
     def _whole_or_nothing(self, change: Callable[[], None]) -> Self:
@@ -202,10 +208,17 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
             raise
         return self
 
-    def _start(self, x: Floats, y: Any) -> None:
+    def _start(self, table: MixedTable, y: Any) -> None:
         count = check_count(self.members, "members")
-        self._kept = (x.copy(), y.copy()) if len(x) <= KEPT_ROWS else None
+        self._kept = (table._replace(numbers=table.numbers.copy()), y.copy()) if len(y) <= KEPT_ROWS else None
+        self._encoding = Encoding.of(table)
+        x = self._encoding(table)
+        if not x.shape[1]:
+            raise InputError(
+                "every column of X is text in which no value repeats, so there is nothing to learn"
+            )
         self._scaling = Scaling.of(x)
+        self._imputations = self._encoding.imputations(self._scaling(x))
         generator = self._generator()
         data = self._prepared(x, y, generator, first=True)
         rows, outputs = len(data[0]), self._output_count()
@@ -237,10 +250,11 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
         changes = [self._variants[index % len(self._variants)] for index in range(count - 1)]
         return [best, *(train(replace(best.recipe, **change)) for change in changes)]
 
-    def _continue(self, x: Floats, y: Any) -> None:
+    def _continue(self, table: MixedTable, y: Any) -> None:
         if self._kept:
-            self._start(np.concatenate([self._kept[0], x]), np.concatenate([self._kept[1], y]))
+            self._start(self._kept[0].followed_by(table), np.concatenate([self._kept[1], y]))
             return
+        x = self._encoding(table)
         self._scaling = self._scaling.widened(x)
         generator = self._generator()
         data = self._prepared(x, y, generator, first=False)
@@ -257,7 +271,7 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
         self._pool(data, first)
         self.members_ = [replace(member, diagnostics=None) for member in self.members_]
         sample = data[0][:_RELEVANCE_SAMPLE]
-        each = [to_numpy(_sensitivity(member.posterior, sample)) for member in self.members_]
+        each = [to_numpy(input_sensitivity(member.posterior, sample)) for member in self.members_]
         self._sensitivity = self._sensitivity + self.shares_ @ np.array(each) * len(data[0]) / len(sample)
         self.n_samples_seen_ += len(data[0])
 
@@ -275,7 +289,8 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
         rows = distinct_rows(x, y)
         rows = rows[torch.randperm(len(rows), generator=generator).numpy()]
         device = torch.device(self.device or "cpu") if first else self._device
-        return torch.from_numpy(self._scaling(x[rows])).to(device), self._encode(y[rows], first).to(device)
+        inputs = np.nan_to_num(self._scaling(x[rows]), copy=False)  # what is unknown is at its mean
+        return torch.from_numpy(inputs).to(device), self._encode(y[rows], first).to(device)
 
     @property
     def _device(self) -> torch.device:
@@ -286,15 +301,32 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
         return torch.tensor(self.shares_).to(self._device)
 
     def _inputs(self, X: Any) -> Tensor:
+        """Standardised, with NaN for what is unknown."""
         check_is_fitted(self)
-        return torch.from_numpy(self._scaling(self._checked(X, reset=False))).to(self._device)
+        x = self._scaling(self._encoding(self._checked(X, reset=False)[0]))
+        return torch.from_numpy(self._encoding.settle_indicated(x)).to(self._device)
+
+    def _marginalised(
+        self, X: Any, predict: Callable[[Tensor], Tensor], pool: Callable[[Tensor], Tensor] | None = None
+    ) -> Tensor:
+        """`predict` at each row. A row with unknown inputs gets the mean, or `pool`, over its imputations."""
+        parts = []
+        for x in self._chunks(self._inputs(X)):
+            parts.append(predict(x.nan_to_num()))
+            if (incomplete := x.isnan().any(1)).any():
+                each = torch.stack([predict(self._imputed(x[incomplete], one)) for one in range(IMPUTATIONS)])
+                parts[-1][incomplete] = each.mean(0) if pool is None else pool(each)
+        return torch.cat(parts)
+
+    def _imputed(self, x: Tensor, imputation: int) -> Tensor:
+        return torch.where(x.isnan(), x.new_tensor(self._imputations[imputation % IMPUTATIONS]), x)
 
     def _chunks(self, x: Tensor) -> tuple[Tensor, ...]:
         network = self.members_[0].network
         width = sum(network.sizes)
         if self.structure_ in ("rows", "full"):
             width += count_weights(network.shapes)
-        return torch.split(x, max(1, 1_000_000 // (width * network.sizes[-1])))
+        return torch.split(x, max(1, _CHUNK_NUMBERS // (width * network.sizes[-1])))
 
     def _draws(self, count: int, seed: Seed) -> Iterator[tuple[EnsembleMember, Tensor]]:
         generator = seeded(seed)
@@ -306,18 +338,9 @@ class NetworkEstimator(BaseEstimator, storage.Storable, metaclass=ABCMeta):  # t
 
     def _drawn_outputs(self, X: Any, count: int, seed: Seed, linearised: bool, spread: float = 1.0) -> Tensor:
         x, outputs = self._inputs(X), []
-        for member, weights in self._draws(count, seed):
+        for draw, (member, weights) in enumerate(self._draws(count, seed)):
+            chunks = self._chunks(self._imputed(x, draw))
             change = spread**0.5 * (weights - member.posterior.weights)
-            parts = [member.posterior.moved_outputs(chunk, [change], linearised) for chunk in self._chunks(x)]
+            parts = [member.posterior.moved_outputs(chunk, [change], linearised) for chunk in chunks]
             outputs.append(torch.cat(parts, 1)[0])
         return torch.stack(outputs)
-
-
-def _sensitivity(posterior: WeightLaplace, x: Tensor) -> Tensor:
-    """For each input, the squared slope of the outputs, summed over outputs and rows."""
-    with torch.enable_grad():
-        x = x.clone().requires_grad_()
-        totals = posterior.network.outputs(posterior.weights, x).sum(0).unbind()
-    return torch.stack(
-        [torch.autograd.grad(total, x, retain_graph=True)[0].square().sum(0) for total in totals]
-    ).sum(0)

@@ -1,5 +1,6 @@
 """A Bayesian network for classes, as a scikit-learn estimator."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +14,10 @@ from priorly._arrays import Floats, Ints, Seed
 from priorly.distributions import Categorical
 from priorly.errors import InputError
 from priorly.nn.curvature import Curvature
-from priorly.nn.estimators.base import KEPT_ROWS, Data, EnsembleMember, NetworkEstimator
+from priorly.nn.estimators.base import KEPT_ROWS, Data, NetworkEstimator
+from priorly.nn.estimators.member import EnsembleMember
 from priorly.nn.estimators.perceptron import Perceptron
+from priorly.nn.estimators.tables import MixedTable
 from priorly.nn.estimators.training import Training, TrainingRecipe
 from priorly.nn.likelihoods import all_logits
 from priorly.nn.predictive import (
@@ -63,7 +66,7 @@ class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
         return np.exp(self.predict_log_proba(X))
 
     def predict_log_proba(self, X: Any) -> Floats:
-        return to_numpy(torch.cat([self._log_probabilities(x) for x in self._chunks(self._inputs(X))]))
+        return to_numpy(self._marginalised(X, self._log_probabilities, _log_mean_exp))
 
     def predict_distribution(self, X: Any) -> Categorical:
         """Category k is `classes_[k]`."""
@@ -71,14 +74,8 @@ class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
 
     def predict_uncertainty(self, X: Any) -> Uncertainty:
         """The entropy of the prediction, split into overlap of the classes and lack of knowledge."""
-        probabilities, knowledge = [], []
-        for x in self._chunks(self._inputs(X)):
-            moments, shares = self._logits(x), self._shares
-            each = torch.stack([class_log_probabilities(*pair).exp() for pair in moments])
-            within = torch.stack([gaussian_mutual_information(*pair) for pair in moments])
-            probabilities.append(torch.tensordot(shares, each, 1))
-            knowledge.append(shares @ within + mutual_information(each, shares))
-        return split_entropy(torch.cat(probabilities), torch.cat(knowledge))
+        both = self._marginalised(X, self._probabilities_and_knowledge)
+        return split_entropy(both[:, :-1], both[:, -1])
 
     def draw_predictions(self, X: Any, count: int, seed: Seed = None, *, linearised: bool = True) -> Floats:
         """The class probabilities of `count` drawn networks: (count, rows, classes)."""
@@ -86,8 +83,8 @@ class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
         return to_numpy(all_logits(self._drawn_outputs(X, count, seed, linearised, self._spread)).softmax(-1))
 
     def input_gradient(self, X: Any, y: Any) -> Floats:
-        """The gradient of each row's predictive log odds of its label, with respect to that row."""
-        chunks, gradients = self._chunks(self._inputs(X)), []
+        """The gradient of each row's predictive log odds of its label. It is 0 in a categorical column."""
+        chunks, gradients = self._chunks(self._inputs(X).nan_to_num()), []
         labels = torch.from_numpy(self._class_numbers(np.asarray(y))).to(self._device)
         if labels.shape != (sum(map(len, chunks)),):
             raise InputError(f"y has shape {tuple(labels.shape)}, but must hold one label per row of X")
@@ -96,7 +93,10 @@ class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
                 x = chunk.clone().requires_grad_()
                 total = log_odds(self._log_probabilities(x), wanted).sum()
             gradients.append(torch.autograd.grad(total, x)[0])
-        return to_numpy(torch.cat(gradients)) / self._scaling.scale
+        of_inputs, numeric = to_numpy(torch.cat(gradients)) / self._scaling.scale, self._encoding.numeric
+        of_columns = np.zeros((len(of_inputs), self.n_features_in_))
+        of_columns[:, numeric] = of_inputs[:, : len(numeric)]
+        return of_columns
 
     def to_record(self) -> dict[str, Any]:
         return super().to_record() | {
@@ -112,7 +112,7 @@ class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
         self._spread = record["spread"]
         return self
 
-    def _table(self, X: Any, y: Any, classes: Any, reset: bool) -> tuple[Floats, Ints]:
+    def _table(self, X: Any, y: Any, classes: Any, reset: bool) -> tuple[MixedTable, Ints]:
         x, y = self._checked(X, y, reset=reset)
         check_classification_targets(y)
         if reset:
@@ -183,6 +183,18 @@ class BayesianClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
         moments = (member.posterior.moments(x) for member in self.members_)
         return [(mean, self._spread * covariance) for mean, covariance in moments]
 
+    def _probabilities_and_knowledge(self, x: Tensor) -> Tensor:
+        """The class probabilities, and in a last column the mutual information with the weights."""
+        moments, shares = self._logits(x), self._shares
+        each = torch.stack([class_log_probabilities(*pair).exp() for pair in moments])
+        within = torch.stack([gaussian_mutual_information(*pair) for pair in moments])
+        knowledge = shares @ within + mutual_information(each, shares)
+        return torch.column_stack([torch.tensordot(shares, each, 1), knowledge])
+
     def _log_probabilities(self, x: Tensor) -> Tensor:
         each = torch.stack([class_log_probabilities(*pair) for pair in self._logits(x)])
         return (each + self._shares.log()[:, None, None]).logsumexp(0)
+
+
+def _log_mean_exp(values: Tensor) -> Tensor:
+    return values.logsumexp(0) - math.log(len(values))

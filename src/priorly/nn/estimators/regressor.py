@@ -11,11 +11,13 @@ from torch import Tensor
 from priorly._arrays import Floats, Seed, as_finite
 from priorly.distributions import StudentT
 from priorly.nn.curvature import Curvature
-from priorly.nn.estimators.base import Data, EnsembleMember, NetworkEstimator
+from priorly.nn.estimators.base import Data, NetworkEstimator
+from priorly.nn.estimators.member import EnsembleMember
 from priorly.nn.estimators.noise import LEAST_DF, LeaveOneOut, NoiseModel, noise_features
 from priorly.nn.estimators.perceptron import Perceptron
 from priorly.nn.estimators.regression_training import RegressionTraining
 from priorly.nn.estimators.scaling import Scaling
+from priorly.nn.estimators.tables import MixedTable
 from priorly.nn.estimators.training import TrainingRecipe
 from priorly.nn.predictive import Uncertainty, to_numpy
 
@@ -28,6 +30,8 @@ _TOKEN_UNIT = 1e-3  # relative to targets that never vary
 
 class BayesianRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
     """A few small networks with a Gaussian posterior over their weights. There is nothing to tune.
+
+    `X` may be a frame with categorical or text columns, and may have missing values.
 
     Parameters
     ----------
@@ -59,12 +63,7 @@ class BayesianRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
         if return_std:
             belief = self.predict_distribution(X)
             return belief.mean, belief.sd
-        x = self._inputs(X)
-        posteriors = [member.posterior for member in self.members_]
-        each = [
-            torch.cat([p.network.outputs(p.weights, chunk) for chunk in self._chunks(x)]) for p in posteriors
-        ]
-        return self._in_units(self._shares @ torch.stack(each)[:, :, 0])
+        return self._in_units(self._marginalised(X, self._mean))
 
     def predict_distribution(self, X: Any) -> StudentT:
         """The belief about a new observation at each row."""
@@ -100,7 +99,7 @@ class BayesianRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
         self._noise = NoiseModel.from_record(record["noise"], torch.device("cpu"))
         return self
 
-    def _table(self, X: Any, y: Any, reset: bool) -> tuple[Floats, Floats]:
+    def _table(self, X: Any, y: Any, reset: bool) -> tuple[MixedTable, Floats]:
         x, y = self._checked(X, y, reset=reset, y_numeric=True, ensure_min_samples=2 if reset else 1)
         return x, as_finite(y, "y")
 
@@ -165,15 +164,25 @@ class BayesianRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
         kept = max(_LEAST_KEPT, float(shares @ shares))
         return mean, shares @ (kept * variances + (means - mean).square())
 
+    def _mean(self, x: Tensor) -> Tensor:
+        posteriors = [member.posterior for member in self.members_]
+        return self._shares @ torch.stack([one.network.outputs(one.weights, x)[:, 0] for one in posteriors])
+
+    def _moments(self, x: Tensor) -> Tensor:
+        """For each row, the mean and the two parts of the squared scale: noise and knowledge."""
+        moments = [member.posterior.moments(x) for member in self.members_]
+        means, variances = (torch.stack(part).flatten(1) for part in zip(*moments, strict=True))
+        mean, knowledge = self._pooled(means, variances.clamp(min=0))
+        return torch.stack([mean, self._noise.variance(noise_features(x, mean)), knowledge], 1)
+
+    def _over_imputations(self, moments: Tensor) -> Tensor:
+        """Rubin's rule. The variance between the imputations is noise, as no training removes it."""
+        mean, noise, knowledge = moments.mean(0).T
+        return torch.stack([mean, noise + moments[:, :, 0].var(0), knowledge], 1)
+
     def _predictive(self, X: Any) -> tuple[Tensor, Tensor, Tensor]:
-        """The mean and the two parts of the squared scale, standardised."""
-        parts = []
-        for x in self._chunks(self._inputs(X)):
-            moments = [member.posterior.moments(x) for member in self.members_]
-            means, variances = (torch.stack(part).flatten(1) for part in zip(*moments, strict=True))
-            mean, knowledge = self._pooled(means, variances.clamp(min=0))
-            parts.append(torch.stack([mean, self._noise.variance(noise_features(x, mean)), knowledge]))
-        mean, noise, knowledge = torch.cat(parts, 1)
+        """The columns of `_moments`, allowing for the optimism of leave-one-out errors."""
+        mean, noise, knowledge = self._marginalised(X, self._moments, self._over_imputations).T
         optimism = 1 + self.members_[0].recipe.optimism * self._effective_parameters / self.n_samples_seen_
         return mean, optimism * noise, optimism * knowledge
 

@@ -6,6 +6,10 @@ import numpy as np
 
 from priorly._arrays import Floats, Ints
 
+_WIDEST_SPAN = 8  # in standard units, which keeps rare flags and long tails within a few
+_ROUNDING = 8 * np.finfo(float).eps
+_FEWEST_DISTINCT = 20  # rows, among which chance repeats can be told from copies
+
 
 class Scaling(NamedTuple):
     """A centre and a scale per column. A column that has never varied has an infinite scale."""
@@ -15,13 +19,18 @@ class Scaling(NamedTuple):
 
     @classmethod
     def of(cls, columns: Floats) -> "Scaling":
-        size = np.abs(columns).max(0)
+        """Entries that are NaN are left out."""
+        size = np.fmax.reduce(np.abs(columns), initial=0.0)
         relative = columns / np.where(size > 0, size, 1)  # squares of huge or tiny values would not fit
-        span = np.ptp(relative, axis=0)
-        # The span keeps rare flags and long tails within a few units.
-        scale = np.maximum(relative.std(0), span / 8) * size
-        varies = span > 8 * np.finfo(float).eps
-        return cls(np.where(varies, relative.mean(0) * size, columns[0]), np.where(varies, scale, np.inf))
+        unknown = np.isnan(relative).all(axis=0)
+        relative[:, unknown] = 0.0
+        span = np.nanmax(relative, axis=0) - np.nanmin(relative, axis=0)
+        scale = np.maximum(np.nanstd(relative, axis=0), span / _WIDEST_SPAN) * size
+        varies = span > _ROUNDING
+        first = np.nan_to_num(columns[np.isnan(columns).argmin(axis=0), np.arange(len(size))])
+        return cls(
+            np.where(varies, np.nanmean(relative, axis=0) * size, first), np.where(varies, scale, np.inf)
+        )
 
     def __call__(self, columns: Floats) -> Floats:
         return (columns - self.centre) / self.scale
@@ -40,7 +49,7 @@ def distinct_rows(x: Floats, y: Floats) -> Ints:
     """
     first = _first_occurrences(np.column_stack([x, y]))
     copies = len(x) - len(first)
-    if copies and len(first) >= 20:
+    if copies and len(first) >= _FEWEST_DISTINCT:
         replicates = len(first) - len(_first_occurrences(x[first]))
         if replicates < copies / 4 and any(len(np.unique(column)) > len(first) / 20 + 10 for column in x.T):
             return first

@@ -20,6 +20,7 @@ from priorly.nn.curvature.base import standard_normal
 from priorly.nn.laplace_approximation import Minibatch
 from priorly.nn.likelihoods import CategoricalLikelihood, all_logits
 from priorly.nn.modules.data import pairs, rechunked, repeatable
+from priorly.nn.modules.inspection import check_gradients
 from priorly.nn.modules.network import ModuleNetwork
 from priorly.nn.modules.posterior import ModulePosterior
 from priorly.nn.modules.problem import PredictionTask, examine, given_noise_precision
@@ -117,7 +118,8 @@ def variational(
     learned unless they are given.
     """
     loader = repeatable(loader)
-    network, problem, _ = examine(module, loader, likelihood, device)
+    network, problem, trial = examine(module, loader, likelihood, device)
+    check_gradients(network, trial)
     location = network.flatten().to(network.like)
     prior = None
     if prior_precision is not None:

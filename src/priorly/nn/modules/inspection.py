@@ -6,15 +6,20 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import CheckpointError
 
 from priorly.errors import InputError, ModelError
 from priorly.nn.jacobian import split, vjp
-from priorly.nn.modules.data import count_rows, select
+from priorly.nn.modules.data import count_rows, map_tensors, select
 from priorly.nn.modules.layers import is_matrix_layer
 from priorly.nn.modules.network import ModuleNetwork, RowsLostError, WeightGroup
 
 # Relative differences that single precision can explain.
 _SUM_TOLERANCE, _OUTPUT_TOLERANCE, _GRADIENT_TOLERANCE = 1e-5, 1e-4, 3e-3
+_CHECKPOINTED = (
+    "runs under torch.utils.checkpoint, which hides its gradients; turn checkpointing off, or keep the "
+    'posterior to what comes after it, with weights="last_layer" or requires_grad_(False)'
+)
 
 
 def uncertain_parameters(module: nn.Module) -> list[str]:
@@ -50,6 +55,7 @@ def factored_network(module: nn.Module, names: list[str], x: Any) -> ModuleNetwo
 
     It does not when a weight is also used elsewhere, or rows do not run along the layer's first axis.
     """
+    check_gradients(loose_network(module, names), x)
     layers = {
         path: [name for name in (_member(path, "weight"), _member(path, "bias")) if name in names]
         for path, layer in module.named_modules()
@@ -102,6 +108,41 @@ def check_outputs(network: ModuleNetwork, x: Any, categorical: bool) -> None:
             raise InputError(
                 "the module returns probabilities; drop its final softmax or sigmoid to return logits"
             )
+
+
+def check_gradients(network: ModuleNetwork, x: Any) -> None:
+    """The gradients with respect to the weights must be dense, and must not come from a second forward pass.
+
+    A checkpointed block is run again during the backward pass, when the module has its own weights back.
+    """
+    owners = {unit.parameters[0].rpartition(".")[0] for unit in network.units}
+    # A reentrant checkpoint is left out of the backward pass unless something before it needs a gradient.
+    tracked = map_tensors(lambda part: part.clone().requires_grad_(part.is_floating_point()), x)
+    for inputs, watched in ((x, None), (tracked, owners)):
+        named = {name: value.requires_grad_() for name, value in network.named(network.flatten()).items()}
+        with torch.enable_grad(), ExitStack() as hooks:
+            try:
+                total = network.call(named, inputs).sum()
+                for name, layer in network.module.named_modules():
+                    if watched is None or name in watched:
+                        hooks.enter_context(layer.register_forward_pre_hook(partial(_refuse_rerun, name)))
+                if total.requires_grad:
+                    total.backward()  # type: ignore[no-untyped-call]
+            except CheckpointError:
+                raise ModelError(f"the module {_CHECKPOINTED}") from None
+            except RuntimeError:
+                if watched is None:  # the module need not be differentiable with respect to its inputs
+                    raise
+        for name, value in named.items():
+            if value.grad is not None and value.grad.is_sparse:
+                raise ModelError(
+                    f"parameter {name!r} has a sparse gradient; embed with sparse=False, "
+                    "or leave it out of the posterior with requires_grad_(False)"
+                )
+
+
+def _refuse_rerun(name: str, *_: Any) -> None:
+    raise ModelError(f"layer {name!r} {_CHECKPOINTED}")
 
 
 def _member(path: str, name: str) -> str:

@@ -1,6 +1,5 @@
 """A PyTorch module as a function of one vector of weights, with its Jacobian."""
 
-import copy
 import inspect
 import threading
 import warnings
@@ -12,9 +11,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from priorly.errors import InputError, ModelError
+from priorly.errors import ModelError
 from priorly.nn.jacobian import Jacobian, JacobianBlock, Shapes, join, split
 from priorly.nn.laplace_approximation import Cotangents, Minibatch
+from priorly.nn.modules.copying import SingleDevice
 from priorly.nn.modules.data import count_rows, map_tensors, select, tensors_in
 from priorly.nn.modules.layers import by_use, patches
 
@@ -38,25 +38,6 @@ class RowsLostError(ModelError):
             "on the first batch; leave it out of the posterior with requires_grad_(False)"
         )
         self.layer = layer
-
-
-def private_copy(module: Any, device: str | torch.device | None) -> nn.Module:
-    """A copy in evaluation mode, in at least single precision."""
-    if not isinstance(module, nn.Module):
-        raise InputError(f"module must be a torch.nn.Module, not {type(module).__name__}")
-    # Tensors with a history, as the older weight_norm leaves on a layer, refuse to be copied.
-    cached = (
-        value for layer in module.modules() for value in vars(layer).values() if isinstance(value, Tensor)
-    )
-    copied = copy.deepcopy(module, {id(value): value.detach().clone() for value in cached}).eval()
-    for name, parameter in copied.named_parameters():
-        if isinstance(parameter, nn.UninitializedParameter) or parameter.is_complex():
-            raise ModelError(f"parameter {name!r} must be real and initialised")
-        if not parameter.isfinite().all():
-            raise ModelError(f"parameter {name!r} holds NaN or infinity")
-    if any(parameter.element_size() < 4 for parameter in copied.parameters()):
-        copied = copied.float()
-    return copied if device is None else copied.to(device)
 
 
 class ModuleNetwork:
@@ -209,6 +190,8 @@ class ModuleNetwork:
 
 def _as_arguments(module: nn.Module, x: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Several inputs are passed one by one if `forward` names or requires them so, and otherwise together."""
+    while isinstance(module, SingleDevice):
+        module = module.module
     if not isinstance(x, Tensor) and len(x) > 1:
         parameters = inspect.signature(module.forward).parameters
         if isinstance(x, Mapping):

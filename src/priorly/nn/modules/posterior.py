@@ -14,6 +14,7 @@ from priorly.distributions import Categorical, Distribution, Mixture, Normal
 from priorly.errors import UndefinedError
 from priorly.nn.arguments import check_count, seeded
 from priorly.nn.likelihoods import all_logits
+from priorly.nn.modules.copying import transient_buffers
 from priorly.nn.modules.data import input_batches, rechunked
 from priorly.nn.modules.network import ModuleNetwork
 from priorly.nn.modules.problem import PredictionTask
@@ -147,6 +148,9 @@ class ModulePosterior(NetworkPosterior):
             "problem": self.problem._asdict(),
             "units": [unit._asdict() for unit in self.network.units],
             "state": {name: pack(value) for name, value in state.items() if isinstance(value, Tensor)},
+            "transient_buffers": {
+                name: pack(value) for name, value in transient_buffers(self.network.module).items()
+            },
             "noise_precision": None if self.noise_precision is None else pack(self.noise_precision),
             "chunk_rows": self.chunk_rows,
         }

@@ -10,9 +10,10 @@ from priorly.errors import InputError
 from priorly.nn.arguments import check_choice, check_positive
 from priorly.nn.laplace_approximation import Minibatch
 from priorly.nn.likelihoods import CategoricalLikelihood, GaussianLikelihood, Likelihood
+from priorly.nn.modules.copying import private_copy
 from priorly.nn.modules.data import Pair, pairs, rechunked
 from priorly.nn.modules.inspection import check_outputs, loose_network, uncertain_parameters
-from priorly.nn.modules.network import ModuleNetwork, private_copy
+from priorly.nn.modules.network import ModuleNetwork
 
 _TRIAL_ROWS = 7
 
