@@ -1,9 +1,13 @@
+from functools import reduce
+
+import numba
 import numpy as np
 import pytest
 from scipy import stats
 from statespace.oracles import RADAR, assert_close, glide, radar
 
 import priorly as pr
+from priorly.statespace.nonlinear import particle_smoother
 
 SQUARED = pr.NonlinearKalman(
     lambda x: x, np.square, 0.01, 0.25, 0.5, 4.0, "particle", particles=20_000, vectorized=True
@@ -62,11 +66,83 @@ def test_simulated_shocks_are_standard_normal_and_independent():
     assert np.abs(np.cov(shocks.T) - np.eye(9)).max() < 0.08
 
 
+def twins(linear, **settings):
+    """A Kalman model as a particle filter."""
+    F = np.atleast_2d(linear.F)
+    numbers = linear.H, linear.Q, linear.R, linear.x0, linear.P0
+    return pr.NonlinearKalman(lambda x: F @ x, *numbers, "particle", vectorized=True, **settings)
+
+
+@pytest.mark.parametrize("noise", [[0.02, 0.1], [0.0, 0.1]])
+def test_the_smoother_agrees_with_the_exact_one(noise, monkeypatch):
+    linear = pr.Kalman([[1, 1], [0, 1]], [[1, 0]], noise, 1.0, P0=1.0)
+    y = linear.simulate(40, seed=0)
+    y[10:14] = np.nan
+    found, exact = twins(linear).smooth(y), linear.smooth(y)
+    assert np.sqrt(np.mean((found.mean - exact.mean) ** 2 / exact.var)) < 0.1
+    assert np.abs(np.log(found.var / exact.var)).mean() < 0.07
+    assert_close(found.signal.mean, found.mean[:, 0])
+    totals = [trace.sample(2000, seed=0)[:, :, 0].sum(axis=1) for trace in (found, exact)]
+    assert totals[0].std() == pytest.approx(totals[1].std(), rel=0.1)
+    monkeypatch.setattr(particle_smoother, "_CHUNK_NUMBERS", 1)
+    np.testing.assert_array_equal(twins(linear).smooth(y).mean, found.mean)
+
+
+@pytest.mark.parametrize("df", [None, 3])
+def test_the_smoother_follows_noise_that_depends_on_the_state(df):
+    """Forwards and backwards on a grid. The sign is in doubt, and two readings come at one time."""
+    grid, times = np.linspace(-8, 8, 801), [1, 2, 3, 3, 4]
+    y, noise = [1.2, 3.0, np.nan, 2.1, 5.0], stats.t(df or np.inf, 0, 0.5)
+    moves = stats.norm.pdf(grid, 0.9 * grid[:, None] + 0.1, np.sqrt(0.05 + 0.1 * grid[:, None] ** 2))
+    steps = [(moves if gap else np.eye(801)) for gap in np.diff(times, prepend=0)]
+    steps = [
+        step * (1 if np.isnan(one) else noise.pdf(one - grid**2)) for step, one in zip(steps, y, strict=True)
+    ]
+    exact = []
+    for row in range(5):
+        weights = reduce(np.matmul, steps[: row + 1], stats.norm.pdf(grid, 0.5, 2))
+        weights *= reduce(lambda later, step: step @ later, steps[:row:-1], np.ones(801))
+        exact.append([weights @ grid / weights.sum(), weights @ grid**2 / weights.sum()])
+    model = SQUARED.replace(
+        f=lambda x: 0.9 * x + 0.1, Q=numba.njit(lambda x: 0.05 + 0.1 * x[0] ** 2), noise_df=df
+    )
+    smoothed = model.smooth(y, t=times, t0=0)
+    assert_close(np.column_stack([smoothed.mean, smoothed.signal.mean]), exact, 0.04)
+
+
+def test_fixed_lag_smoothing_and_angles():
+    model = pr.NonlinearKalman(
+        lambda x: x + 0.3, Q=0.01, R=0.04, x0=2.0, P0=0.1, state_angles=[0], angles=[0]
+    )
+    particles = model.replace(method="particle", vectorized=True)
+    y, live = model.simulate(8, seed=0), particles.online(window=5)
+    exact, found = model.smooth(y), particles.smooth(y)
+    assert_close([found.mean, np.sqrt(found.var)], [exact.mean, np.sqrt(exact.var)], 0.01)
+    for time, reading in enumerate(y, 1):
+        live.update(reading, t=time, t0=0 if time == 1 else None)
+    assert live.smoothed(3).mean == pytest.approx(exact.mean[-4], abs=0.01)
+
+
+def test_fit_finds_the_posterior_of_the_exact_likelihood():
+    linear = pr.Kalman(0.8, Q=1, R=0.5, P0=2)
+    y, priors = linear.simulate(120, seed=0), dict.fromkeys("QR", pr.LogNormal(0, log_sd=1))
+    exact, found = linear.replace(**priors).fit(y), twins(linear, particles=500).replace(**priors).fit(y)
+    for name in "QR":
+        assert 0.3 < exact.posterior[name].cdf(np.ravel(found.parameters[name])[0]) < 0.7
+        assert found.posterior[name].sd == pytest.approx(exact.posterior[name].sd, rel=0.25)
+    assert found.log_evidence == pytest.approx(exact.log_evidence, abs=0.6)
+
+
+@pytest.mark.filterwarnings("ignore:fit stopped")
 def test_what_particles_cannot_do_is_said():
-    with pytest.raises(pr.UndefinedError, match="no smoother"):
-        SQUARED.smooth(SQUARES)
-    with pytest.raises(pr.ModelError, match="fit with method='unscented'"):
-        SQUARED.replace(Q=None).fit(SQUARES)
+    with pytest.raises(pr.UndefinedError, match="a smoothed trace has no particles"):
+        _ = SQUARED.smooth(SQUARES).particles
+    with pytest.warns(pr.ConvergenceWarning, match="rests on about"):
+        SQUARED.replace(particles=30).smooth(SQUARES)
+    with pytest.warns(pr.ConvergenceWarning, match="use more particles"):
+        twins(pr.Kalman(Q=1, R=0.1, P0=1), particles=20).replace(Q=None).fit(
+            np.random.default_rng(0).normal(size=200)
+        )
     with pytest.raises(pr.ModelError, match="step 0 has a reading without noise"):
         SQUARED.replace(R=0).filter(SQUARES)
     with pytest.raises(pr.NumericalError, match="too far from every particle"):

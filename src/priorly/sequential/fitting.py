@@ -23,6 +23,7 @@ from priorly.sequential.unknowns import Unknown, start_of, values_at
 _MULTISTART_ROWS = 5000  # the modes are sought on these, and only compared on all rows
 _NEWTON_UNKNOWNS, _NEWTON_ROWS = 2, 300  # up to which a Kalman filter's pass costs less than a call to it
 _LARGEST_SHORTFALL = 0.01  # of the log density, before a warning: about 0.14 posterior sds
+_LARGEST_NOISE = 2.0  # of an estimated log likelihood; about 1 is best (Doucet and others, 2015)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,7 @@ class Search:
             Optional: it is quicker than building the models.
         rows: Rows to search on, if they are better conditioned than the data's and equivalent.
         gaussian: The likelihood is that of a Kalman filter, and so quick and smooth.
+        noisy: The likelihood is an unbiased estimate, with new random numbers at each evaluation.
     """
 
     unknowns: Sequence[Unknown]
@@ -65,6 +67,7 @@ class Search:
     pack: Callable[[Floats], tuple[Recursion, Floats, Floats]] | None = None
     rows: Floats | None = None
     gaussian: bool = False
+    noisy: bool = False
 
     def packed(self, values: Floats, data: Data) -> tuple[Recursion, Floats, Floats]:
         if self.pack is not None:
@@ -97,13 +100,20 @@ def fit(search: Search, data: Data, method: str) -> Fit:
     log_likelihood, unknowns = partial(search.log_likelihood, data), search.unknowns
     cheap = search.gaussian and len(unknowns) <= _NEWTON_UNKNOWNS and len(data.rows) <= _NEWTON_ROWS
     try:
-        mode = find_mode(log_likelihood, unknowns, with_priors=method == "map", newton_only=cheap)
+        mode = find_mode(
+            log_likelihood, unknowns, with_priors=method == "map", newton_only=cheap, noisy=search.noisy
+        )
     except NumericalError:
         # The model can say which row it fails on.
         Outputs(search.build(search.parameters(values_at(unknowns, start_of(unknowns)))), data)
         raise
     if mode.shortfall > _LARGEST_SHORTFALL:
         message = f"fit stopped about {mode.shortfall:.2g} below the peak of the log density"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    if mode.noise > _LARGEST_NOISE:
+        message = (
+            f"the log likelihood is uncertain by {mode.noise:.2g}, so the fit is rough; use more particles"
+        )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     parameters = search.parameters(mode.values)
     return Fit(search.build(parameters), parameters, mode.posterior, mode.log_evidence, mode.log_likelihood)

@@ -14,6 +14,7 @@ from priorly.numerics.differences import LogDensity
 from priorly.numerics.laplace import fit_laplace
 from priorly.numerics.multistart import modes_from, screened_starts
 from priorly.numerics.quadrature import gauss_hermite
+from priorly.numerics.response_surface import fit_noisy_laplace
 from priorly.numerics.transforms import Affine, Exp, Logistic
 from priorly.sequential.unknowns import Unknown, bounds_of, start_of, values_at
 
@@ -71,6 +72,7 @@ class Mode:
     log_evidence: float  # Laplace's approximation; without priors, the likelihood
     posterior: ParameterPosterior
     shortfall: float  # how much higher the log density seems able to go
+    noise: float = 0.0  # the sd of the log likelihood, if that is only estimated
 
 
 def find_mode(
@@ -80,19 +82,20 @@ def find_mode(
     with_priors: bool = True,
     start: Floats | None = None,
     newton_only: bool = False,
+    noisy: bool = False,
 ) -> Mode:
     """The mode that is reached from `start` (coordinates; by default each unknown's own)."""
-    fitted = fit_laplace(
-        log_posterior(log_likelihood, unknowns, with_priors),
-        start_of(unknowns) if start is None else start,
-        bounds_of(unknowns),
-        newton_only=newton_only,
-    )
+    log_density = log_posterior(log_likelihood, unknowns, with_priors)
+    start, bounds = start_of(unknowns) if start is None else start, bounds_of(unknowns)
+    if noisy:
+        fitted, noise = fit_noisy_laplace(log_density, start, bounds)
+    else:
+        fitted, noise = fit_laplace(log_density, start, bounds, newton_only=newton_only), 0.0
     values = values_at(unknowns, fitted.mode[None])
     likelihood = float(log_likelihood(values)[0]) if with_priors else fitted.log_density
     evidence = float(fitted.log_evidence) if with_priors else likelihood
     posterior = ParameterPosterior(unknowns, fitted.mode, fitted.cov)
-    return Mode(values[0], likelihood, evidence, posterior, fitted.shortfall)
+    return Mode(values[0], likelihood, evidence, posterior, fitted.shortfall, noise)
 
 
 def multistart_modes(log_likelihood: LogLikelihood, unknowns: Sequence[Unknown]) -> list[Floats]:

@@ -70,6 +70,11 @@ class SquareRootFilter(SequenceModel):
         """Whether the first pass stores `cov`. If not, reading it takes another pass."""
         return True
 
+    @property
+    def needs_reweighting(self) -> bool:
+        """Whether the smoother takes Student-t noise as Gaussian noise of each reading's own size."""
+        return self.noise_df is not None
+
     # The protocol.
 
     def recursion(self, widths: Widths) -> Recursion:

@@ -8,6 +8,7 @@ import numpy as np
 
 from priorly._arrays import Floats, Seed
 from priorly.distributions.base import Size, as_shape
+from priorly.errors import UndefinedError
 from priorly.sequential.data import Data
 from priorly.sequential.outputs import Outputs
 from priorly.sequential.trace import Trace, detached
@@ -35,8 +36,10 @@ class SmoothedOutputs(Outputs):
     def __init__(self, model: SquareRootFilter, data: Data, smoother_of: Callable[..., Smoother]) -> None:
         self.model, self.data, self.starts, self.seen = model, detached(data), None, 0
         self.fields: dict[str, Floats] = {}
-        df = model.noise_df
-        self.smoother = smoother_of(self.data) if df is None else self._reweighted(smoother_of, df)
+        if model.noise_df and model.needs_reweighting:
+            self.smoother = self._reweighted(smoother_of, model.noise_df)
+        else:
+            self.smoother = smoother_of(self.data)
         self._smooth(model.keeps_covariance(data.widths))
 
     @cached_property
@@ -46,6 +49,8 @@ class SmoothedOutputs(Outputs):
     def field(self, name: str) -> Floats:
         if name == "cov" and name not in self.fields:
             self._smooth(full=True)
+        if name in ("particles", "weights"):  # the filter's would pass for smoothed ones
+            raise UndefinedError(f"a smoothed trace has no {name}; its sample method draws whole paths")
         return super().field(name)
 
     def _smooth(self, full: bool) -> None:

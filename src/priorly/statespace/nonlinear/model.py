@@ -13,10 +13,10 @@ from priorly._arrays import Bools, Floats, Seed, as_finite
 from priorly.distributions import Normal
 from priorly.distributions.base import Distribution
 from priorly.distributions.families.vectors import apply, factorise
-from priorly.errors import InputError, ModelError, PriorlyError, UndefinedError
+from priorly.errors import InputError, PriorlyError
 from priorly.sequential.data import Data
 from priorly.sequential.definition import Fields, unknown_parameter
-from priorly.sequential.fitting import Fit
+from priorly.sequential.fitting import Fit, Search
 from priorly.sequential.forecasting import blank_observations
 from priorly.sequential.model import check_parameter
 from priorly.sequential.recursion import Recursion, Shape, Widths
@@ -30,6 +30,7 @@ from priorly.statespace.noises import as_full, check_noise, is_learned
 from priorly.statespace.nonlinear.faults import fault_error
 from priorly.statespace.nonlinear.functions import UserFunction, result_size, sensor_roles, user_function
 from priorly.statespace.nonlinear.mixtures import cloud_belief, cloud_prediction
+from priorly.statespace.nonlinear.particle_smoother import ParticleSmoother
 from priorly.statespace.nonlinear.particles import CLOUD, PREDICTED_CLOUD, particle_recursion
 from priorly.statespace.nonlinear.saving import load_with, without_code
 from priorly.statespace.nonlinear.smoother import SigmaPointSmoother
@@ -41,6 +42,7 @@ from priorly.storage import FilePath
 
 METHODS = ("unscented", "extended", "particle")
 MAX_PARTICLE_NUMBERS = 50_000_000  # particles times the states and readings of each
+_SEEDS = 2**53  # a step reads its seed from a float
 _DIFFERENCE_STEP = 1e-4  # in sds, for the extended filter without a Jacobian
 _Q_START = 0.01  # `fit` starts where a step's noise is this share of the prior's variance
 
@@ -114,13 +116,6 @@ class NonlinearKalman(TimedModel):
         }
 
     def fit(self, y: Any, *, method: Literal["map", "ml"] = "map", **inputs: Any) -> Fit:
-        if self.method == "particle" and any(
-            map(is_learned, (self.Q, *(slot.sensor.R for slot in self.slots.values())))
-        ):
-            raise ModelError(
-                "a particle filter's evidence is too rough to climb: fit with method='unscented', and then "
-                "use fit.model.replace(method='particle')"
-            )
         try:
             return super().fit(y, method=method, **inputs)
         finally:
@@ -129,7 +124,7 @@ class NonlinearKalman(TimedModel):
     def simulate(self, steps: int, *, seed: Seed = None, states: bool = False, **inputs: Any) -> Any:
         """Draw `steps` observations; with `states`, the pair (observations, states)."""
         rng, m = np.random.default_rng(seed), self.observation_size
-        one_particle = self.replace(method="particle", particles=1, seed=int(rng.integers(2**53)))
+        one_particle = self.replace(method="particle", particles=1, seed=int(rng.integers(_SEEDS)))
         trace = one_particle.filter(blank_observations(self, steps), **inputs)
         if self.noise_df is None:
             noise = apply(factorise(trace.sensor_cov).root, rng.standard_normal((steps, m)))
@@ -189,9 +184,13 @@ class NonlinearKalman(TimedModel):
             return self.laid_out(widths, PREDICTED_CLOUD)
         return super().recursion_for(widths, "mean" if field == "effective_size" else field)
 
+    @property
+    def needs_reweighting(self) -> bool:
+        return super().needs_reweighting and self.method != "particle"
+
     def smoother(self, data: Data, noise: Floats | None = None, start: Floats | None = None) -> Smoother:
         if self.method == "particle":
-            raise UndefinedError("the particle filter has no smoother; the unscented and extended filters do")
+            return ParticleSmoother(self, data, start, self.angle_mask, self.seed)
         return SigmaPointSmoother(self, data, noise, start, self.angle_mask)
 
     def priors(self, data: Data) -> Mapping[str, "Prior | list[Prior]"]:
@@ -204,6 +203,22 @@ class NonlinearKalman(TimedModel):
             return priors
         scales = np.where(self.P0.diagonal() > 0, self.P0.diagonal(), self.P0.max() or 1.0) / data.usual_gap
         return {"Q": variance_priors(self.Q, scales, False, _Q_START), **priors}
+
+    def search(self, data: Data) -> Search:
+        search = super().search(data)
+        if self.method != "particle" or not search.unknowns:
+            return search
+        rng = np.random.default_rng(self.seed)
+
+        def pack(values: Floats) -> tuple[Recursion, Floats, Floats]:
+            """Each candidate gets random numbers of its own."""
+            recursion, params, states = search.packed(values, data)
+            params[:, system.SEED] = seeds = rng.integers(_SEEDS, size=len(values))
+            for particles, seed in zip(recursion.name_state(states)["particles"], seeds, strict=True):
+                particles[...] = self._first_particles(seed)
+            return recursion, params, states
+
+        return dataclasses.replace(search, pack=pack, noisy=True)
 
     def prediction(self, field: Fields) -> Distribution:
         """For the particle filter, a mixture of what each particle predicts."""
@@ -291,9 +306,13 @@ class NonlinearKalman(TimedModel):
         if self.method != "particle":
             return super()._lay_out(widths, report, stride or workspace.row_length(n + m))
         params = np.concatenate([[n, m, n, report, self.noise_df or 0.0], self.setup(widths).params])
-        shocks = np.random.default_rng(self.seed).standard_normal((self.particles, n))
-        particles = wrapped(self.x0 + shocks @ prior_factors(self.P0)[0], self.angle_mask[:n])
-        return particle_recursion(params, particles, m, self.state_shape(widths), report)
+        return particle_recursion(
+            params, self._first_particles(self.seed), m, self.state_shape(widths), report
+        )
+
+    def _first_particles(self, seed: int) -> Floats:
+        shocks = np.random.default_rng(seed).standard_normal((self.particles, self._size))
+        return wrapped(self.x0 + shocks @ prior_factors(self.P0)[0], self.angle_mask[: self._size])
 
     def _fields(self, widths: Widths, report: int) -> dict[str, Shape]:
         fields, m = super()._fields(widths, report), self.observation_size
@@ -344,7 +363,7 @@ class NonlinearKalman(TimedModel):
                 f"alpha² kappa + n beta must not be negative, with n = {n}"
             )
         most = MAX_PARTICLE_NUMBERS // (n + self.observation_size)
-        for name, lowest, highest in (("particles", 1, most), ("seed", 0, 2**53)):
+        for name, lowest, highest in (("particles", 1, most), ("seed", 0, _SEEDS)):
             value = getattr(self, name)
             if not isinstance(value, Integral) or not lowest <= int(value) <= highest:
                 raise InputError(
