@@ -5,10 +5,10 @@ import pytest
 from watch.helpers import column, noise, same, stamps
 
 import priorly as pr
-from priorly.tracker import bands
-from priorly.tracker.causal import Follower
-from priorly.tracker.learning import learn
-from priorly.tracker.model import Readings, Settings
+from priorly.streams.forward import bands
+from priorly.streams.forward.causal import Follower
+from priorly.streams.forward.learning import learn
+from priorly.streams.forward.model import Readings, Settings
 
 T = np.arange(2000)
 DAY = 8 * np.sin(2 * np.pi * T / 48)

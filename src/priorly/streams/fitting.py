@@ -9,14 +9,14 @@ from itertools import pairwise
 import numpy as np
 
 from priorly._arrays import Floats
+from priorly.streams.forward.causal import Follower
+from priorly.streams.forward.learning import learn
+from priorly.streams.forward.model import Readings, Settings
+from priorly.streams.forward.scales import Scale
+from priorly.streams.forward.seasons import calendar_periods
 from priorly.streams.stepping import LONGEST_GAP, Pace, new_block, rescaled
 from priorly.tables.axis import TimeType, time_axis
 from priorly.tables.notation.times import DAY, SECOND
-from priorly.tracker.causal import Follower
-from priorly.tracker.learning import learn
-from priorly.tracker.model import Readings, Settings
-from priorly.tracker.scales import Scale
-from priorly.tracker.seasons import calendar_periods
 
 _NOISE_MEMORY = 300.0  # rows: however steady the noise has been, it may change
 _MONTH = 30.436875 * DAY

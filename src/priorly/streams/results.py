@@ -9,10 +9,10 @@ import orjson
 
 from priorly._arrays import Floats, Ints
 from priorly.streams import stepping as s
+from priorly.streams.forward.bands import reading_band
+from priorly.streams.forward.scales import Numbers, Scale
 from priorly.tables.rows.reader import RowBatch
 from priorly.tables.writing import spreadsheet_safe
-from priorly.tracker.bands import reading_band
-from priorly.tracker.scales import Numbers, Scale
 
 
 class Row(NamedTuple):

@@ -13,10 +13,10 @@ from priorly._arrays import Floats
 from priorly._numba.jit import lean, quick_kernel
 from priorly._numba.simd import SCALAR, Pointer, at, padded, pointer
 from priorly.sequential.drivers import aligned_zeros
+from priorly.streams.forward import bands, causal
+from priorly.streams.forward.causal import Follower, step
+from priorly.streams.forward.scales import Kind
 from priorly.streams.surprise import SURPRISE_SIZE, evidence
-from priorly.tracker import bands, causal
-from priorly.tracker.causal import Follower, step
-from priorly.tracker.scales import Kind
 
 # The columns of `out`. For counts and 0/1 values, the predictive's ends are left to `tracker.bands`:
 # their places hold its variance and its reach in standard deviations.

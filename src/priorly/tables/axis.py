@@ -16,6 +16,7 @@ from priorly.tables.options import MAX_FORECAST
 TimeKind: TypeAlias = Literal["row", "whole", "number", "year", "date", "stamp", "zoned", "elapsed"]
 Unit: TypeAlias = Literal["stored", "local", "month", "business day"]
 
+MAX_ABSENT = 10_000_000
 _MONTH = 30.436875 * DAY
 _SLACK = 0.05  # of a step: clock jitter, rounded decimals, or a day of 23 hours
 _MONTH_WORDS = {1: "month", 3: "quarter", 12: "year"}
@@ -122,6 +123,39 @@ class TimeAxis:
         return (
             text[:7] if self.months and text.endswith("-01") and len(text) == 10 else text.replace("T", " ")
         )
+
+    @property
+    def absent(self) -> int:
+        """The steps between the first row and the last that have no row. Uneven times have none."""
+        if self.even or not self.on_grid:
+            return 0
+        return int(self.t[-1]) - int(np.count_nonzero(self.t[1:] > self.t[:-1]))
+
+    def filled(self) -> "tuple[TimeAxis, Ints]":
+        """With a row at each absent step; and where this axis' rows are in it."""
+        if self.absent > MAX_ABSENT:
+            raise InputError(f"--fill would add {self.absent:,} rows; the limit is {MAX_ABSENT:,}")
+        counts = np.append(np.maximum(np.rint(np.diff(self.t)), 1), 1).astype(np.int64)
+        rows, source = np.cumsum(counts) - counts, np.repeat(np.arange(len(counts)), counts)
+        steps, stored = np.arange(len(source)) - rows[source], self.stored[source]
+        offsets = None if self.offsets is None else self.offsets[source]
+        if self.unit in ("stored", "local"):
+            stored = stored + steps * (self.step if self.type.kind == "number" else int(self.step))
+        else:
+            days = ((stored if offsets is None else stored + offsets * SECOND) // DAY).view("M8[D]")
+            if self.unit == "business day":
+                later = np.busday_offset(days, steps)
+            else:
+                months = days.astype("M8[M]") + steps * int(self.step)
+                ends = (months + 1).astype("M8[D]") - 1
+                later = (
+                    ends if _month_ends(days) else np.minimum(months + (days - days.astype("M8[M]")), ends)
+                )
+            stored = stored + (later - days).view(np.int64) * DAY
+        if offsets is not None and self.type.zone:
+            earlier, offsets = offsets, _offsets_at(stored, self.type.zone)
+            stored = stored + (earlier - offsets) * SECOND * (self.unit != "stored")
+        return _axis(self.type, stored, offsets, self.t[source] + steps, self.step, self.unit, True), rows
 
     def future(self, ahead: int) -> Floats:
         """The positions of the next `ahead` steps."""

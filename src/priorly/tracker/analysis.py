@@ -1,181 +1,182 @@
-"""From a fitted model to the columns of `track`."""
+"""From a series' posterior to the columns and events of `track`."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from priorly._arrays import Floats
-from priorly._numba.simd import padded
-from priorly.sequential import drivers
-from priorly.tracker import bands, events, forecasting, placing, words
-from priorly.tracker import filtering as f
-from priorly.tracker.causal import Follower
-from priorly.tracker.changes import find_changes
-from priorly.tracker.hindsight import SIGNAL, SPIKE
-from priorly.tracker.learning import learn
-from priorly.tracker.model import Model, Readings, Settings
-from priorly.tracker.outcome import Event, Outcome, blank_columns, fill
-from priorly.tracker.passes import Hindsight
+from priorly.tracker import changes, incidents, predictive, words
+from priorly.tracker.components import components
+from priorly.tracker.kernels.layout import KICK
+from priorly.tracker.model import Model
+from priorly.tracker.outcome import Event, Outcome, blank_columns, fill, quantile_name
+from priorly.tracker.readings import Readings, Settings
+from priorly.tracker.selection import Candidate, learn
+from priorly.tracker.stuck import StuckRun
 
-_FEW_READINGS = 400  # with more, doubt about the parameters hardly widens the estimate's interval
+Columns = dict[str, np.ndarray]
 
 
-def analyse(readings: Readings, future: Readings, settings: Settings, level: float) -> Outcome:
-    """Track one series, and forecast it at the times and regressors of `future`."""
-    count, observed = len(readings.y), readings.y[~np.isnan(readings.y)]
-    columns = blank_columns(readings.y, len(future.t))
-    if observed.min() == observed.max():
-        return _constant(columns, observed)
-    model = learn(readings, settings)
-    found, places = _final_events(model)
-    scale, numbers, past = model.scale, model.numbers, slice(count)
-    hindsight = found.hindsight
-    if model.disturbance_is_noise:
-        hindsight = model.sheet.look_back(model.best.theta, steady_signal=True)
-    mean, var = hindsight.findings[:, 2 * SIGNAL :].T
-    if len(observed) < _FEW_READINGS:
-        mean, var = _with_parameter_doubt(model, hindsight)
-    sharp = mean.copy()
-    placing.blur_steps(model.sheet.rows, places, mean, var)
-    sds = bands.reach(level, len(observed))
-    fill(columns, "estimate", past, bands.signal_band(scale, numbers, mean, var, sds))
+class Request(NamedTuple):
+    """What is wanted: the intervals' `level`, further `quantiles`, and the `parts` that reports show."""
 
-    causal = _follow(model)
-    widening = 1.0 if numbers.kind in ("count", "binary") else bands.calibration(causal["score"], level)
-    if numbers.kind == "intermittent":  # its many zeros would narrow the intervals of the rest
-        widening = max(widening, 1.0)
-    spread = causal["predicted_var"] * widening**2
-    fill(
-        columns, "predicted", past, bands.reading_band(scale, numbers, causal["predicted_mean"], spread, sds)
+    level: float = 0.95
+    quantiles: tuple[float, ...] = ()
+    parts: bool = False
+
+
+def analyse(readings: Readings, ahead: int, settings: Settings, request: Request) -> Outcome:
+    """Track one series. Its last `ahead` rows were added for a forecast."""
+    y = readings.y
+    columns = blank_columns(y[: len(y) - ahead], ahead, request.quantiles)
+    first = int(np.isnan(y).argmin())
+    if np.nanmin(y) == np.nanmax(y):
+        return _constant(columns, first, request)
+    posterior = learn(readings, settings)
+    best, tail = posterior.best, 0.5 - 0.5 * request.level
+    levels, reach = np.array([tail, 1.0 - tail, *request.quantiles]), float(special.ndtri(1.0 - tail))
+    smoothed, jumps = predictive.smoothed_moments(best), changes.find_jumps(best, posterior.rivals)
+    sharp = smoothed.mean.copy()
+    changes.blur_steps(jumps, smoothed.mean, smoothed.var)
+    signal, reading = predictive.marginals(posterior, smoothed, levels)
+    for run in posterior.stuck[-1:]:
+        if run.stop >= readings.past:
+            reading = _while_stuck(reading, run, y[run.stop - 1], levels, best.likelihood.of_rate)
+    reading.centre[first] = reading.quantiles[:, first] = np.nan
+    fill(columns, "estimate", slice(None), (signal.centre, *signal.quantiles))
+    fill(columns, "predicted", slice(None), (reading.centre, *reading.quantiles[:2]))
+    for level, values in zip(request.quantiles, reading.quantiles[2:], strict=True):
+        columns[quantile_name(level)][:] = values
+
+    events = _events(columns, best, jumps, sharp, reach)
+    if (occurrence := posterior.occurrence) is not None:
+        mean = predictive.smoothed_moments(occurrence).mean
+        found = _events(columns, occurrence, changes.find_jumps(occurrence, list[Candidate]()), mean, reach)
+        events += [_as_amount(one, best, sharp) for one in found]
+    events += [_stuck_event(columns, run) for run in posterior.stuck]
+    told = words.describe(posterior, settings, columns["estimate"][len(best.rows) - 1])
+    outcome = Outcome(
+        columns, sorted(events), told, periods=tuple(sorted(one.period for one in best.seasons))
     )
-    if len(future.t):
-        for name, band in zip(
-            ("predicted", "estimate"), _forecast(model, future, level, widening), strict=True
-        ):
-            fill(columns, name, slice(count, None), band)
-
-    rows = model.sheet.rows
-    spikes = rows[:, f.IS_SPIKE] > 0
-    columns["anomaly_score"][past] = scores = special.expit(found.odds[:, SPIKE])
-    columns["is_anomaly"][past] = flagged = spikes & (scores > 0.5)
-    parts = _parts(model, hindsight, settings)
-    walk = np.where(spikes, mean, rows[:, f.Y]) - sum(parts.values())
-    chances = placing.jump_chances(found, places)
-    changes = find_changes(model, chances, sharp, walk, _noise_share(model, hindsight))
-    columns["change_probability"][past] = chances
-    columns["is_change"][[change.row for change in changes]] = True
-    odd = [
-        Event(row, "spike", readings.y[row] - columns["estimate"][row], scores[row])
-        for row in np.flatnonzero(flagged).tolist()
-    ]
-    level_part = scale.original(mean - sum(parts.values()))
-    whole = scale.original(mean)
-    parts = {"level": level_part} | {
-        name: whole - scale.original(mean - part) for name, part in parts.items()
-    }
-    told = words.describe(model, settings.calendar, settings.step, columns["estimate"][count - 1])
-    return Outcome(
-        columns, sorted(odd + changes), told, parts, causal["score"] / widening, model.waves.periods
-    )
+    if request.parts:
+        outcome.parts, outcome.scores = components(best, smoothed.mean, settings), _scores(best)
+    return outcome
 
 
-def _forecast(model: Model, future: Readings, level: float, widening: float) -> list[bands.Band]:
-    """The bands of the readings and of the signal.
-
-    `widening` calibrates one step ahead. Further on, intervals widen as earlier forecasts needed.
-    """
-    count = int(np.count_nonzero(~np.isnan(model.readings.y)))
-    means, variances = forecasting.forecast(model, future.t, future.x)
-    spread = variances[:, 0] + (widening**2 - 1.0) * variances[0, 0]
-    if count >= 60 and model.numbers.kind == "measurement":
-        needed = bands.calibration(forecasting.rehearse(model, len(future.t)).ravel(), level, 0.3)
-        spread = np.maximum(spread, variances[:, 0] * needed**2 * (needed > 1.0))
-    variances[:, 0] = spread
-    jumps, sds, found = forecasting.jump_variances(model, future.t, level), bands.reach(level, count), []
-    for which, band in enumerate((bands.reading_band, bands.signal_band)):
-        below, above = (
-            band(model.scale, model.numbers, means[:, which], variances[:, which] + side, sds)
-            for side in jumps
-        )
-        found.append(bands.Band(below.centre, below.lower, above.upper))
-    if model.other_scale is None:
-        return found
-    share, other = model.other_scale
-    others = _forecast(other, future, level, widening)
-    return [bands.blend(*pair, share) for pair in zip(found, others, strict=True)]
-
-
-def _constant(columns: dict[str, np.ndarray], observed: Floats) -> Outcome:
+def _constant(columns: Columns, first: int, request: Request) -> Outcome:
     """Readings that never differ show no noise. A single one says nothing about it."""
-    first = int(np.argmax(~np.isnan(columns["observed"])))
-    value, edge = observed[:1], observed[:1] if len(observed) > 1 else np.array([np.nan])
+    value, several = (
+        columns["observed"][first : first + 1],
+        np.count_nonzero(~np.isnan(columns["observed"])) > 1,
+    )
+    edge = value if several else np.array([np.nan])
     fill(columns, "estimate", slice(None), (value, edge, edge))
     fill(columns, "predicted", slice(first + 1, None), (value, edge, edge))
-    return Outcome(
-        columns, words="a constant" if len(observed) > 1 else "one reading, which gives no interval"
+    for level in request.quantiles:
+        columns[quantile_name(level)][first + 1 :] = edge
+    return Outcome(columns, words="a constant" if several else "one reading, which gives no interval")
+
+
+def _events(
+    columns: Columns, model: Model, jumps: Sequence[changes.Jump], mean: Floats, reach: float
+) -> list[Event]:
+    """Add one model's events to the columns, and list them."""
+    count, events = len(model.rows), list[Event]()
+    scores, chances = incidents.ranking_probability(model.odds.spikes), changes.change_chances(model, jumps)
+    spikes = ((model.rows["is_spike"] != 0) & (scores > 0.5)).nonzero()[0]
+    inside, jumps = np.zeros(count, dtype=bool), changes.merged(jumps)
+    edges = []
+    for spell in incidents.cancelling_jumps(jumps, count, model.bias):
+        rows = slice(spell.first, spell.stop)
+        course = mean[rows].mean() - spell.size
+        sizes = model.likelihood.original(
+            course + spell.size + math.sqrt(spell.var) * np.array([0, -reach, reach])
+        )
+        sizes -= model.likelihood.original(course)
+        length = spell.stop - spell.first
+        kind = "incident" if length > 1 else "spike"
+        events.append(Event(spell.first, kind, sizes[0], spell.probability, sizes[1], sizes[2], length))  # type: ignore[arg-type]
+        scores[rows], inside[rows] = np.maximum(scores[rows], min(spell.probability, 0.999)), True
+        jumps = [jump for jump in jumps if not spell.first <= jump.row <= spell.stop]
+        edges += [spell.first, spell.stop] * (length >= incidents.SHORTEST)
+    spikes = spikes[~inside[spikes]]
+    for spell in incidents.spike_runs(spikes, scores):
+        rows = slice(spell.first, spell.stop)
+        events.append(_departure(columns, "incident", spell))
+        scores[rows], inside[rows] = np.maximum(scores[rows], min(spell.probability, 0.9)), True
+    for row in spikes[~inside[spikes]].tolist():
+        events.append(_departure(columns, "spike", incidents.Spell(row, row + 1, scores[row])))
+    for jump in jumps:
+        if jump.probability > 0.5:
+            events.append(changes.jump_event(model, jump, mean, reach))
+            edges.append(jump.row)
+        elif jump.kind == KICK:
+            scores[jump.row] = max(scores[jump.row], 0.49)
+    for event in changes.noise_changes(model, reach):
+        events.append(event)
+        if all(abs(event.row - row) > 5 for row in edges):
+            edges.append(event.row)
+            assert model.volatility is not None
+            near = slice(max(event.row - 20, 0), event.row + 20)
+            chances[near] = np.maximum(chances[near], model.volatility.leaps[near])
+    inside[spikes] = True
+    for name, values in (
+        ("anomaly_score", np.where(inside, scores, np.minimum(scores, 0.5))),
+        ("change_probability", chances),
+    ):
+        np.maximum(columns[name][:count], values, out=columns[name][:count])
+    columns["is_anomaly"][:count] |= inside
+    columns["is_change"][edges] = True
+    return events
+
+
+def _departure(columns: Columns, kind: str, spell: incidents.Spell) -> Event:
+    """Readings that were left out of the estimate, by their mean distance from it."""
+    rows = slice(spell.first, spell.stop)
+    seen = ~np.isnan(columns["observed"][rows])
+    size, lower, upper = (
+        float((columns["observed"][rows] - columns[name][rows])[seen].mean())
+        for name in ("estimate", "upper", "lower")
     )
+    return Event(spell.first, kind, size, spell.probability, lower, upper, spell.stop - spell.first)  # type: ignore[arg-type]
 
 
-def _final_events(model: Model) -> tuple[events.Survey, list[placing.Place]]:
-    sheet, theta = model.sheet, model.best.theta
-    found = events.survey(sheet, theta, model.rules)
-    for _ in range(2):
-        places, moved = placing.place_jumps(sheet, theta, model.rules, found)
-        if not moved:
-            break
-        found = events.survey(sheet, theta, model.rules)
-    for index, place in enumerate(places):
-        calls = [
-            chance for row, chance in model.close_calls.items() if 0 <= row - place.first < len(place.shares)
-        ]
-        places[index] = place._replace(chance=min([place.chance, *calls]))
-    return found, places
+def _stuck_event(columns: Columns, run: StuckRun) -> Event:
+    """A series that sits at zero has stopped, which is an incident; at another value, its sensor is stuck."""
+    rows = slice(run.first, run.stop)
+    probability = float(incidents.ranking_probability(special.logit(min(run.probability, 1.0 - 1e-12))))
+    columns["anomaly_score"][rows], columns["is_anomaly"][rows] = probability, True
+    kind = "stuck" if columns["observed"][run.stop - 1] else "incident"
+    return _departure(columns, kind, incidents.Spell(run.first, run.stop, probability))
 
 
-def _with_parameter_doubt(model: Model, hindsight: Hindsight) -> tuple[Floats, Floats]:
-    sheet, steady = model.sheet, model.disturbance_is_noise
-    sides = [
-        [sheet.look_back(theta, steady_signal=steady).findings[:, 2 * SIGNAL :] for theta in pair]
-        for pair in forecasting.neighbours(sheet, model.best)
-    ]
-    return forecasting.integrate(hindsight.findings[:, 2 * SIGNAL :], np.array(sides))
+def _while_stuck(
+    reading: predictive.Marginals, run: StuckRun, value: float, levels: Floats, counts: bool
+) -> predictive.Marginals:
+    """A run that has lasted L rows goes on for h more with probability L / (L + h), as its prior implies."""
+    centre, quantiles = reading.centre[run.stop :], reading.quantiles[:, run.stop :]
+    lasting = (run.stop - run.first) / (run.stop - run.first + np.arange(1.0, len(centre) + 1))
+    tails = np.where(quantiles < value, levels[:, None], 1.0 - levels[:, None])
+    # A quantile leaves the stuck value once the resumed readings on its side outweigh its tail.
+    resumed = np.where((quantiles < value) == (centre < value), 1.0, 0.5)
+    quantiles[(1.0 - lasting) * resumed < tails] = value
+    centre += (value - centre) * (lasting if counts else lasting > 0.5)
+    return reading
 
 
-def _follow(model: Model) -> dict[str, Floats]:
-    y, _, x = model.readings
-    recursion = Follower.of(model).recursion({"y": 1, "t": 1, "x": x.shape[1]})
-    rows = np.column_stack([y, model.sheet.rows[:, f.GAP], x])
-    fields = recursion.name_fields(drivers.run(recursion, rows, np.array([[0, len(rows)]])).out)
-    return fields | {"score": np.where(np.isnan(fields["predicted_mean"]), np.nan, fields["score"])}
+def _as_amount(event: Event, amounts: Model, mean: Floats) -> Event:
+    """A change in how often readings are above zero, as one in their mean."""
+    if event.kind in ("spike", "noise"):
+        return event
+    amount = float(amounts.likelihood.original(mean[min(event.row, len(mean) - 1)]))
+    return event._replace(size=event.size * amount, lower=event.lower * amount, upper=event.upper * amount)
 
 
-def _noise_share(model: Model, hindsight: Hindsight) -> float:
-    """How much of a usual prediction error is the reading's own, and leaves no trace in the level."""
-    theta, rows = model.best.theta, model.sheet.rows
-    noise = theta[f.NOISE_VAR] * rows[:, f.NOISE_WEIGHT]
-    if model.disturbance_is_noise:
-        noise = noise + (theta[f.ROUGH_VAR] + theta[f.SMOOTH_VAR]) * rows[:, f.DRIFT_WEIGHT]
-    return float(np.mean(np.minimum(noise / hindsight.predictions[:, f.VAR], 1.0)))
-
-
-def _parts(model: Model, hindsight: Hindsight, settings: Settings) -> dict[str, Floats]:
-    """What each season, and the regressors, add to the smoothed signal."""
-    sheet, theta, waves = model.sheet, model.best.theta, model.waves
-    if sheet.n == f.HEAD:
-        return {}
-    paths = hindsight.pulls[1:] * (sheet.rows[1:, f.GAP] * sheet.rows[1:, f.DRIFT_WEIGHT])[:, None]
-    paths *= theta[f.EVEN_DRIFT] * sheet.shapes[f.EVEN] + theta[f.SHAPED_DRIFT] * sheet.shapes[f.SHAPED]
-    np.cumsum(paths, axis=0, out=paths)
-    paths *= sheet.loadings[1:]
-    first = hindsight.pulls[0] * (
-        sheet.shapes[f.FIXED_PRIOR] + theta[f.AMPLITUDE] * sheet.shapes[f.WAVE_PRIOR]
-    )
-    owners = np.full(padded(sheet.n), -1)
-    owners[f.HEAD : sheet.n] = len(waves.periods)
-    owners[f.HEAD : f.HEAD + 2 * len(waves.seasons)] = waves.seasons.repeat(2)
-    names = [words.season_name(period, settings.calendar, settings.step) for period in waves.periods]
-    names += ["regressors"] * bool(model.readings.x.shape[1])
-    return {
-        name: sheet.loadings @ (first * (owners == index))
-        + np.append(0.0, paths @ (owners == index).astype(float))
-        for index, name in enumerate(names)
-    }
+def _scores(model: Model) -> Floats | None:
+    if model.likelihood.of_rate:
+        return None
+    mean, _, var = predictive.one_step_moments(model)
+    return np.asarray((model.sites - mean) / np.sqrt(var))

@@ -6,25 +6,31 @@ import numpy as np
 from scipy import special
 
 from priorly.sequential.model import SequenceModel
-from priorly.tracker.model import Readings
-from priorly.tracker.outcome import Event, Outcome, blank_columns, fill
+from priorly.tracker.analysis import Request
+from priorly.tracker.outcome import Event, Outcome, blank_columns, fill, quantile_name
+from priorly.tracker.readings import Readings
 
 
-def follow_learner(learner: SequenceModel, readings: Readings, future: Readings, level: float) -> Outcome:
+def follow_learner(learner: SequenceModel, readings: Readings, added: int, request: Request) -> Outcome:
     """A row is an anomaly if so far a miss would be expected less than once in ten such series."""
-    y, count = readings.y, len(readings.y)
-    timed = "t" in learner.inputs and bool((np.diff(readings.t) != 1).any())
-    inputs: dict[str, Any] = {"t": readings.t} if timed else {}
+    count, level = readings.past, request.level
+    y, t, future, past = readings.y[:count], readings.t[:count], readings.t[count:], slice(count)
+    timed = "t" in learner.inputs and bool((np.diff(t) != 1).any())
+    inputs: dict[str, Any] = {"t": t} if timed else {}
     fit = learner.fit(y, **inputs)
-    trace, columns, past = fit.model.filter(y, **inputs), blank_columns(y, len(future.t)), slice(count)
+    trace = fit.model.filter(y, **inputs)
+    columns = blank_columns(readings.y[: len(readings.y) - added], added, request.quantiles)
     fill(columns, "estimate", past, _band(trace.signal, level))
-    fill(columns, "predicted", past, _band(trace.prediction, level))
-    if len(future.t):
-        steps = np.maximum(np.rint(future.t - readings.t[-1]).astype(int), 1)
-        ahead = trace.forecast(t=future.t) if timed else trace.forecast(int(steps[-1]))
-        picked = slice(None) if timed else steps - 1
-        fill(columns, "predicted", slice(count, None), tuple(one[picked] for one in _band(ahead, level)))
-        columns["estimate"][count:] = columns["predicted"][count:]
+    predictions: list[tuple[slice, Any, Any]] = [(past, trace.prediction, slice(None))]
+    if len(future):
+        steps = np.maximum(np.rint(future - t[-1]).astype(int), 1)
+        ahead = trace.forecast(t=future) if timed else trace.forecast(int(steps[-1]))
+        predictions.append((slice(count, None), ahead, slice(None) if timed else steps - 1))
+    for rows, belief, picked in predictions:
+        fill(columns, "predicted", rows, tuple(one[picked] for one in _band(belief, level)))
+        for quantile in request.quantiles:
+            columns[quantile_name(quantile)][rows] = belief.quantile(quantile)[picked]
+    columns["estimate"][count:] = columns["predicted"][count:]
     below = trace.prediction.cdf(y)
     tails = np.nan_to_num(2 * np.minimum(below, 1 - below), nan=1.0)
     columns["anomaly_score"][past] = anomaly = 1.0 / (1.0 + 10.0 * max(count, 100) * tails)

@@ -1,106 +1,129 @@
-"""Which rows start a new regime: the model's own jumps, and in a restless series its large turns."""
+"""Where the level, the slope or the noise starts a new regime, and how sure that is."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly.tracker import filtering as f
+from priorly.tracker.kernels import layout as k
 from priorly.tracker.model import Model
 from priorly.tracker.outcome import Event
-from priorly.tracker.regimes import find_regimes
+from priorly.tracker.selection import Candidate
 
-_SAME_EVENT = 3  # rows
-_MANY = 8  # events
+_RAMP = 3  # rows within which jumps the same way are one
+_NEAR = 5  # rows within which two explanations are of the same change
+_LASTING = 0.05  # of the series' length: how long a new slope must hold to be a regime
+_LOG_SD_VARIANCE = 0.65  # times 1/n: the sampling variance of the log of an sd
 
 
-def find_changes(
-    model: Model, chances: Floats, estimate: Floats, walk: Floats, noise_share: float
-) -> list[Event]:
-    """`chances` holds each row's chance of a jump, and is revised in place.
+class Jump(NamedTuple):
+    """On the standard scale. `probability` is that of a lasting change, which a kick is not.
 
-    `estimate` is the signal and `walk` the readings without spikes or seasons, both on the standard scale.
+    `shares` says how that probability is spread over the rows from `first` on.
     """
-    rows, original = model.sheet.rows, model.scale.original
-    changes = _jumps(model, chances, estimate)
-    if noise_share > 0.5 or model.numbers.kind != "measurement" or np.nanstd(walk) < 0.1:
-        return _without_minor(changes, chances)
-    jumps = np.count_nonzero(rows[:, f.LEVEL_DOUBT])
-    if jumps > max(3, len(rows) / 50) and len(changes) > 3:  # jumps this frequent are how the series moves
-        changes, chances[:] = [], 0.0
-    changes = _without_minor(changes, chances)
-    observed = np.flatnonzero(~np.isnan(walk))
-    walk, t = walk[observed], model.readings.t[observed]
-    shape, taken = original(walk), np.array([change.row for change in changes])
-    regimes = find_regimes(shape, walk, t, model.rules.bias)
-    edges = [0, *(row for row, _, _ in regimes), len(observed)]
-    for index, (row, first, shares) in enumerate(regimes):
-        if np.any(np.abs(taken - observed[row]) <= max(2 * _SAME_EVENT, len(rows) // 50)):
-            continue
-        near = observed[first : first + len(shares)]
-        chances[near] = np.maximum(chances[near], shares)
-        if shares.sum() > 0.5:
-            changes.append(
-                _turn(shape, t, edges[index], row, edges[index + 2], int(observed[row]), float(shares.sum()))
+
+    row: int
+    kind: int
+    size: float
+    var: float
+    probability: float
+    first: int
+    shares: Floats
+
+
+def find_jumps(model: Model, rivals: Sequence[Candidate]) -> list[Jump]:
+    """A jump is no likelier than the `rivals` that have one there, all together."""
+    odds, jumps = model.odds, list[Jump]()
+    lasting = np.array([1.0, math.exp(-_LASTING * len(model.rows) / model.mode.theta[k.SLOPE_SCALE]), 0.0])
+    for row, first, stop in zip(*(one.tolist() for one in odds.windows), strict=True):
+        places, kind = odds.places[first:stop], int(model.rows["jump_kind"][row])
+        peak = max(places.max(), 0.0)
+        weights = np.exp(places - peak)
+        shares = weights @ lasting / (weights.sum() + math.exp(-peak))
+        total = float(shares.sum())
+        reach = _NEAR + 3.0 * math.sqrt(shares @ (np.arange(first, stop) - row) ** 2 / (total + 1e-300))
+        support = sum(weight for weight, rival in rivals if (np.abs(rival.windows.rows - row) <= reach).any())
+        probability = min(total, support) if rivals else total
+        shares *= probability / (total + 1e-300)
+        jump = Jump(row, kind, odds.sizes[row, kind], odds.variances[row, kind], probability, first, shares)
+        jumps.append(jump)
+    return jumps
+
+
+def merged(jumps: Sequence[Jump]) -> list[Jump]:
+    """A step that takes a few rows to complete is one step."""
+    found, last_row = list[Jump](), 0
+    for jump in jumps:
+        earlier = found[-1] if found else None
+        if (
+            earlier
+            and jump.row - last_row < _RAMP
+            and jump.size * earlier.size > 0
+            and k.BEND not in (jump.kind, earlier.kind)
+        ):
+            found[-1] = earlier._replace(
+                kind=min(jump.kind, earlier.kind),
+                size=earlier.size + jump.size,
+                var=max(earlier.var, jump.var),
+                probability=max(earlier.probability, jump.probability),
             )
-    return sorted(changes)
-
-
-def _jumps(model: Model, chances: Floats, estimate: Floats) -> list[Event]:
-    """The model's jumps. A run of steps in one direction is one change, at the first large one."""
-    rows, original, changes = model.sheet.rows, model.scale.original, []
-    steps, bends = rows[:, f.LEVEL_DOUBT].nonzero()[0], rows[:, f.SLOPE_DOUBT].nonzero()[0]
-    if not len(steps) + len(bends):
-        return []
-    sizes = original(estimate[steps]) - original(estimate[steps] - rows[steps, f.LEVEL_JUMP])
-    breaks = np.flatnonzero((np.diff(steps) > _SAME_EVENT) | (sizes[1:] * sizes[:-1] < 0)) + 1
-    for run, parts in (
-        zip(np.split(steps, breaks), np.split(sizes, breaks), strict=True) if len(steps) else ()
-    ):
-        row = int(run[np.argmax(np.abs(parts) >= 0.25 * np.abs(parts).max())])
-        chances[run[run != row]] = 0.0
-        changes.append(Event(row, "step", float(parts.sum()), _chance_near(chances, row)))
-    # Many bends, each faded long before the next, are how the series moves.
-    fleeting = len(bends) > _MANY and 5 * len(bends) * model.best.theta[f.SLOPE_SCALE] < rows[:, f.GAP].sum()
-    for row in bends.tolist():
-        if np.any(np.abs(steps - row) <= _SAME_EVENT):
-            continue
-        if fleeting:
-            chances[max(row - _SAME_EVENT, 0) : row + _SAME_EVENT + 1] = 0.0
         else:
-            size = original(estimate[row] + rows[row, f.SLOPE_JUMP]) - original(estimate[row])
-            changes.append(Event(row, "bend", float(size), _chance_near(chances, row)))
-    return sorted(changes)
+            found.append(jump)
+        last_row = jump.row
+    return found
 
 
-def _chance_near(chances: Floats, row: int) -> float:
-    return min(max(float(chances[max(row - 50, 0) : row + 51].sum()), 0.5), 1.0)
-
-
-def _without_minor(changes: list[Event], chances: Floats) -> list[Event]:
-    """Where steps are common, those that are tiny beside the series' large ones start no regime."""
-    sizes = sorted((abs(change.size) for change in changes if change.kind == "step"), reverse=True)
-    if len(sizes) <= max(_MANY, len(chances) / 150):
-        return changes
-    least = 0.15 * sizes[max(2, len(sizes) // 10)]
-    minor = {change.row for change in changes if change.kind == "step" and abs(change.size) < least}
-    for row in minor:
-        chances[max(row - _SAME_EVENT, 0) : row + _SAME_EVENT + 1] = 0.0
-    kept = [change for change in changes if change.row not in minor]
-    for change in kept:
-        chances[change.row] = chances[change.row] or change.probability
-    return kept
-
-
-def _turn(shape: Floats, t: Floats, before: int, cut: int, after: int, row: int, chance: float) -> Event:
-    """A step or a bend, whichever does more to part the two lines."""
-    lines = []
-    for side in (slice(before, cut), slice(cut, after)):
-        x, y = t[side] - t[side].mean(), shape[side]
-        slope = float(x @ y / (x @ x or 1.0))
-        lines.append((y.mean() + slope * (t[cut] - t[side].mean()), slope))
-    step, bend = lines[1][0] - lines[0][0], lines[1][1] - lines[0][1]
-    reach = 0.5 * min(t[cut] - t[before], t[after - 1] - t[cut])
-    return (
-        Event(row, "step", float(step), chance)
-        if abs(step) > abs(bend) * reach
-        else Event(row, "bend", bend, chance)
+def change_chances(model: Model, jumps: Sequence[Jump]) -> Floats:
+    """By row: the shares of the jumps that were found, and the faint odds of others."""
+    births = np.exp(np.minimum(model.odds.births[:, : k.KICK], 0.0))
+    chances = births[:, k.STEP] + births[:, k.BEND] * (
+        model.mode.theta[k.SLOPE_SCALE] > _LASTING * len(births)
     )
+    chances /= 2.0 * np.maximum(1.0, chances) if chances.max() > 0.5 else 1.0 + chances
+    for jump in jumps:
+        window = chances[jump.first : jump.first + len(jump.shares)]
+        np.maximum(window, jump.shares, out=window)
+    return chances
+
+
+def blur_steps(jumps: Sequence[Jump], mean: Floats, var: Floats) -> None:
+    """Average the smoothed signal over where each step may lie."""
+    for jump in jumps:
+        if jump.kind == k.STEP and jump.probability > 0.0:
+            rows = slice(jump.first, jump.first + len(jump.shares))
+            passed = np.minimum(np.cumsum(jump.shares) / jump.probability, 1.0)
+            mean[rows] += jump.size * (passed - (np.arange(rows.start, rows.stop) >= jump.row))
+            var[rows] += jump.size**2 * passed * (1.0 - passed)
+
+
+def jump_event(model: Model, jump: Jump, mean: Floats, reach: float) -> Event:
+    """In the data's units, at the signal's level there. Its interval is `reach` sds to either side."""
+    original, before = model.likelihood.original, mean[jump.row] - jump.size * (jump.kind != k.BEND)
+    sizes = original(before + jump.size + math.sqrt(jump.var) * np.array([0.0, -reach, reach])) - original(
+        before
+    )
+    return Event(jump.row, "bend" if jump.kind == k.BEND else "step", sizes[0], jump.probability, *sizes[1:])
+
+
+def noise_changes(model: Model, reach: float) -> Iterator[Event]:
+    """The leaps of the volatility, each summed over the rows around its likeliest one."""
+    if model.volatility is None:
+        return
+    leaps, logs = model.volatility.leaps, np.log(model.volatility.smoothed)
+    rows = (leaps > 0.002).nonzero()[0]
+    groups = np.split(rows, 1 + (np.diff(rows) > _NEAR * (1 + len(leaps) // 8000)).nonzero()[0])
+    groups = [group for group in groups if leaps[group].sum() > 0.5]
+    edges = [0, *(int(group[leaps[group].argmax()]) for group in groups), len(leaps)]
+    for group, earlier, row, later in zip(groups, edges, edges[1:], edges[2:], strict=False):
+        ratio = 0.5 * (np.median(logs[row:later]) - np.median(logs[earlier:row]))
+        error = reach * math.sqrt(_LOG_SD_VARIANCE * (1 / (row - earlier) + 1 / (later - row)))
+        if abs(ratio) > error:
+            yield Event(
+                row,
+                "noise",
+                math.exp(ratio),
+                min(leaps[group].sum(), 1.0),
+                *np.exp([ratio - error, ratio + error]),
+            )

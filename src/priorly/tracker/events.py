@@ -1,165 +1,335 @@
-"""Spikes, steps and bends: which rows have one, and how sure that is.
+"""Spikes, steps, bends and kicks: the multiprocess model of Harrison and Stevens (1976).
 
-Sizes have Cauchy priors. How often events come, and how large steps are, is learned from the series.
+One smoothing pass gives the posterior odds of every kind of event at every row, given the other events.
+Iterated conditional modes (Besag 1986) then adds, moves and removes events until none is worth it.
 """
 
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from priorly._arrays import Floats
+from priorly._arrays import Floats, Ints
 from priorly._numba.jit import lean, lean_kernel
-from priorly.tracker.filtering import IS_SPIKE, LEVEL_DOUBT, LEVEL_JUMP, SLOPE_DOUBT, VAR, Y
-from priorly.tracker.hindsight import BEND, SPIKE, STEP
-from priorly.tracker.passes import Hindsight, Sheet
+from priorly.tracker import priors
+from priorly.tracker.kernels.layout import BEND, JUMP_KINDS, Records
 
-MARKS = (IS_SPIKE, LEVEL_DOUBT, SLOPE_DOUBT)  # the column that is positive at each kind of event
-_ROOM = 1e4  # the variance that a jump is allowed, relative to that of its size
-_ROUNDS = 40
+_REACH = 300  # rows to either side over which a jump's place is summed
+_DIFFUSE = 100.0  # a jump enters the filter with this many times the variance of its estimate
+_FAINT = -4.5  # log odds below which a row is no part of a candidate
+_IMPOSSIBLE = -1e300
 
 
-class Rules(NamedTuple):
-    """`bias` is added to every log odds, and no spike or step is smaller than the least.
+class Windows(NamedTuple):
+    """The row of each jump, and the rows from `firsts` to `stops` in which it may lie."""
 
-    The variance of a step's size is at most `most_doubt` times that of a prediction. That keeps a few
-    counts, whose tails are not Gaussian, from making a regime.
+    rows: Ints
+    firsts: Ints
+    stops: Ints
+
+
+class SizePrior(NamedTuple):
+    """The scales of a step or a kick, and of a bend. No step is smaller than `least`.
+
+    Sizes are Cauchy, or `gaussian` in a rate, whose sites hold only near the present signal.
     """
 
-    bias: float = 0.0
-    least_spike: float = 0.0
-    least_step: float = 0.0
-    most_doubt: float = math.inf
+    step: float
+    bend: float
+    least: float
+    gaussian: bool
 
 
-class Survey(NamedTuple):
-    hindsight: Hindsight
-    odds: Floats  # log odds, by row and kind of event
-    changed: bool
+class EventOdds(NamedTuple):
+    """Log posterior odds, each given the other events.
+
+    `births` (row, kind) are for one more jump. `places` are for the jump of each window to be of that kind
+    and at that row, with its `sizes` and their `variances`. `evidence` is what the events' true priors add
+    to the Gaussian model's evidence.
+    """
+
+    windows: Windows
+    spikes: Floats
+    births: Floats
+    places: Floats
+    sizes: Floats
+    variances: Floats
+    prior: SizePrior
+    evidence: float
 
 
-def survey(sheet: Sheet, theta: Floats, rules: Rules, *, rounds: int = _ROUNDS) -> Survey:
-    """Mark the events that are likelier than not, and unmark the others, until nothing changes."""
-    odds, done = np.empty((len(sheet.rows), 3)), 0
-    undone = rounds > 0 and _brief_spells_to_spikes(sheet.rows)
-    while True:
-        hindsight = sheet.look_back(theta)
-        settled = _revise(sheet.rows, hindsight.predictions, hindsight.findings, *rules, odds, done < rounds)
-        if settled:
-            return Survey(hindsight, odds, undone or done > 0)
-        done += 1
+def windows_of(rows: Records) -> Windows:
+    jumps = rows["jump_var"].nonzero()[0]
+    if not len(jumps):
+        return Windows(jumps, jumps, jumps)
+    edges = np.concatenate([[0], (jumps[1:] + jumps[:-1] + 1) // 2, [len(rows)]])
+    return Windows(jumps, np.maximum(edges[:-1], jumps - _REACH), np.minimum(edges[1:], jumps + _REACH))
 
 
-def mark(rows: Floats, findings: Floats, row: int, kind: int) -> None:
-    _mark(rows, findings, row, kind, True)
+def weigh_events(
+    rows: Records,
+    smoothed: Records,
+    windows: Windows,
+    cross: Floats,
+    spike_factors: Floats,
+    prior: SizePrior,
+    bias: float,
+) -> EventOdds:
+    """`spike_factors` are log Bayes factors, and become odds. `cross` is from `cross_information`."""
+    count, kinds = len(rows), rows["jump_kind"][windows.rows]
+    bends = int(np.count_nonzero(kinds == BEND))
+    jumps, runs = len(kinds) - bends, _count_runs(rows)
+    rates = np.array(
+        [
+            priors.jump_rates(jumps, bends, count, bias),
+            priors.jump_rates(max(jumps - 1, 0), bends, count, bias),
+            priors.jump_rates(jumps, max(bends - 1, 0), count, bias),
+        ]
+    )
+    births, placed = np.empty((count, JUMP_KINDS)), np.empty((3, count if len(kinds) else 0, JUMP_KINDS))
+    alone, again = priors.spike_rate(runs, count, bias), math.log(priors.SPIKE_AFTER_SPIKE)
+    held = priors.spike_rate(max(runs - 1, 0), count, bias)
+    evidence = _weigh(
+        rows, smoothed, *windows, cross, rates, prior, alone, held, again, spike_factors, births, placed
+    )
+    # Each event was weighed at the rate that all the others imply; in turn, the first ones cost more.
+    if runs:
+        evidence += math.lgamma(priors.SPIKES_SEEN + runs) - math.lgamma(priors.SPIKES_SEEN)
+        evidence += runs * (bias - math.log(count + priors.SPIKE_ROWS))
+        evidence += again * (np.count_nonzero(rows["is_spike"]) - runs)
+    for earlier in range(jumps - 1):
+        step, _, kick = priors.jump_rates(earlier, bends, count, bias)
+        evidence += math.log(
+            (math.exp(step) + math.exp(kick)) / (math.exp(rates[1, 0]) + math.exp(rates[1, 2]))
+        )
+    for earlier in range(bends - 1):
+        evidence += priors.jump_rates(jumps, earlier, count, bias).bend - rates[2, BEND]
+    return EventOdds(windows, spike_factors, births, placed[0], placed[1], placed[2], prior, evidence)
 
 
-def _brief_spells_to_spikes(rows: Floats) -> bool:
-    """A step that is undone within three rows starts no regime. Returns whether there was one."""
-    steps, found = np.flatnonzero(rows[:, LEVEL_DOUBT]).tolist(), False
-    for first, second in pairwise(steps):
-        out, back = rows[first, LEVEL_JUMP], rows[second, LEVEL_JUMP]
-        if second - first <= 3 and abs(out + back) < 0.25 * abs(out):
-            rows[[first, second], LEVEL_JUMP : LEVEL_DOUBT + 1] = 0.0
-            rows[first:second, IS_SPIKE], found = ~np.isnan(rows[first:second, Y]), True
-    return found
+def revise_events(rows: Records, smoothed: Records, odds: EventOdds) -> int:
+    """Add, move and remove the events in `rows`. Returns how many changed."""
+    return _revise(
+        rows,
+        smoothed,
+        *odds.windows,
+        odds.spikes,
+        odds.births,
+        odds.places,
+        odds.sizes,
+        odds.variances,
+        odds.prior,
+    )
+
+
+@lean
+def log_bayes_factor(score: float, information: float, scale: float) -> float:
+    """For a shock with a Cauchy size, against none. The Cauchy is widened by the estimate's own error."""
+    squared, width = score * score / information, scale * scale * information + 2.0 / math.pi
+    return 0.5 * (squared + math.log(2.0 / math.pi * width / (width + squared) ** 2))
+
+
+@lean_kernel
+def gaussian_spike_factors(
+    rows: Records, filtered: Records, smoothed: Records, least: float, out: Floats
+) -> None:
+    """Each reading's log Bayes factor for being a spike, from its residual given all the others."""
+    for index in range(len(rows)):
+        residual = rows[index]["y"] - smoothed[index]["cavity_mean"]
+        var = smoothed[index]["cavity_var"] + filtered[index]["noise_var"]
+        out[index] = log_bayes_factor(residual / var, 1.0 / var, priors.SPIKE_SIZE * math.sqrt(var))
+        if abs(residual) < least:
+            out[index] = min(out[index], math.log(0.2))
+
+
+@lean_kernel
+def _count_runs(rows: Records) -> int:
+    runs = 0
+    for index in range(len(rows)):
+        runs += rows[index]["is_spike"] and not (index and rows[index - 1]["is_spike"])
+    return runs
+
+
+@lean
+def _gaussian_factor(score: float, information: float, mean: float, var: float) -> float:
+    """The log Bayes factor for a shock with a Gaussian size."""
+    left = score - mean * information
+    return mean * 0.5 * (score + left) + 0.5 * (
+        left**2 / (information + 1.0 / var) - math.log1p(var * information)
+    )
+
+
+@lean
+def _size(score: float, information: float, kind: int, prior: SizePrior) -> tuple[float, float]:
+    """A jump's posterior mean and variance."""
+    var = 1.0 / (information + prior.gaussian * (prior.bend if kind == BEND else prior.step) ** -2)
+    return score * var, var
+
+
+@lean
+def _odds(score: float, information: float, row: Records, kind: int, prior: SizePrior) -> float:
+    if math.isnan(row["y"]) or row["is_spike"] or not information > 1e-12:
+        return _IMPOSSIBLE
+    if kind != BEND and abs(score) < prior.least * information:
+        return _IMPOSSIBLE
+    scale = prior.bend if kind == BEND else prior.step
+    if prior.gaussian:
+        return _gaussian_factor(score, information, 0.0, scale * scale)
+    return log_bayes_factor(score, information, scale * math.sqrt(row["drift_weight"]))
+
+
+@lean
+def _log_total(odds: Floats, first: int, stop: int, kind: int) -> tuple[float, int]:
+    """The log of the summed odds of one kind over some rows, and the likeliest of them."""
+    best, total = first, 0.0
+    for index in range(first, stop):
+        best = index if odds[index, kind] > odds[best, kind] else best
+    for index in range(first, stop):
+        total += math.exp(odds[index, kind] - odds[best, kind])
+    return odds[best, kind] + math.log(total), best
+
+
+@lean
+def _likeliest(odds: Floats, first: int, stop: int) -> tuple[float, int, int]:
+    """The log of the summed odds of all kinds, the kind with the largest sum, and its likeliest row."""
+    highest, total, found, place = -math.inf, 0.0, 0, first
+    for kind in range(JUMP_KINDS):
+        height, row = _log_total(odds, first, stop, kind)
+        if height > highest:
+            highest, total, found, place = height, 1.0 + total * math.exp(highest - height), kind, row
+        else:
+            total += math.exp(height - highest)
+    return highest + math.log(total), found, place
+
+
+@lean_kernel
+def _weigh(
+    rows: Records,
+    smoothed: Records,
+    jumps: Ints,
+    firsts: Ints,
+    stops: Ints,
+    cross: Floats,
+    rates: Floats,
+    prior: SizePrior,
+    alone: float,
+    held: float,
+    again: float,
+    spikes: Floats,
+    births: Floats,
+    placed: Floats,
+) -> float:
+    count, evidence = len(rows), 0.0
+    for index in range(count):
+        row, found = rows[index], smoothed[index]
+        beside = (index > 0 and rows[index - 1]["is_spike"]) + (
+            index + 1 < count and rows[index + 1]["is_spike"]
+        )
+        rate = held if row["is_spike"] else alone
+        spikes[index] += (
+            rate if not beside else max(again, rate) if beside == 1 else min(2 * again - rate, 0.0)
+        )
+        if math.isnan(row["y"]):
+            spikes[index] = _IMPOSSIBLE
+        for kind in range(JUMP_KINDS):
+            score, information = found["score"][kind], found["information"][kind]
+            births[index, kind] = rates[0, kind] + _odds(score, information, row, kind, prior)
+            if row["jump_var"] > 0.0:
+                births[index, kind] = _IMPOSSIBLE
+    for which in range(len(jumps)):
+        # Take the window's own jump out of the covariance, by the Sherman-Morrison formula.
+        own, found = rows[jumps[which]], smoothed[jumps[which]]
+        own_kind, size, var = own["jump_kind"], own["jump_size"], own["jump_var"]
+        own_score, own_information = found["score"][own_kind], found["information"][own_kind]
+        gain = var / max(1.0 - var * own_information, 1e-9)
+        pull = size + gain * (own_score + size * own_information)
+        for index in range(firsts[which], stops[which]):
+            for kind in range(JUMP_KINDS):
+                score = smoothed[index]["score"][kind] + cross[index, kind] * pull
+                information = max(
+                    smoothed[index]["information"][kind] + gain * cross[index, kind] ** 2, 1e-13
+                )
+                placed[0, index, kind] = rates[2 if own_kind == BEND else 1, kind]
+                placed[0, index, kind] += _odds(score, information, rows[index], kind, prior)
+                placed[1, index, kind], placed[2, index, kind] = _size(score, information, kind, prior)
+                if index == jumps[which] and kind == own_kind:
+                    evidence -= _gaussian_factor(score, information, size, var)
+        evidence += max(_likeliest(placed[0], firsts[which], stops[which])[0], -10.0)
+    return evidence
+
+
+@lean
+def _place(row: Records, kind: int, size: float, var: float, prior: SizePrior) -> None:
+    row["jump_kind"], row["jump_size"], row["jump_var"] = kind, size, _DIFFUSE * var
+    if prior.gaussian:
+        row["jump_size"], row["jump_var"] = 0.0, (prior.bend if kind == BEND else prior.step) ** 2
+
+
+@lean
+def _strongest_birth(births: Floats, index: int) -> float:
+    return max(births[index, 0], births[index, 1], births[index, 2])
 
 
 @lean_kernel
 def _revise(
-    rows: Floats,
-    predictions: Floats,
-    findings: Floats,
-    bias: float,
-    least_spike: float,
-    least_step: float,
-    most_doubt: float,
-    odds: Floats,
-    may_change: bool,
-) -> bool:
-    """Write the log odds of every event, and act on them. Returns whether nothing changed."""
-    _weigh(rows, predictions, findings, bias, least_spike, least_step, most_doubt, odds)
-    if not may_change:
-        return True
-    settled, strongest = True, 0.0
-    for row in range(len(rows)):
-        for kind in range(3):
-            if not rows[row, MARKS[kind]]:
-                strongest = max(strongest, odds[row, kind])
-            elif odds[row, kind] < -0.5:  # a margin, so that a close call cannot flip for ever
-                _mark(rows, findings, row, kind, False)
-                settled = False
-            elif kind != SPIKE:
-                _mark(rows, findings, row, kind, True)
-    if not settled or strongest <= 0.0:
-        return settled
-    # One event makes its neighbours look odd, and has fainter echoes a season away. So take only the
-    # best of each run of suspect rows, and leave the much weaker ones to a later round.
-    least, best, best_row, best_kind, quiet = 0.25 * strongest - 8.0, 0.0, -1, 0, 0
-    for row in range(len(rows) + 3):
-        quiet += 1
-        for kind in range(3 if row < len(rows) else 0):
-            if not rows[row, MARKS[kind]] and odds[row, kind] > max(least, 0.0):
-                quiet = 0
-                if odds[row, kind] > best:
-                    best, best_row, best_kind = odds[row, kind], row, kind
-        if quiet > 2 and best_row >= 0:
-            _mark(rows, findings, best_row, best_kind, True)
-            best, best_row = 0.0, -1
-    return False
+    rows: Records,
+    smoothed: Records,
+    jumps: Ints,
+    firsts: Ints,
+    stops: Ints,
+    spikes: Floats,
+    births: Floats,
+    places: Floats,
+    sizes: Floats,
+    variances: Floats,
+    prior: SizePrior,
+) -> int:
+    """Odds are valid only while nothing near them changes, so neighbours take turns."""
+    count, changes, neighbour_changed = len(rows), 0, False
+    for which in range(len(jumps)):
+        at, first, stop = jumps[which], firsts[which], stops[which]
+        total, kind, row = _likeliest(places, first, stop)
+        own_kind = rows[at]["jump_kind"]
+        better = places[row, kind] > places[at, own_kind] + 0.1 or (kind != own_kind and row == at)
+        waits = neighbour_changed and first == stops[which - 1]
+        neighbour_changed = (total < 0.0 or better) and not waits
+        if not neighbour_changed:
+            _place(rows[at], own_kind, sizes[at, own_kind], variances[at, own_kind], prior)
+            continue
+        rows[at]["jump_size"] = rows[at]["jump_var"] = 0.0
+        if total >= 0.0:
+            _place(rows[row], kind, sizes[row, kind], variances[row, kind], prior)
+        changes += 1
+        for index in range(first, stop):
+            for other in range(JUMP_KINDS):
+                births[index, other] = _IMPOSSIBLE
+            spikes[index] = math.nan
 
-
-@lean
-def _weigh(
-    rows: Floats,
-    predictions: Floats,
-    findings: Floats,
-    bias: float,
-    least_spike: float,
-    least_step: float,
-    most_doubt: float,
-    odds: Floats,
-) -> None:
-    readings = spikes = steps = bends = usual = log_sizes = 0.0
-    for row in range(len(rows)):
-        if not math.isnan(rows[row, Y]):
-            readings += 1.0
-            usual += 1.0 / predictions[row, VAR]
-        spikes += rows[row, IS_SPIKE] > 0.0
-        if rows[row, LEVEL_DOUBT] > 0.0:
-            steps += 1.0
-            log_sizes += math.log(findings[row, 2 * STEP] ** 2 + 1e-100)
-        bends += rows[row, SLOPE_DOUBT] > 0.0
-    usual = readings / usual  # the variance of a prediction
-    usual_step = max(9.0 * usual, math.exp((log_sizes + math.log(9.0 * usual)) / (steps + 1.0)))
-    chances = (
-        min((spikes + 0.3) / (readings + 100.0) + 3e-4, 0.03),
-        min((steps + 1.0) / (readings + 30.0), 0.03),
-        min((bends + 0.1) / (readings + 30.0), 0.01),
-    )
-    for kind in range(3):
-        prior, begun = bias + math.log(chances[kind]), False
-        least = (least_spike, least_step, min(1e-3 * least_step, 1e-3))[kind]
-        for row in range(len(rows)):
-            size, variance = findings[row, 2 * kind], findings[row, 2 * kind + 1]
-            odds[row, kind] = -math.inf
-            if math.isnan(rows[row, Y]):
-                continue
-            if abs(size) > least and (kind == SPIKE or (begun and variance < most_doubt * usual)):
-                scale = (9.0 * variance, usual_step + variance, 0.1 * usual + variance)[kind]
-                width = 2.0 / math.pi * variance * scale / (scale + size * size) ** 2
-                odds[row, kind] = prior + 0.5 * (size * size / variance + math.log(width))
-            begun = begun or not rows[row, IS_SPIKE]
-    # A first reading that stands alone is a spike, not a regime.
-    for row in range(1, min(2, len(rows))):
-        odds[row, STEP] = odds[row, BEND] = -math.inf
-
-
-@lean
-def _mark(rows: Floats, findings: Floats, row: int, kind: int, present: bool) -> None:
-    if kind == SPIKE:
-        rows[row, IS_SPIKE] = present
-    else:
-        rows[row, MARKS[kind] - 1] = findings[row, 2 * kind] if present else 0.0
-        rows[row, MARKS[kind]] = _ROOM * findings[row, 2 * kind + 1] if present else 0.0
+    first = 0
+    while first < count:
+        # A candidate is a run of rows with more than faint odds. It gains its strongest event only.
+        stop, quiet, spike = first, 0, -math.inf
+        while stop < count and quiet <= (2 if stop > first else 0):
+            new = spikes[stop] if not rows[stop]["is_spike"] and spikes[stop] > _FAINT else -math.inf
+            active = new > _FAINT or _strongest_birth(births, stop) > _FAINT
+            if rows[stop]["is_spike"] and spikes[stop] < 0.0:
+                rows[stop]["is_spike"], changes = 0, changes + 1
+            if not active and stop == first:
+                first += 1
+            quiet = 0 if active or stop < first else quiet + (not math.isnan(rows[stop]["y"]))
+            stop, spike = stop + 1, max(spike, new)
+        if first < stop:
+            total, kind, row = _likeliest(births, first, stop)
+            if total > max(spike, 0.0):
+                found = smoothed[row]
+                size, var = _size(found["score"][kind], found["information"][kind], kind, prior)
+                _place(rows[row], kind, size, var, prior)
+                changes += 1
+            elif spike > 0.0:
+                for index in range(first, stop):
+                    if spikes[index] > 0.6 * spike and not (
+                        rows[index]["is_spike"] or rows[index]["jump_var"]
+                    ):
+                        rows[index]["is_spike"], changes = 1, changes + 1
+        first = stop
+    return changes

@@ -1,5 +1,7 @@
 """What tracking one series yields."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -8,15 +10,24 @@ import numpy as np
 from priorly._arrays import Floats
 
 NUMBER_COLUMNS = ("estimate", "lower", "upper", "predicted", "predicted_lower", "predicted_upper")
+EventKind = Literal["spike", "incident", "stuck", "step", "bend", "noise"]
+#: After these the series returns to its course. The other kinds are changes.
+ANOMALIES = ("spike", "incident", "stuck")
 
 
 class Event(NamedTuple):
-    """`size` is in the data's units; for a bend, per usual step."""
+    """`size` is in the data's units: for a bend per usual step, and for a change of noise a ratio of sds.
+
+    `lower` and `upper` are its interval. `length` counts the rows of an incident or a stuck run.
+    """
 
     row: int
-    kind: Literal["spike", "step", "bend"]
+    kind: EventKind
     size: float
     probability: float
+    lower: float = math.nan
+    upper: float = math.nan
+    length: int = 1
 
 
 @dataclass
@@ -27,6 +38,7 @@ class Outcome:
         words: The model, for a person to read.
         parts: The estimate's components.
         scores: Each row's prediction error in standard deviations.
+        blank_regressors: The rows in which a regressor had to be guessed.
     """
 
     columns: dict[str, np.ndarray]
@@ -35,23 +47,30 @@ class Outcome:
     parts: dict[str, Floats] = field(default_factory=dict)
     scores: Floats | None = None
     periods: tuple[float, ...] = ()
+    blank_regressors: int = 0
 
 
-def blank_columns(y: Floats, ahead: int) -> dict[str, np.ndarray]:
+def quantile_name(level: float) -> str:
+    return f"q{level!r}"
+
+
+def blank_columns(y: Floats, ahead: int, quantiles: Sequence[float] = ()) -> dict[str, np.ndarray]:
     count = len(y) + ahead
-    numbers = np.full((len(NUMBER_COLUMNS) + 1, count), np.nan)
+    numbers = np.full((len(NUMBER_COLUMNS) + 1 + len(quantiles), count), np.nan)
     numbers[0, : len(y)] = y
     chances, flags = np.zeros((2, count)), np.zeros((2, count), dtype=bool)
     chances[:, len(y) :] = np.nan
-    return dict(zip(("observed", *NUMBER_COLUMNS), numbers, strict=True)) | {
+    return {
+        **dict(zip(("observed", *NUMBER_COLUMNS), numbers, strict=False)),
         "anomaly_score": chances[0],
         "is_anomaly": flags[0],
         "change_probability": chances[1],
         "is_change": flags[1],
+        **dict(zip(map(quantile_name, quantiles), numbers[1 + len(NUMBER_COLUMNS) :], strict=True)),
     }
 
 
-def fill(columns: dict[str, np.ndarray], first: str, rows: slice, band: tuple[Floats, ...]) -> None:
+def fill(columns: dict[str, np.ndarray], first: str, rows: slice, band: Sequence[Floats]) -> None:
     """Write a centre and its interval, where `first` is "estimate" or "predicted"."""
     for name, values in zip(NUMBER_COLUMNS[NUMBER_COLUMNS.index(first) :], band, strict=False):
         columns[name][rows] = np.where(np.isfinite(values), values, np.nan)

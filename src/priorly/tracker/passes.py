@@ -1,133 +1,114 @@
-"""One series laid out for the tracker's kernels, and the passes over it."""
+"""The passes over one series: what the kernels need, allocated and named."""
 
-import math
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from priorly._arrays import Floats, Ints
-from priorly._numba.jit import lean_kernel
-from priorly._numba.simd import padded
-from priorly.sequential.drivers import aligned_empty, aligned_zeros
-from priorly.tracker import filtering
-from priorly.tracker.filtering import HEAD, PARAMETERS, belief_size, fill_loadings, sweep
-from priorly.tracker.hindsight import look_back
-from priorly.tracker.scoring import climb
-from priorly.tracker.seasons import Waves
+from priorly._numba.simd import WIDTH, padded
+from priorly.tracker.events import Windows
+from priorly.tracker.kernels import smoothing
+from priorly.tracker.kernels.filtering import filter_rows, workspace
+from priorly.tracker.kernels.layout import FILTERED, HEAD, JUMP_KINDS, PARAMETERS, SMOOTHED, Records
+from priorly.tracker.kernels.scoring import SCORING_ROWS, fit_parameters
+
+_NO_RECORDS, _NO_LINKS, _NO_PREDICTIONS = np.empty(0, FILTERED), np.empty((0, 0)), np.empty((0, 3, WIDTH))
 
 
-class Candidate(NamedTuple):
-    """A choice of components (the `free` parameters), fitted."""
+class Mode(NamedTuple):
+    """Fitted parameters. `root` is the lower Cholesky factor of the curvature in the `free` ones' logs."""
 
     theta: Floats
     free: Ints
-    evidence: float = -math.inf
-    root: Floats = np.empty((0, 0))  # the factor of the curvature in the logs of the free parameters
+    evidence: float = -np.inf
+    root: Floats = np.empty((0, 0))
 
 
-class Hindsight(NamedTuple):
-    predictions: Floats
-    findings: Floats
-    pulls: Floats
+class Forward(NamedTuple):
+    """A forward pass, whose gains serve any other series on the same rows."""
 
-
-@dataclass(frozen=True)
-class Sheet:
-    """`rows` holds the standardised readings and, as they are found, the events."""
-
-    n: int
-    rows: Floats
+    filtered: Records
+    links: Floats
     loadings: Floats
+
+    def innovations(self, columns: Floats) -> Floats:
+        """Those of each column, as if it were the readings."""
+        found = np.empty(columns.shape)
+        for first in range(0, columns.shape[1], WIDTH):
+            some = columns[:, first : first + WIDTH]
+            found[:, first : first + WIDTH] = self._whitened(some, solve=False)[:, : some.shape[1]]
+        return found
+
+    def gram(self, columns: Floats) -> Floats:
+        """X'V⁻¹X."""
+        whitened = self.innovations(columns)
+        whitened *= np.sqrt(self.filtered["precision"])[:, None]
+        return whitened.T @ whitened
+
+    def solve(self, by_row: Floats) -> Floats:
+        """V⁻¹ times a series, with zeros in the rows that the filter skipped."""
+        return self._whitened(by_row[:, None], solve=True)[:, 0].copy()
+
+    def smooth(self, windows: Windows, steady: Floats = _NO_LINKS) -> tuple[Records, Floats]:
+        """The backward pass; and x'V⁻¹z between each window's jump and the shocks in it."""
+        size = HEAD + self.loadings.shape[1]
+        smoothed, saved = np.empty(len(self.filtered), SMOOTHED), np.empty((len(windows.rows), size, size))
+        work = np.zeros((smoothing.SMOOTHING_ROWS + size, padded(size)))
+        smoothing.smooth_rows(*self, work, smoothed, windows.stops, saved, steady)
+        return smoothed, saved
+
+    def cross_information(self, windows: Windows, kinds: Ints, saved: Floats) -> Floats:
+        count = len(self.filtered) if len(kinds) else 0
+        cross = np.empty((count, JUMP_KINDS))
+        if count:
+            columns, work = np.zeros((count, WIDTH)), np.empty((2 * saved.shape[1], WIDTH))
+            rows, firsts, stops = windows
+            smoothing.cross_information(*self, rows, kinds, firsts, stops, saved, columns, work, cross)
+        return cross
+
+    def _whitened(self, some: Floats, *, solve: bool) -> Floats:
+        columns = np.zeros((len(some), WIDTH))
+        columns[:, : some.shape[1]] = some
+        smoothing.whiten(*self, columns, np.empty((HEAD + self.loadings.shape[1], WIDTH)), solve)
+        return columns
+
+
+class Structure(NamedTuple):
+    """Rows of the linear Gaussian model, with the harmonics' `loadings` and the `shapes` of their variances."""
+
     shapes: Floats
-    priors: Floats
+    level: float
+    rows: Records
+    loadings: Floats
 
-    def part(self, rows: slice) -> "Sheet":
-        """Some of the rows. Events found there are also the whole's."""
-        loadings = self.loadings[rows if self.n > HEAD else slice(1)]
-        return Sheet(self.n, self.rows[rows], loadings, self.shapes, self.priors)
+    def filter(self, theta: Floats, *, with_disturbance: bool = False) -> Forward:
+        size, count = HEAD + self.shapes.shape[1], len(self.rows)
+        filtered, links = np.empty(count, FILTERED), np.empty((count, size * (1 + with_disturbance)))
+        thetas = theta.repeat(WIDTH).reshape(-1, WIDTH)
+        filter_rows(thetas, *self, workspace(size), _NO_PREDICTIONS, filtered, links)
+        return Forward(filtered, links, self.loadings)
 
-    def copy(self) -> "Sheet":
-        return replace(self, rows=self.rows.copy())
+    def predict(self, thetas: Floats, last: int) -> Floats:
+        """The last rows' signal means, signal variances and reading variances, as (row, 3, theta)."""
+        predictions = np.empty((last, 3, WIDTH))
+        work = workspace(HEAD + self.shapes.shape[1])
+        filter_rows(thetas, *self, work, predictions, _NO_RECORDS, _NO_LINKS)
+        return predictions
 
-    def fit(self, start: Candidate, bar: float = -math.inf) -> Candidate:
-        """A candidate that stays well below the evidence `bar` is fitted only roughly."""
+    def fit(self, start: Mode, priors: Floats, inflation: float) -> Mode:
         theta, size, count = start.theta.copy(), len(start.free), len(self.rows)
-        slopes, root = np.zeros((size + 2, padded(2 * count))), np.zeros((size + 3, PARAMETERS))
-        work, link = self._work()
-        evidence = climb(
+        work = np.zeros((SCORING_ROWS + PARAMETERS + 1, PARAMETERS))
+        evidence = fit_parameters(
             theta,
             start.free,
-            self.priors,
-            self.shapes,
-            self.n,
-            self.rows,
-            self.loadings,
+            priors,
+            *self,
+            inflation,
+            np.empty((PARAMETERS, WIDTH)),
+            workspace(HEAD + self.shapes.shape[1]),
+            np.empty((count, 3, WIDTH)),
+            np.empty((-(-size // (WIDTH - 1)), 2 * count, WIDTH)),
             work,
-            np.empty((count, 4)),
-            link,
-            slopes,
-            root,
-            bar,
+            _NO_RECORDS,
         )
-        return Candidate(theta, start.free, evidence, root[:size, :size])
-
-    def predict(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Each row's prediction, and the states' mean at the end."""
-        (work, link), predictions = self._work(), np.empty((len(self.rows), 4))
-        _passes(
-            theta, self.shapes, self.n, self.rows, self.loadings, work, predictions, link, link[:0], link[:0]
-        )
-        return predictions, work[: self.n]
-
-    def look_back(self, theta: Floats, *, steady_signal: bool = False) -> Hindsight:
-        """With `steady_signal`, the disturbance counts as noise."""
-        count, stride = len(self.rows), self.shapes.shape[1]
-        links = aligned_empty(count * stride).reshape(count, stride)
-        signal_links = np.empty((count if steady_signal else 0, stride))
-        result, work = Hindsight(np.empty((count, 4)), np.empty((count, 8)), links), self._work()[0]
-        inputs = (theta, self.shapes, self.n, self.rows, self.loadings, work)
-        _passes(*inputs, result.predictions, links, signal_links, result.findings)
-        return result
-
-    def _work(self) -> tuple[Floats, Floats]:
-        size, stride = belief_size(self.n), self.shapes.shape[1]
-        work = aligned_zeros(size + stride)
-        return work, work[None, size:]
-
-
-def loadings_for(t: Floats, waves: Waves, x: Floats) -> Floats:
-    """One row per time, or just one if there are neither waves nor regressors."""
-    first = HEAD + 2 * len(waves.frequencies)
-    n = first + x.shape[1]
-    count = len(t) if n > HEAD else 1
-    loadings = aligned_zeros(count * padded(n)).reshape(count, -1)
-    fill_loadings(np.array(t), waves.frequencies, loadings)
-    loadings[:, first:n] = x[:count]
-    return loadings
-
-
-def rows_for(values: Floats, t: Floats) -> Floats:
-    rows = np.zeros((len(t), filtering.COLUMNS))
-    rows[:, filtering.Y] = values
-    np.subtract(t[1:], t[:-1], out=rows[1:, filtering.GAP])
-    rows[:, filtering.NOISE_WEIGHT : filtering.DRIFT_WEIGHT + 1] = 1.0
-    return rows
-
-
-@lean_kernel
-def _passes(
-    theta: Floats,
-    shapes: Floats,
-    n: int,
-    rows: Floats,
-    loadings: Floats,
-    work: Floats,
-    predictions: Floats,
-    links: Floats,
-    signal_links: Floats,
-    findings: Floats,
-) -> None:
-    sweep(theta, shapes, n, rows, loadings, work, predictions, links, signal_links)
-    if len(findings):
-        look_back(theta, shapes, n, rows, loadings, work, predictions, links, signal_links, findings)
+        return Mode(theta, start.free, evidence, work[SCORING_ROWS : SCORING_ROWS + size, :size])

@@ -1,37 +1,59 @@
-"""Which patterns repeat: periods from the calendar and the spectrum, and the harmonics worth keeping."""
+"""Seasons, and which periods are worth trying: those of the calendar, the spectrum and the correlogram.
+
+A period's support is a Bayes factor from Whittle's likelihood. The model's own evidence settles the
+periods that it leaves in doubt.
+"""
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from priorly._arrays import Bools, Floats, Ints
+from priorly.tracker.readings import Readings
 
-MOST_WAVES = 60
+FEWEST_CYCLES = 1.7
 _LONGEST_GRID = 2**17
-_LONGEST_COMB = 340
-_SHORT = 32  # a period up to this keeps all its harmonics
 _SLIP = 0.012  # cycles per cycle: a peak this near a season's harmonic is only that season drifting
+_CERTAIN = 30.0  # the support, beyond the cost of the search, that needs no trial
+_MOST_FOUND = 3  # periods that are not the calendar's
 _DAY = 86_400.0
-_YEAR = 365.2425 * _DAY
-_CYCLES = {"minute": 60.0, "hour": 3600.0, "day": _DAY, "week": 7 * _DAY, "year": _YEAR}
+_CYCLES = {"minute": 60.0, "hour": 3600.0, "day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
+_WEEK_OF_MINUTES = 10_080
+_LEAP_DAY = 59  # days into the year
 
 
-class Waves(NamedTuple):
-    """Harmonics: cycles per step, the variance of each amplitude, and the season that each is part of."""
+class Season(NamedTuple):
+    """`period` is in usual steps. `name` is the calendar's, or empty. `edges` are phases, in cycles."""
 
-    periods: tuple[float, ...] = ()
-    frequencies: Floats = np.empty(0)
-    variances: Floats = np.empty(0)
-    seasons: Ints = np.empty(0, np.int64)
+    period: float
+    name: str = ""
+    edges: tuple[float, ...] = ()
+
+    def cycles(self, readings: Readings) -> Floats:
+        """How many cycles have passed at each row. In daily data, a year follows the dates."""
+        if self.name != "year" or self.period < 200 or readings.dates is None:
+            return readings.clock / self.period
+        years = readings.dates.astype("M8[Y]")
+        days = (readings.dates - years) / np.timedelta64(1, "D")
+        leap = (years + 1).astype("M8[D]") - years.astype("M8[D]") == np.timedelta64(366, "D")
+        days -= leap * np.clip(0.5 * (days - _LEAP_DAY + 1), 0.0, 1.0)
+        return np.asarray(years.astype(np.int64) + days / 365)
+
+    @property
+    def harmonics(self) -> int:
+        """A year has no detail finer than a day."""
+        return max(int(min(self.period, 365.0 if self.name == "year" else math.inf) / 2 + 1e-6), 1)
 
 
 class Proposal(NamedTuple):
-    period: float
-    doubt: float  # how much evidence the model must gain from it; -inf if the spectrum leaves no doubt
-    unrounded: float | None = None  # to be tried too, if the period was rounded by enough to matter
+    """`cost` is the log evidence that a trial must gain; it is -inf if there need be none."""
+
+    season: Season
+    cost: float
+    strength: float
+    unrounded: float | None = None  # to be tried too, if rounding the period makes it slip
 
 
 def calendar_periods(seconds: float | None, *, weekdays_only: bool = False) -> dict[float, str]:
@@ -44,164 +66,152 @@ def calendar_periods(seconds: float | None, *, weekdays_only: bool = False) -> d
     return periods
 
 
-class Spectrum:
-    """The periodogram of a series' steps, beside the smooth floor that noise alone would give."""
+def propose_seasons(values: Floats, clock: Floats, calendar: Mapping[float, str]) -> list[Proposal]:
+    """Likely seasons of readings without gaps. Each is judged on the harmonics that earlier ones lack."""
+    span = min(int(clock[-1] - clock[0]) + 1, _LONGEST_GRID, 20 * len(clock))
+    if span < 8:
+        return []
+    if span != len(clock) or clock[-1] - clock[0] != span - 1:
+        values = np.interp(clock[-1] - np.arange(span - 1, -1, -1), np.maximum.accumulate(clock), values)
+    steps = values[1:] - values[:-1]
+    steps -= steps.sum() / len(steps)
+    sizes = np.sort(np.abs(steps))
+    usual = 4.0 * sizes[int(0.8 * len(sizes))]
+    # Clipping keeps events from drowning a season, but a sharp season is made of large steps.
+    spectrum = _Spectrum(np.clip(steps, -usual, usual) if usual else steps)
+    sharp = _Spectrum(np.clip(steps, -sizes[-2], sizes[-2])) if sizes[-2] > 1.5 * usual > 0 else spectrum
 
-    def __init__(self, values: Floats, t: Floats) -> None:
-        """`values` has no gaps, and no spike or step large enough to swamp the rest."""
-        self.span = span = min(int(t[-1] - t[0]) + 1, _LONGEST_GRID, 20 * len(t))
-        if span != len(t) or t[-1] - t[0] != span - 1:
-            values = np.interp(t[-1] - np.arange(span - 1, -1, -1), t, values)
-        steps = values[1:] - values[:-1]
-        self.size = size = 8 * 2 ** math.ceil(math.log2(max(span, 8)) - 0.5)
-        transform = np.fft.rfft(steps - steps.sum() / max(len(steps), 1), size)
+    proposals: list[Proposal] = []
+
+    def known() -> list[float]:
+        return [one.season.period for one in proposals]
+
+    def propose(period: float, name: str, cost: float, unrounded: float | None = None) -> None:
+        support = spectrum.support(period, known())
+        certain = support > cost + _CERTAIN and span > 4 * period and (name or not proposals)
+        strength = sharp.strength(period, known())
+        proposals.append(Proposal(Season(period, name), -math.inf if certain else cost, strength, unrounded))
+
+    for period, name in sorted(calendar.items()):
+        if span >= FEWEST_CYCLES * period + 2:
+            support = max(spectrum.support(period, known()), sharp.support(period, known()))
+            if support > 1.0 or (span < 8 * period and support > -4.0):  # a short spectrum says little
+                propose(period, name, 0.0)
+    search = math.log(span) + (4.0 if calendar else 0.0)
+    for _ in range(_MOST_FOUND):
+        peak = spectrum.clearest_peak(known())
+        period = spectrum.whole(peak) if peak else 0.0
+        support = spectrum.support(period, known()) if peak else -math.inf
+        lag, likeness = sharp.repeating_lag(known())
+        if likeness > search and (
+            support < search or sharp.support(lag, known()) > sharp.support(period, known()) + 3
+        ):
+            peak, period = None, lag
+        elif not support > search:
+            break
+        slip = abs(peak / period - 1.0) * span / period if peak else 0.0  # in cycles
+        propose(period, "", search, peak if 0.03 < slip < 0.3 else None)
+        # It may be part of a longer pattern: most often, as a day is of a week.
+        longer = {spectrum.whole(period * times): 3.0 if times == 7 else 6.0 for times in range(2, 8)}
+        gains = {
+            one: spectrum.support(one, known()) - cost
+            for one, cost in longer.items()
+            if 3 * one <= span and all(abs(one / other - 1) > _SLIP for other in known())
+        }
+        if gains and gains[best := max(gains, key=gains.__getitem__)] > 0.0:
+            propose(best, "", longer[best])
+    return proposals
+
+
+def cost_of_unrounding(period: float) -> float:
+    """In log evidence. Clocks make the divisors of a week of minutes common."""
+    return 2.0 if _WEEK_OF_MINUTES % period else 10.0
+
+
+def apart(frequencies: Floats, periods: Sequence[float], resolution: float, slip: float = 0.0) -> Bools:
+    """Which frequencies differ from every harmonic of the `periods` by more than `resolution`."""
+    found = np.ones(len(frequencies), dtype=bool)
+    for period in periods:
+        multiples = frequencies * period
+        least = np.maximum(resolution * period, slip * np.minimum(multiples, 4.0))
+        found &= np.abs(multiples - np.maximum(np.rint(multiples), 1.0)) > least
+    return found
+
+
+class _Spectrum:
+    """The periodogram of a series' steps, over the smooth floor that noise alone would give."""
+
+    def __init__(self, steps: Floats) -> None:
+        self.span = span = len(steps) + 1
+        self.size = size = 8 * 2 ** math.ceil(math.log2(span) - 0.5)
+        transform = np.fft.rfft(steps, size)
         self.power = transform.real**2 + transform.imag**2 + 1e-20
-        # The mean log of an exponential is Euler's constant below the log of its mean.
         sums = np.cumsum(np.log(self.power))
         bins = np.arange(len(sums))
-        reach = np.maximum(bins // 5, 7 * size // max(span, 8))
+        reach = np.maximum(bins // 5, 7 * size // span)
         low, high = np.maximum(bins - reach, 0), np.minimum(bins + reach, len(sums) - 1)
+        # The mean log of an exponential is Euler's constant below the log of its mean.
         self.floor = np.exp((sums[high] - sums[low]) / (high - low) + np.euler_gamma)
         self.ratio = self.power / self.floor
 
-    def propose(self, calendar: Sequence[float]) -> list[Proposal]:
-        """Likely seasons. Each is judged on the harmonics that those before it do not have."""
-        proposals: list[Proposal] = []
-        for period in sorted(calendar):
-            if self.span >= 1.75 * period + 2:
-                support = self._support(period, [one.period for one in proposals])
-                if support > 1.0 or (self.span < 8 * period and period <= 60):  # a short spectrum says little
-                    proposals.append(Proposal(period, self._doubt(period, support, 1.0)))
-        search = math.log(max(self.span, 2)) + (4.0 if calendar else 0.0)
-        for _ in range(3):
-            known = [one.period for one in proposals]
-            peak, (whole, comb) = self._strongest(known), self._best_comb(known)
-            period = self._snap(peak) if peak else whole
-            support = self._support(period, known) if peak else -math.inf
-            if comb > support + 3.0:
-                period, support = whole, self._support(whole, known)
-            if not support > search:
-                break
-            slip = abs(peak / period - 1.0) * self.span / period if peak else 0.0  # in cycles
-            unrounded = peak if 0.03 < slip < 0.3 else None
-            doubt = search if known else self._doubt(period, support, search)  # it may be their leakage
-            proposals.append(Proposal(period, doubt, unrounded))
-            # It may be part of a longer pattern: most often, as a day is of a week.
-            longer = {self._snap(period * times): 3.0 if times == 7 else 6.0 for times in range(2, 8)}
-            gains = {
-                one: self._support(one, [*known, period]) - longer[one]
-                for one in longer
-                if 3 * one <= self.span and all(abs(one / other - 1) > _SLIP for other in known)
-            }
-            if gains and gains[best := max(gains, key=gains.__getitem__)] > 0.0:
-                proposals.append(Proposal(best, self._doubt(best, gains[best], longer[best])))
-        return proposals
-
-    def _doubt(self, period: float, support: float, cost: float) -> float:
-        return -math.inf if support > cost + 40.0 and self.span > 4 * period else cost
-
-    def _best_comb(self, others: Sequence[float]) -> tuple[float, float]:
-        """The whole period with the most support from all its harmonics, as a sharp pattern has; and that.
-
-        If one of its divisors holds most of its power, that is the period, and the rest is a season apart.
-        """
-        periods, frequencies = _combs(min(self.span // 3, _LONGEST_COMB))
-        if not len(periods):
-            return 2.0, -math.inf
-        bins, new = self._bins(frequencies), self._apart(frequencies, others, slip=_SLIP)
-        supports = np.bincount(periods, new * _log_odds(self.ratio[bins]))
-        clear = np.bincount(periods, new & (self.ratio[bins] > 4.0))
-        supports[clear < np.maximum(4, np.arange(len(clear)) / 8)] = -np.inf  # a few peaks fit some long comb
-        best = 2 + int(supports[2:].argmax())
-        powers = np.bincount(
-            periods, new * (self.power - self.floor)[bins] / np.sin(np.pi * frequencies) ** 2
-        )
-        parts = [part for part in range(3, best) if best % part == 0 and powers[part] > 0.7 * powers[best]]
-        part = max(parts, key=lambda part: self._support(part, others) / math.sqrt(part), default=best)
-        return float(part), float(supports[best]) - math.log(best)
-
-    def waves(self, periods: Sequence[float], most: int = MOST_WAVES) -> Waves:
-        if not periods:
-            return Waves()
-        periods, parts = sorted(periods), []
-        for index, period in enumerate(periods):
-            frequencies = self._harmonics(period, periods[:index])
-            ratios = self.ratio[self._bins(frequencies)]
-            order = np.arange(len(ratios))
-            last = int(np.argmax(np.cumsum(_log_odds(ratios) - 0.1))) if len(ratios) else 0
-            keep = (period <= _SHORT) | (order < 2) | (ratios > 7.0) | (order <= last) & (ratios > 1.5)
-            parts.append(np.column_stack([frequencies, np.full(len(ratios), index)])[keep])
-        frequencies, seasons = np.concatenate(parts).T
-        bins = self._bins(frequencies)
-        # Differencing scales a wave by 2 sin(pi f). Its power is shared between a cosine and a sine.
-        excess = np.maximum(self.power[bins] - self.floor[bins], 0.0) + 0.5 * self.floor[bins]
-        variances = 2.0 * excess / (2.0 * np.sin(np.pi * frequencies) * max(self.span - 1, 1)) ** 2
-        first = (seasons == 0) & (periods[0] <= _SHORT)
-        kept = np.sort(
-            np.argsort(-np.where(first, np.inf, variances * self.ratio[bins]), kind="stable")[:most]
-        )
-        return Waves(tuple(periods), frequencies[kept], variances[kept], seasons[kept].astype(np.int64))
-
-    def _bins(self, frequencies: Floats) -> Ints:
-        return np.asarray(np.minimum(frequencies * self.size + 0.5, len(self.power) - 1), np.int64)
-
-    def _harmonics(self, period: float, others: Sequence[float]) -> Floats:
-        """The frequencies of `period` that the data can tell from those of the `others`."""
-        frequencies = np.arange(1, min(max(int(period / 2 + 1e-6), 1), 200) + 1) / period
-        return np.compress(self._apart(frequencies, others), frequencies)
-
-    def _apart(
-        self, frequencies: Floats, others: Sequence[float], cycles: float = 0.7, slip: float = 0.0
-    ) -> Bools:
-        """Which frequencies differ from every harmonic of the `others` by this many cycles over the span."""
-        apart = np.ones(len(frequencies), dtype=bool)
-        for other in others:
-            multiples = frequencies * other
-            least = np.maximum(cycles * other / self.span, slip * np.minimum(multiples, 4.0))
-            apart &= np.abs(multiples - np.maximum(np.rint(multiples), 1.0)) > least
-        return apart
-
-    def _support(self, period: float, others: Sequence[float]) -> float:
-        """The log Bayes factor for the best number of harmonics."""
-        odds = _log_odds(self.ratio[self._bins(self._harmonics(period, others))])
+    def support(self, period: float, others: Sequence[float]) -> float:
+        """The log Bayes factor for the best number of harmonics: half are absent, and sizes vary widely."""
+        ratios = np.minimum(self.ratio[self._bins(period, others)], 200.0)
+        odds = np.log(0.5 + 0.3 / 4 * np.exp(0.75 * ratios) + 0.2 / 31 * np.exp(30 / 31 * ratios))
         return float((np.cumsum(odds) - np.log(np.arange(1, len(odds) + 1))).max(initial=-np.inf))
 
-    def _strongest(self, others: Sequence[float]) -> float | None:
+    def strength(self, period: float, others: Sequence[float]) -> float:
+        """The power of the steps that the first harmonics explain."""
+        bins = self._bins(period, others)[:12]
+        return float((self.power[bins] - self.floor[bins]).sum())
+
+    def clearest_peak(self, others: Sequence[float]) -> float | None:
         """The period of the clearest peak that is no harmonic of the `others`."""
-        first = math.ceil(2.8 * self.size / self.span)
-        if first >= len(self.ratio) or self.ratio[first:].max() < 4.0:
-            return None
-        frequencies = np.arange(first, len(self.ratio)) / self.size
-        ratios = self.ratio[first:] * self._apart(frequencies, others, 2.5, _SLIP)
-        if ratios.max() < 4.0:
+        first, clear = math.ceil(2.8 * self.size / self.span), math.log(self.span) + 1.0
+        bins = first + np.flatnonzero(self.ratio[first:] > clear)
+        bins = bins[apart(bins / self.size, others, 2.5 / self.span, _SLIP)] if len(bins) else bins
+        if not len(bins):
             return None
         # Of the clear peaks, the largest wave is the likeliest to be the fundamental.
-        clear = ratios > max(4.0, min(0.5 * ratios.max(), math.log(self.span) + 6.0))
-        peak = first + int(np.argmax(clear * self.power[first:] / np.sin(np.pi * frequencies)))
-        near = slice(peak - 3, peak + 4)
-        peak += int(np.argmax(self.power[near])) - 3
+        bins = bins[self.ratio[bins] > min(0.5 * self.ratio[bins].max(), clear + 5.0)]
+        peak = int(bins[np.argmax(self.power[bins] / np.sin(np.pi * bins / self.size))])
+        peak += int(np.argmax(self.power[peak - 3 : peak + 4])) - 3
         left, middle, right = np.log(self.power[[peak - 1, peak, min(peak + 1, len(self.power) - 2)]])
         bend = left - 2 * middle + right
         shift = min(max(0.5 * (left - right) / bend, -0.5), 0.5) if bend < 0 else 0.0
         return max(float(self.size / (peak + shift)), 2.0)
 
-    def _snap(self, period: float) -> float:
+    def repeating_lag(self, others: Sequence[float]) -> tuple[float, float]:
+        """The whole period after which the whitened steps are most alike, and its log likelihood ratio."""
+        lags = np.arange(3, int(self.span / 2.0) + 1)
+        ratio = self.ratio
+        if others:
+            free = apart(np.arange(len(ratio)) / self.size, others, 2.0 / self.span, _SLIP)
+            ratio = np.where(free, ratio, np.minimum(ratio, 1.0))
+        covariances = np.fft.irfft(np.minimum(ratio, 30.0))
+        correlations = np.clip(covariances[lags] / covariances[0] * self.span / (self.span - lags), 0.0, 0.95)
+        gains = -0.5 * (self.span - lags) * np.log1p(-(correlations**2))
+        best = int(gains.argmax())
+        lag = int(lags[best])
+        if gains[best] > math.log(self.span):  # a multiple of the period is as alike
+            lag = min(
+                part
+                for part in range(3, lag + 1)
+                if lag % part == 0 and correlations[part - 3] > 0.7 * correlations[best]
+            )
+        repeats = any(min(lag % other, -lag % other, other % lag) < 1.0 for other in others)
+        return float(lag), -math.inf if repeats else float(gains[best])
+
+    def whole(self, period: float) -> float:
         """The whole number of steps that fits best, if the pattern would then slip only a little."""
         slack = 0.2 * period**2 / self.span
-        wholes = [float(whole) for whole in range(math.ceil(period - slack), math.floor(period + slack) + 1)]
+        wholes = [float(one) for one in range(math.ceil(period - slack), math.floor(period + slack) + 1)]
         if len(wholes) > 40:
             return float(round(period))
-        return max(wholes, key=lambda whole: self._support(whole, ()), default=period)
+        return max(wholes, key=lambda one: self.support(one, ()), default=period)
 
-
-@lru_cache(16)
-def _combs(longest: int) -> tuple[Ints, Floats]:
-    """Each harmonic of each whole period up to `longest`: the period, and the frequency."""
-    harmonics, periods = np.nonzero(2 * np.arange(1, longest + 1)[:, None] <= np.arange(longest + 1))
-    return periods, (harmonics + 1) / periods
-
-
-def _log_odds(ratios: Floats) -> Floats:
-    """For a harmonic being there, from its power over the floor: half are absent, and sizes vary widely."""
-    ratios = np.minimum(ratios, 200.0)
-    return np.log(0.5 + 0.3 / 4 * np.exp(0.75 * ratios) + 0.2 / 31 * np.exp(30 / 31 * ratios))
+    def _bins(self, period: float, others: Sequence[float]) -> Ints:
+        frequencies = np.arange(1, min(max(int(period / 2 + 1e-6), 1), 200) + 1) / period
+        if others:
+            frequencies = frequencies[apart(frequencies, others, 0.7 / self.span)]
+        return np.minimum(frequencies * self.size + 0.5, len(self.power) - 1).astype(np.int64)

@@ -1,123 +1,107 @@
-"""A noise level that changes, slowly or with a season: whether it does, and what it was at each row."""
+"""How large the noise and the drift are at each row: by the phase of a season, and over time.
+
+The log variance is a hidden Markov chain, a discretised stochastic volatility model (Fridman and Harris
+1998). It drifts at a rate that the evidence chooses, and its rare leaps are the changes of noise.
+"""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from priorly._arrays import Floats, Ints
-from priorly._numba.jit import lean, lean_kernel
+from priorly._arrays import Floats
+from priorly._numba.jit import lean_kernel
+from priorly.tracker import priors
+from priorly.tracker.kernels.chains import backward, forward
 
-_MEMORIES = (300.0, 80.0, 25.0, 10.0)  # in rows
-_NEEDED = 6.0  # the log evidence that a changing noise level must gain
-_CAP = 12.0  # on a squared error, in units of its variance: more is a spike's doing
-_LOWEST = 1e-3
-_MOST_PHASES = 48
-_POOLINGS = ((0.0, 1.0), (0.5, 8.0), (1.0, 40.0))  # the weight of a neighbouring phase; the prior's rows
-
-
-class Rhythm(NamedTuple):
-    """The noise level in each of some equal parts of a period. Time 0 is the middle of the first."""
-
-    period: float = 1.0
-    factors: Floats = np.ones(1)
-
-    def at(self, t: Floats) -> Floats:
-        return self.factors[phase_of(t, self.period, len(self.factors)).astype(np.int64)]
+_VARIANCES = np.exp(0.7 * np.arange(-14.0, 11.0))
+_SCALES = 1.0 / (0.78 * 7.0 * _VARIANCES)  # Student's t with 7 degrees of freedom, fitted to a Gaussian
+_HEIGHTS = _VARIANCES**-0.5
+_DRIFTS, _DRIFT_ODDS = (0.0, 0.01, 0.1, 0.6), (0.0, -2.0, -2.0, -2.0)
+_MOST_BLOCKS = 8000
+_FEWEST = 12  # innovations that can show a changing size
+_MOST_BINS = 48
+_CLIP = 12.0  # on a squared innovation, so that a season's noise is not set by its outliers
+_LOG_VARIANCE = 2.6  # times 1/n: the sampling variance of the log of a mean of n such squares
 
 
-@lean
-def phase_of(t: Floats, period: float, phases: int) -> Floats:
-    return np.floor(t * phases / period + 0.5) % phases
+class Volatility(NamedTuple):
+    """Variances by row, relative to the parameters': given all rows, and given those before.
+
+    `leaps` holds the probability of a change of noise at each row. `expected` has one more row, for the
+    first that is forecast.
+    """
+
+    smoothed: Floats
+    expected: Floats
+    leaps: Floats
+    drifts: bool
 
 
-def choose_rhythm(squares: Floats, t: Floats, periods: Sequence[float]) -> Rhythm | None:
-    """The period, if any, whose phases predict squared errors (NaN: missing) clearly better than none."""
-    seen = ~np.isnan(squares)
-    squares, t, best, needed = squares[seen], t[seen], None, 2 * _NEEDED
-    for period in periods:
-        count = min(round(period), _MOST_PHASES)
-        if len(t) < max(40, 4 * count) or t[-1] - t[0] < 4 * period:
-            continue
-        phases = phase_of(t, period, count).astype(np.int64)
-        steady = _pool(squares, np.zeros_like(phases), 0.0, 1.0, np.empty((3, 1)))
-        for neighbour, usual in _POOLINGS:
-            work = np.empty((3, count))
-            gain = _pool(squares, phases, neighbour * (count > 7), usual, work) - steady
-            if gain > needed:
-                best, needed = Rhythm(period, work[0] / work[0, phases].mean()), gain
-    return best
-
-
-@lean
-def adapt(level: float, square: float, memory: float) -> float:
-    """The noise level after one more squared error, both in units of the usual variance."""
-    return max(level + (min(square, _CAP * level) - level) / memory, _LOWEST)
-
-
-def choose_memory(squares: Floats) -> float:
-    """The number of rows over which to average squared errors (NaN: missing); inf for a steady level."""
+def infer_volatility(squares: Floats, bias: float) -> Volatility | None:
+    """From squared standardised innovations, which may be NaN. None if they are likelier of one size."""
     count = len(squares)
-    if count < 40:
-        return math.inf
-    scores = {memory: _score(squares, memory) - _NEEDED for memory in _MEMORIES if memory < count / 3}
-    best = max(scores, key=scores.__getitem__)
-    return best if scores[best] > _score(squares, math.inf) else math.inf
+    if count < _FEWEST:
+        return None
+    block = -(-count // _MOST_BLOCKS)
+    emissions = np.empty((-(-count // block), len(_VARIANCES)))
+    _emit(squares, block, emissions)
+    leap = min(priors.NOISE_CHANGES_SEEN * math.exp(bias) * block / (count + priors.JUMP_ROWS), 0.01)
+    predicted = np.empty((len(emissions) + 2, len(_VARIANCES)))
+    steady, evidences = forward(emissions, 0.0, 0.0, predicted), list[float]()
+    for drift, odds in zip(_DRIFTS, _DRIFT_ODDS, strict=True):
+        evidences.append(forward(emissions, drift, leap, predicted) + odds)
+        if len(evidences) > 2 and evidences[-1] < evidences[-2]:
+            break
+    if max(evidences) < steady + math.log(2.0):
+        return None
+    drift, leaps = _DRIFTS[int(np.argmax(evidences))], np.empty(len(emissions))
+    forward(emissions, drift, leap, predicted)
+    backward(emissions, drift, leap, predicted, np.empty((2, len(_VARIANCES))), leaps)
+    logs = np.log(_VARIANCES)
+    smoothed, expected = emissions @ logs, predicted[:-1] @ logs
+    expected[: _FEWEST // 2] = smoothed[0]  # the start is learned with the parameters
+    by_row = np.zeros(count)
+    by_row[block::block] = leaps[1:]
+    expected = np.append(np.exp(expected[:-1]).repeat(block)[:count], math.exp(expected[-1]))
+    return Volatility(np.exp(smoothed).repeat(block)[:count], expected, by_row, drift > 0.0)
 
 
-def levels(squares: Floats, memory: float) -> Floats:
-    """The noise level at each row, judged from both sides."""
-    before, after = np.empty(len(squares)), np.empty(len(squares))
-    _follow(squares, memory, before)
-    _follow(squares[::-1].copy(), memory, after)
-    return np.asarray(0.5 * (before + after[::-1]))
+def infer_rhythm(squares: Floats, cycles: Floats, period: float) -> Floats | None:
+    """A variance for each equal part of a cycle, shrunk towards the others. None if they hardly differ."""
+    seen = ~np.isnan(squares)
+    size = int(min(round(period), _MOST_BINS, np.count_nonzero(seen) // 6))
+    if size < 2:
+        return None
+    bins, squares = phase_bins(cycles[seen], size), squares[seen]
+    counts, means = np.bincount(bins, minlength=size), np.full(size, np.median(squares) / 0.455 + 1e-12)
+    for _ in range(3):
+        totals = np.bincount(bins, np.minimum(squares, _CLIP * means[bins]), size)
+        means = (totals + 1e-3 * means) / (counts + 1e-3)
+    logs, errors = np.log(means), _LOG_VARIANCE / np.maximum(counts, 1e-3)
+    logs -= logs @ counts / counts.sum()
+    spread = max(float((logs**2 - errors) @ counts / counts.sum()), 0.0)
+    gain = 0.5 * float(np.sum(logs**2 * spread / (errors * (errors + spread)) - np.log1p(spread / errors)))
+    return np.exp(logs * spread / (spread + errors)) if gain > 4.0 else None
 
 
-def _score(squares: Floats, memory: float) -> float:
-    return _follow(squares, memory, np.empty(len(squares)))
+def phase_bins(cycles: Floats, size: int) -> np.ndarray:
+    return (np.floor(cycles * size + 1e-6) % size).astype(np.int64)
 
 
 @lean_kernel
-def _follow(squares: Floats, memory: float, found: Floats) -> float:
-    """Write the level that each row expects, and return the log score of those forecasts."""
-    level, seen, score = 1.0, 3.0, 0.0
-    for index in range(len(squares)):
-        found[index] = level
-        if not math.isnan(squares[index]):
-            score += _log_score(squares[index], level)
-            seen += 1.0
-            level = adapt(level, squares[index], min(seen, memory))
-    return score
-
-
-@lean_kernel
-def _pool(squares: Floats, phases: Ints, neighbour: float, usual: float, work: Floats) -> float:
-    """Write each phase's level to `work[0]`. Returns the log score of each row given all the others."""
-    found, sums, counts, size = work[0], work[1], work[2], work.shape[1]
-    for phase in range(size):
-        found[phase] = 1.0
-    for turn in range(4):  # the cap on a squared error follows the level
-        for phase in range(size):
-            if turn:
-                found[phase] = max(sums[phase] / counts[phase], _LOWEST)
-            # The prior's rows lie halfway to the usual level, or they would swamp a very quiet phase.
-            sums[phase], counts[phase] = usual * math.sqrt(found[phase]), usual
-        for index in range(len(squares)):
-            phase = phases[index]
-            square = min(squares[index], _CAP * found[phase])
-            for other, weight in ((phase, 1.0), (phase - 1, neighbour), (phase + 1 - size, neighbour)):
-                sums[other] += weight * square
-                counts[other] += weight
-    score = 0.0
-    for index in range(len(squares)):
-        phase = phases[index]
-        rest = sums[phase] - min(squares[index], _CAP * found[phase])
-        score += _log_score(squares[index], max(rest / (counts[phase] - 1.0), _LOWEST))
-    return score
-
-
-@lean
-def _log_score(square: float, level: float) -> float:
-    """Under a Student-t with 8 degrees of freedom and this variance, less a constant."""
-    return -0.5 * math.log(level * min(1.0 + square / (6.0 * level), 1e10) ** 9)
+def _emit(squares: Floats, block: int, emissions: Floats) -> None:
+    for index in range(len(emissions)):
+        out = emissions[index]
+        for level in range(len(out)):
+            out[level] = 1.0
+        for row in range(index * block, min((index + 1) * block, len(squares))):
+            if math.isnan(squares[row]):
+                continue
+            square, total = min(squares[row], 1e6), 0.0
+            for level in range(len(out)):
+                kernel = (1.0 + square * _SCALES[level]) ** 2
+                out[level] *= _HEIGHTS[level] / (kernel * kernel)
+                total += out[level]
+            for level in range(len(out)):
+                out[level] = out[level] * (1.0 / total) + 1e-100

@@ -1,19 +1,24 @@
 """A fitted model in plain words."""
 
 import math
-from collections.abc import Mapping
 
-from priorly.tracker import filtering as f
-from priorly.tracker.model import Model
+from priorly.tracker.kernels import layout as k
+from priorly.tracker.likelihoods import Bernoulli, PowerGaussian
+from priorly.tracker.predictive import disturbance_is_noise
+from priorly.tracker.readings import Settings
+from priorly.tracker.seasons import Season
+from priorly.tracker.selection import Posterior
 
-_KINDS = {"count": "counts", "binary": "0/1 values", "intermittent": "amounts that are often zero"}
 _ADJECTIVES = {"day": "daily", "minute": "per-minute"}
 _LARGER = {"second": (60, "minute"), "minute": (60, "hour"), "hour": (24, "day")}
+_SCALES = {0.0: ", on a log scale", 0.5: ", on a square-root scale"}
 
 
-def season_name(period: float, calendar: Mapping[float, str], step: str) -> str:
-    name = calendar.get(period)
-    return f"{_ADJECTIVES.get(name, f'{name}ly')} season" if name else f"season of {steps(period, step)}"
+def season_name(season: Season, step: str) -> str:
+    name = season.name
+    return (
+        f"{_ADJECTIVES.get(name, f'{name}ly')} season" if name else f"season of {steps(season.period, step)}"
+    )
 
 
 def steps(count: float, step: str) -> str:
@@ -27,34 +32,41 @@ def steps(count: float, step: str) -> str:
     return f"{number} {step}{'' if count == 1 else 's'}"
 
 
-def describe(model: Model, calendar: Mapping[float, str], step: str, last: float) -> str:
+def describe(posterior: Posterior, settings: Settings, last: float) -> str:
     """`last` is the latest estimate, at which sizes on a curved scale are given."""
-    theta, rows, scale = model.best.theta, model.sheet.rows, model.scale
-    span = model.readings.t[-1] - model.readings.t[0]
-    noise = theta[f.NOISE_VAR] * rows[-1, f.NOISE_WEIGHT]
-    if theta[f.SLOPE_VAR]:
-        parts = ["a damped trend" if theta[f.SLOPE_SCALE] < span / 3 else "a trend"]
+    model, step = posterior.best, settings.step
+    theta, likelihood = model.mode.theta, model.likelihood
+    span, weight = model.rows["gap"].sum(), model.rows["noise_weight"][-1]
+    noise = model.forward.filtered["noise_var"][-1]
+    if theta[k.SLOPE_VAR]:
+        parts = ["a damped trend" if theta[k.SLOPE_SCALE] < span / 3 else "a trend"]
     else:
-        parts = ["a drifting level" if theta[f.LEVEL_VAR] * span > 0.5 * noise else "a steady level"]
-    names = [season_name(period, calendar, step) for period in model.waves.periods]
+        parts = ["a drifting level" if theta[k.LEVEL_VAR] * span > 0.5 * noise else "a steady level"]
+    names = [season_name(season, step) for season in sorted(model.seasons)]
     parts += [f"{'an' if name.startswith('hour') else 'a'} {name}" for name in names]
-    if model.readings.x.shape[1]:
+    if model.readings.terms:
         parts.append("the regressors")
-    if model.disturbance_is_noise:
-        noise += (theta[f.ROUGH_VAR] + theta[f.SMOOTH_VAR]) * rows[-1, f.DRIFT_WEIGHT]
-    elif theta[f.ROUGH_VAR]:
-        parts.append(f"swings that fade within about {steps(round(3 * theta[f.FADE_SCALE]), step)}")
-    sd = math.sqrt(noise) * scale.unit
-    if scale.power == 0.0:
+    if fleeting := disturbance_is_noise(model):
+        noise += (theta[k.ROUGH_VAR] + theta[k.SMOOTH_VAR]) * weight
+    elif theta[k.ROUGH_VAR]:
+        parts.append(f"swings that fade within about {steps(round(3 * theta[k.FADE_SCALE]), step)}")
+    if not isinstance(likelihood, PowerGaussian):
+        return _listed(
+            [*parts, f"the scatter of {'0/1 values' if isinstance(likelihood, Bernoulli) else 'counts'}"]
+        )
+    if posterior.occurrence is not None:
+        return _listed([*parts, "the scatter of amounts that are often zero"])
+    sd = math.sqrt(noise) * likelihood.unit
+    if likelihood.power == 0.0:
         size = f"{100 * sd:.2g}%"
     else:
-        size = f"sd {2 * sd * math.sqrt(max(last, 0.0)) if scale.power == 0.5 else sd:.3g}"
-    quality = "autocorrelated noise" if model.disturbance_is_noise else "noise"
-    if model.numbers.kind in _KINDS:
-        parts.append(f"the scatter of {_KINDS[model.numbers.kind]}")
-    else:
-        how = " with the season" * (len(model.rhythm.factors) > 1)
-        varies = how or model.memory < math.inf
-        parts.append(f"{quality} that varies{how} (now {size})" if varies else f"{quality} of {size}")
-    ending = {0.0: ", on a log scale", 0.5: ", on a square-root scale"}.get(scale.power, "")
-    return f"{', '.join(parts[:-1])} and {parts[-1]}{ending}"
+        size = f"sd {2 * sd * math.sqrt(max(last, 0.0)) if likelihood.power == 0.5 else sd:.3g}"
+    quality = "autocorrelated noise" if fleeting else "noise"
+    how = " with the season" * (model.rhythm is not None)
+    varies = how or model.volatility is not None
+    parts.append(f"{quality} that varies{how} (now {size})" if varies else f"{quality} of {size}")
+    return _listed(parts) + _SCALES.get(likelihood.power, "")
+
+
+def _listed(parts: list[str]) -> str:
+    return f"{', '.join(parts[:-1])} and {parts[-1]}"

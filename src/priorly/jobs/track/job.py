@@ -6,6 +6,8 @@ from importlib.resources import as_file, files
 from numbers import Integral, Real
 from typing import Any, Unpack
 
+import numpy as np
+
 from priorly.errors import InputError
 from priorly.jobs.running import Progress, run_series
 from priorly.jobs.sources import open_series
@@ -14,9 +16,10 @@ from priorly.jobs.track.work import MOST_PICTURES, TrackWork, checked_model
 from priorly.storage import FilePath
 from priorly.tables.axis import check_forecast
 from priorly.tables.options import Reading, listed
-from priorly.tracker.learning import MOST_REGRESSORS
+from priorly.tracker.regressors import MOST_REGRESSORS
 
 EXAMPLES = ("nile", "co2")
+MOST_QUANTILES = 999
 
 
 def track(
@@ -34,6 +37,8 @@ def track(
     sensitivity: float = 1.0,
     holdout: int = 0,
     level: float = 0.95,
+    quantiles: Any = None,
+    fill: bool = False,
     example: str | None = None,
     out: "FilePath | None" = None,
     save_state: "FilePath | None" = None,
@@ -61,6 +66,8 @@ def track(
         sensitivity: Above 1, weaker anomalies and changes are flagged; below 1, only stronger ones.
         holdout: Also forecast the last this many readings from the rest, and report the errors.
         level: The probability that an interval holds.
+        quantiles: Probabilities, such as `[0.1, 0.9]`, for which the predicted reading gets a column each.
+        fill: Whether each step at which a series has no row gets one, without a reading.
         example: "nile" or "co2", in place of `data`.
         out: A file that gets the rows as they are made.
         save_state: A file that gets the state from which `watch` carries on after the last row.
@@ -95,6 +102,8 @@ def track(
         level,
         sensitivity,
         keep_rows if keep_pictures is None else keep_pictures,
+        _checked_quantiles(quantiles),
+        fill,
     )
     with (
         _saving(save_state, work) as save,
@@ -127,6 +136,25 @@ def _saving(path: "FilePath | None", work: TrackWork) -> AbstractContextManager[
     from priorly.jobs.watch.history import saving_state
 
     return saving_state(path, work)
+
+
+def _checked_quantiles(quantiles: Any) -> tuple[float, ...]:
+    given = (
+        []
+        if quantiles is None
+        else quantiles.split(",")
+        if isinstance(quantiles, str)
+        else np.ravel(quantiles)
+    )
+    try:
+        levels = tuple(dict.fromkeys(map(float, given)))
+    except (TypeError, ValueError):
+        levels = (0.0,)
+    if not all(0 < level < 1 for level in levels) or len(levels) > MOST_QUANTILES:
+        raise InputError(
+            f"--quantiles is {quantiles!r}, but must be up to {MOST_QUANTILES} numbers between 0 and 1, such as 0.1,0.9"
+        )
+    return levels
 
 
 def _check(forecast: int, holdout: int, level: float, sensitivity: float) -> None:

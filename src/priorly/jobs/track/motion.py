@@ -10,6 +10,7 @@ from scipy import special
 from priorly._arrays import Floats
 from priorly.errors import InputError
 from priorly.jobs.running import Piece
+from priorly.jobs.track.inputs import with_absent_rows
 from priorly.jobs.track.work import TrackWork, _attention
 from priorly.statespace.events import JUMP, OUTLIER
 from priorly.statespace.paths.plane import LocalPlane, without_fix
@@ -18,7 +19,7 @@ from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series
 from priorly.tables.options import listed
 from priorly.tracker.backtest import Backtest
-from priorly.tracker.outcome import Event, Outcome, blank_columns, fill
+from priorly.tracker.outcome import Event, Outcome, blank_columns, fill, quantile_name
 from priorly.tracker.words import steps
 
 MOST_COORDINATES = 16
@@ -59,7 +60,8 @@ class PathWork(TrackWork):
     on_globe: bool = False
 
     def __call__(self, series: Sequence[Series]) -> Piece:
-        return super().__call__([column for one in series for column in self._split(one)])
+        paths = map(with_absent_rows, series) if self.fill else series
+        return self._piece([column for one in paths for column in self._split(one)])
 
     def _track(self, series: Any) -> tuple[Outcome, dict[str, Any]]:
         return series.outcome, series.overview
@@ -84,6 +86,8 @@ class PathWork(TrackWork):
                 "changes": int(route.course.events[JUMP].sum()),
                 "attention": _attention(outcome, last),
                 "model": outcome.words,
+                "absent": axis.absent,
+                "blank_regressors": 0,
             } | (tests[index]._asdict() if tests else {})
             tracked.append(
                 _Tracked(name, series.key, column, values[:, index], axis, {}, None, outcome, overview)
@@ -132,7 +136,7 @@ class PathWork(TrackWork):
     def _outcome(self, route: Route, course: PathEstimate, axis: int, observed: Floats) -> Coordinate:
         """`course` is in the columns' own units."""
         count, blank = len(observed), np.isnan(route.points[: len(observed), axis])
-        columns = blank_columns(observed, len(course.mean) - count)
+        columns = blank_columns(observed, len(course.mean) - count, self.quantiles)
         # Student's t allows for the noise having been learned from these few readings.
         reach = special.stdtrit(max(count - blank.sum() - 2, 1), 0.5 + self.level / 2)
         beliefs = {"estimate": (course.mean, course.sd), "predicted": (course.predicted, course.predicted_sd)}
@@ -141,6 +145,9 @@ class PathWork(TrackWork):
             fill(
                 columns, name, slice(None), tuple(band.clip(-90, 90) if self.on_globe and not axis else band)
             )
+        for level in self.quantiles:
+            away = special.stdtrit(max(count - blank.sum() - 2, 1), level) * course.predicted_sd[:, axis]
+            columns[quantile_name(level)][:] = course.predicted[:, axis] + away
         probabilities, flags = course.probabilities[:, :count].copy(), course.events[:, :count].copy()
         probabilities[OUTLIER, blank], flags[OUTLIER, blank] = 0.0, False
         events = []

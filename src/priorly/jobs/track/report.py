@@ -11,6 +11,7 @@ from scipy import special
 from priorly.jobs.track.summary import counted, event_text, tell, with_interval
 from priorly.jobs.track.work import Detail
 from priorly.plots.tracking import Course, plot_calibration, plot_courses, plot_parts
+from priorly.tracker.outcome import ANOMALIES
 
 if TYPE_CHECKING:
     from priorly.jobs.pages import Page
@@ -46,7 +47,7 @@ def page(
         report.text("Series with recent changes and anomalies come first.")
         anchors = {detail.name: f"series-{index}" for index, detail in enumerate(details)}
         now = list(map(with_interval, overview["estimate"], overview["lower"], overview["upper"]))
-        hidden = ("estimate", "lower", "upper", "attention", "model")
+        hidden = ("estimate", "lower", "upper", "attention", "model", "absent", "blank_regressors")
         shown = {name: overview[name] for name in overview if name not in hidden}
         report.table(
             shown | {"now": np.array(now, dtype=object)},
@@ -71,8 +72,8 @@ def _section(report: "Page", result: "Tracking", detail: Detail, anchor: str) ->
         report.table(
             {
                 "time": [axis.label(event.row) for event in events],
-                "event": ["anomaly" if event.kind == "spike" else "change" for event in events],
-                "size": [event_text(event, axis.word) for event in events],
+                "event": ["anomaly" if event.kind in ANOMALIES else "change" for event in events],
+                "size": [event_text(event, axis) for event in events],
             }
         )
     if outcome.parts:

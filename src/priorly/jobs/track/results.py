@@ -24,7 +24,8 @@ class Tracking(Result):
 
     Attributes:
         overview: One row per series, those that most need attention first.
-        events: One row per anomaly ("spike") and change ("step" or "bend"), with its size.
+        events: One row per anomaly ("spike", "incident" or "stuck") and change ("step", "bend" or "noise"),
+            with its size and that size's interval, and the time of its last row.
         failures: The series without a result, each with the cause.
         notes: How the input was read.
     """

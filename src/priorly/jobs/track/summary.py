@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from priorly.jobs.track.work import Detail
-from priorly.tracker.outcome import Event
+from priorly.tables.axis import TimeAxis
+from priorly.tracker.outcome import ANOMALIES, Event
 from priorly.tracker.words import steps
 
 if TYPE_CHECKING:
     from priorly.jobs.track.results import Tracking
 
 _TOLD_IN_FULL = 4  # series
-_LISTED = 10  # series, or events of one kind
+_LISTED = 10  # series
+_EVENTS_LISTED = 5  # changes, and anomalies
 
 
 def summarise(result: "Tracking") -> str:
@@ -27,6 +29,7 @@ def summarise(result: "Tracking") -> str:
         lines.append(
             f"{result.source}: {overview.height:,} series, {totals[0]}; {totals[1]} and {totals[2]}."
         )
+        lines += _gaps(int(overview["absent"].sum()), int(overview["blank_regressors"].sum()))
         lines.append("By need of attention:")
         for row in overview.take(slice(_LISTED)).rows():
             now = with_interval(row["estimate"], row["lower"], row["upper"])
@@ -49,6 +52,7 @@ def tell(result: "Tracking", detail: Detail, *, list_events: bool = True) -> lis
     lines = [
         f"{counted(last + 1 - missing, 'readings')}{f' ({missing:,} missing)' if missing else ''}, "
         f"{axis.label(0)} to {axis.label(last)}{spacing if axis.seconds and last else ''}.",
+        *_gaps(axis.absent, outcome.blank_regressors),
         f"Model: {outcome.words}.",
         f"Now: {with_interval(estimate, lower, upper, work.level)}.",
     ]
@@ -56,27 +60,52 @@ def tell(result: "Tracking", detail: Detail, *, list_events: bool = True) -> lis
         ends = (columns[f"predicted{end}"][-1] for end in ("", "_lower", "_upper"))
         when = f"{axis.label(last + work.forecast)}, {steps(work.forecast, axis.word)} on"
         lines.append(f"Forecast for {when}: {with_interval(*ends)}.")
-    for name, spikes in (("changes", False), ("anomalies", True)):
-        events = [event for event in outcome.events if (event.kind == "spike") == spikes]
-        shown = sorted(sorted(events, key=lambda event: -abs(event.size))[: _LISTED * list_events])
+    for name, passing in (("changes", False), ("anomalies", True)):
+        events = [event for event in outcome.events if (event.kind in ANOMALIES) == passing]
+        shown = sorted(
+            sorted(events, key=lambda event: -_importance(event, last))[: _EVENTS_LISTED * list_events]
+        )
         ending = (
-            "." if not shown else ":" if len(shown) == len(events) else f", of which the {_LISTED} largest:"
+            "."
+            if not shown
+            else ":"
+            if len(shown) == len(events)
+            else f", of which the {len(shown)} largest:"
         )
         lines.append(counted(len(events), name).capitalize() + ending)
-        lines += [f"  {axis.label(event.row)}  {event_text(event, axis.word)}" for event in shown]
+        lines += [f"  {axis.label(event.row)}  {event_text(event, axis)}" for event in shown]
     if work.holdout:
         lines.append(_backtest(result, result.overview["series"] == detail.name))
     return lines
 
 
-def event_text(event: Event, step: str) -> str:
-    size = ("+" if event.size > 0 else "") + rounded(event.size, abs(event.size) / 5)
+def event_text(event: Event, axis: TimeAxis) -> str:
+    def signed(value: float) -> str:
+        return "+" * bool(value > 0 and event.kind != "noise") + rounded(value, abs(event.size) / 5)
+
+    size, until = signed(event.size), axis.label(event.row + event.length - 1)
     what = {
         "spike": f"{size} from the signal",
+        "incident": f"incident until {until}, {size} from the usual course",
+        "stuck": f"stuck until {until}, {size} from the usual course",
         "step": f"step of {size}",
-        "bend": f"slope changes by {size} per {step}",
+        "bend": f"slope changes by {size} per {axis.word}",
+        "noise": f"noise changes by a factor of {size}",
     }
-    return f"{what[event.kind]} (probability {min(event.probability, 0.99):.0%})"
+    interval = "" if math.isnan(event.lower) else f"{signed(event.lower)} to {signed(event.upper)}; "
+    return f"{what[event.kind]} ({interval}probability {min(event.probability, 0.99):.0%})"
+
+
+def _importance(event: Event, last: int) -> float:
+    """How far the event takes the series, summed over an incident's rows. A change of noise comes last."""
+    rows = {"bend": 0.25 * (last - event.row), "noise": 0.0}.get(event.kind, event.length)
+    return abs(event.size) * rows * event.probability
+
+
+def _gaps(absent: int, blank_regressors: int) -> list[str]:
+    lines = [f"No row at {counted(absent, 'steps')}; --fill adds them."] if absent else []
+    guessed = f"A blank regressor in {counted(blank_regressors, 'rows')}, whose intervals are wider."
+    return lines + [guessed] * bool(blank_regressors)
 
 
 def counted(count: int, plural: str) -> str:
@@ -89,7 +118,11 @@ def with_interval(centre: float, lower: float, upper: float, level: float | None
         return "unknown"
     width = upper - lower
     if not width > 0:
-        return f"{centre:.10g}"
+        return (
+            f"{centre:.10g}"
+            if math.isnan(width) or centre == lower
+            else f"{centre:.2g} ({lower:g} to {upper:g})"
+        )
     label = f"{100 * level:g}% interval " if level else ""
     return f"{rounded(centre, width)} ({label}{rounded(lower, width)} to {rounded(upper, width)})"
 

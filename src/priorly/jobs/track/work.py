@@ -1,10 +1,9 @@
 """Tracking one batch of series: the rows of output, and what the summary and the pictures need."""
 
 import heapq
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,19 +11,16 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.errors import InputError
 from priorly.jobs.running import Piece
+from priorly.jobs.track.inputs import readings_of, settings_for, with_absent_rows
 from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series, timeline
-from priorly.tables.frames import Table
-from priorly.tracker.analysis import analyse
+from priorly.tables.frames import Table, Zone
+from priorly.tracker.analysis import Request, analyse
 from priorly.tracker.backtest import backtest
-from priorly.tracker.learning import STRUCTURES
-from priorly.tracker.model import Readings, Settings
-from priorly.tracker.outcome import Outcome
-from priorly.tracker.seasons import calendar_periods
+from priorly.tracker.outcome import ANOMALIES, Outcome
+from priorly.tracker.priors import STRUCTURES
 
 MOST_PICTURES = 12
-_MOST_SEASONS = 8
-_CYCLE_NAMES = {"hourly": "hour", "daily": "day", "weekly": "week", "yearly": "year", "annual": "year"}
 
 
 class Detail(NamedTuple):
@@ -54,8 +50,13 @@ class TrackWork:
     level: float
     sensitivity: float
     pictures: bool
+    quantiles: tuple[float, ...] = ()
+    fill: bool = False
 
     def __call__(self, series: Sequence[Series]) -> Piece:
+        return self._piece(list(map(with_absent_rows, series)) if self.fill else series)
+
+    def _piece(self, series: Sequence[Series]) -> Piece:
         outcomes, overview = zip(*map(self._track, series), strict=True)
         columns = {
             name: np.concatenate([one.columns[name] for one in outcomes]) for name in outcomes[0].columns
@@ -68,9 +69,16 @@ class TrackWork:
             for event in one.events
         ]
         places = rows.take(np.array([row for row, _ in events], dtype=np.int64))
-        kinds = np.array([event.kind for _, event in events], dtype=object)
-        sizes, chances = np.array([event[2:] for _, event in events]).reshape(-1, 2).T
-        listing = {"series": places["series"], "time": places["time"], "kind": kinds}
+        ends = rows.take(np.array([row + event.length - 1 for row, event in events], dtype=np.int64))
+        numbers = np.array([event[2:6] for _, event in events]).reshape(-1, 4).T
+        listing = {
+            "series": places["series"],
+            "time": places["time"],
+            "kind": np.array([event.kind for _, event in events], dtype=object),
+            **dict(zip(("size", "probability", "lower", "upper"), numbers, strict=True)),
+            "end": ends["time"],
+        }
+        zones: dict[str, Zone] = {**places.zones, **{"end": zone for zone in ends.zones.values()}}
         details = [
             Detail(row["attention"], one.name, one.axis, outcome)
             for row, one, outcome in zip(overview, series, outcomes, strict=True)
@@ -79,62 +87,48 @@ class TrackWork:
         summary = {name: [row[name] for row in overview] for name in overview[0]}
         found = Found(
             Table(summary | {name: np.array(summary[name], dtype=object) for name in ("series", "model")}),
-            Table(listing | {"size": sizes, "probability": chances}, places.zones),
+            Table(listing, zones),
             most_notable(details),
         )
         return Piece(rows, [found])
 
     def _track(self, series: Series) -> tuple[Outcome, dict[str, Any]]:
-        axis, x = series.axis, self._regressors(series)
-        unknown = np.isnan(x.sum(axis=1))
-        readings = Readings(
-            np.where(unknown, np.nan, series.values), axis.t, np.where(unknown[:, None], 0.0, x)
-        )
-        count = len(axis.t) - np.count_nonzero(np.isnan(readings.y))
+        last, count = len(series.values) - 1, np.count_nonzero(~np.isnan(series.values))
         if not count:
-            raise InputError("it has no readings" + " with all the regressors" * bool(unknown.any()))
-        future = Readings(
-            np.full(self.forecast, np.nan), axis.future(self.forecast), np.empty((self.forecast, 0))
-        )
-        if self.model in STRUCTURES:
-            settings = settings_for(self, axis.seconds, axis.unit == "business day", axis.word)
-            follow: Callable[[Readings, Readings], Outcome] = partial(
-                analyse, settings=settings, level=self.level
-            )
-        else:
-            from priorly.learners.catalogue import SERIES_LEARNERS
-            from priorly.tracker.borrowed import follow_learner
-
-            follow = partial(follow_learner, SERIES_LEARNERS[self.model](), level=self.level)
-        outcome = follow(readings, future)
-        columns, last = outcome.columns, len(axis.t) - 1
-        if unknown.any():
-            columns["observed"][:] = series.values
-            for name in ("estimate", "lower", "upper", "predicted", "predicted_lower", "predicted_upper"):
-                columns[name][unknown] = np.nan
-        changes = sum(event.kind != "spike" for event in outcome.events)
+            raise InputError("it has no readings")
+        outcome = self._analyse(series, series.values, self.forecast, parts=self.pictures)
+        if self.regressors:
+            blank = np.isnan([series.extra[name] for name in self.regressors]).any(axis=0)
+            outcome.blank_regressors = int(np.count_nonzero(blank))
+        anomalies = sum(event.kind in ANOMALIES for event in outcome.events)
         overview = {
             "series": series.name,
             "readings": count,
-            "estimate": columns["estimate"][last],
-            "lower": columns["lower"][last],
-            "upper": columns["upper"][last],
-            "anomalies": len(outcome.events) - changes,
-            "changes": changes,
+            **{name: outcome.columns[name][last] for name in ("estimate", "lower", "upper")},
+            "anomalies": anomalies,
+            "changes": len(outcome.events) - anomalies,
             "attention": _attention(outcome, last),
             "model": outcome.words,
+            "absent": series.axis.absent,
+            "blank_regressors": outcome.blank_regressors,
         }
-        return outcome, overview | (
-            backtest(follow, readings, self.holdout)._asdict() if self.holdout else {}
-        )
+        if self.holdout:
+            forecast = partial(self._analyse, series, ahead=0, parts=False)
+            overview |= backtest(forecast, series.values, series.axis.t, self.holdout)._asdict()
+        return outcome, overview
 
-    def _regressors(self, series: Series) -> Floats:
-        """Standardised, so that one prior suits them all."""
-        if not self.regressors:
-            return np.empty((len(series.values), 0))
-        x = np.ma.masked_invalid(np.column_stack([series.extra[name] for name in self.regressors]))
-        sd = x.std(axis=0).filled(0.0)
-        return np.asarray(((x - x.mean(axis=0)) / np.where(sd > 0, sd, 1.0)).filled(np.nan))
+    def _analyse(self, series: Series, y: Floats, ahead: int, *, parts: bool) -> Outcome:
+        readings, request = (
+            readings_of(series, y, ahead, self.regressors),
+            Request(self.level, self.quantiles, parts),
+        )
+        if self.model in STRUCTURES:
+            settings = settings_for(series.axis, self.model, self.seasons, self.sensitivity)
+            return analyse(readings, ahead, settings, request)
+        from priorly.learners.catalogue import SERIES_LEARNERS
+        from priorly.tracker.borrowed import follow_learner
+
+        return follow_learner(SERIES_LEARNERS[self.model](), readings, ahead, request)
 
 
 def most_notable(details: Sequence[Detail]) -> list[Detail]:
@@ -153,36 +147,11 @@ def checked_model(name: str, structural_options: Sequence[str]) -> str:
     return name
 
 
-@lru_cache(64)
-def settings_for(work: TrackWork, seconds: float | None, weekdays_only: bool, step: str) -> Settings:
-    calendar = calendar_periods(seconds, weekdays_only=weekdays_only)
-    periods: tuple[float, ...] | None = None if work.model == "auto" else ()
-    if work.seasons is not None:
-        if len(work.seasons) > _MOST_SEASONS:
-            raise InputError(f"there are {len(work.seasons)} seasons; the limit is {_MOST_SEASONS}")
-        periods = tuple(
-            {_period(text, calendar) for text in work.seasons if text.lower() not in ("none", "0")}
-        )
-    return Settings(work.model, periods, calendar, work.sensitivity, step)
-
-
-def _period(text: str, calendar: dict[float, str]) -> float:
-    named = {name: period for period, name in calendar.items()}
-    try:
-        period = named.get(_CYCLE_NAMES.get(text.lower(), text.lower())) or float(text)
-    except ValueError:
-        period = math.nan
-    if not 2 <= period < math.inf:
-        choices = "".join(f"{name}, " for name in named)
-        raise InputError(f"--season is {text!r}, but must be {choices}none, or a number of steps, at least 2")
-    return next((known for known in calendar if abs(period / known - 1) < 1e-3), period)
-
-
 def _attention(outcome: Outcome, last: int) -> float:
-    """Changes count for more than spikes, and late events for more than early ones."""
+    """Changes and incidents count for more than spikes, and late events for more than early ones."""
     return sum(
         (1.0 if event.kind == "spike" else 3.0)
         * event.probability
-        * 0.1 ** (2 * (1 - event.row / max(last, 1)))
+        * 0.1 ** (2 * (1 - (event.row + event.length - 1) / max(last, 1)))
         for event in outcome.events
     )

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from priorly.errors import InputError
-from priorly.jobs.track.work import TrackWork, settings_for
+from priorly.jobs.track.inputs import settings_for
+from priorly.jobs.track.work import TrackWork
 from priorly.storage import FilePath, save
 from priorly.streams.checkpoints import owning
 from priorly.streams.engine import MAX_SERIES, Engine
@@ -19,7 +20,7 @@ from priorly.tables.rows.numbers import LARGEST
 from priorly.tables.series import SeriesView
 from priorly.tables.sql.codes import evidence
 from priorly.tables.writing import check_outputs
-from priorly.tracker.learning import STRUCTURES
+from priorly.tracker.priors import STRUCTURES
 
 _CLOCKS = {"date": "local", "stamp": "local", "zoned": "utc", "elapsed": "elapsed", "row": None}
 
@@ -90,6 +91,6 @@ def _evidence(view: SeriesView) -> dict[str, ColumnEvidence]:
 
 def _periods(axis: TimeAxis, work: TrackWork) -> list[float] | None:
     """The seasons that were asked for, in the unit of the times."""
-    periods = settings_for(work, axis.seconds, axis.unit == "business day", axis.word).periods
+    periods = settings_for(axis, work.model, work.seasons, work.sensitivity).periods
     step = axis.seconds * SECOND if axis.seconds and axis.type.kind != "year" else axis.step
     return None if periods is None else sorted(float(period * step) for period in periods)

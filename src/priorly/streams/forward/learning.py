@@ -10,15 +10,23 @@ from scipy import special
 from priorly._arrays import Floats
 from priorly._numba.simd import padded
 from priorly.errors import InputError
-from priorly.tracker import filtering as f
-from priorly.tracker.events import Rules
-from priorly.tracker.jumps import reconsider_jumps
-from priorly.tracker.model import Model, Readings, Settings, candidate
-from priorly.tracker.noise import weigh_noise
-from priorly.tracker.passes import Sheet, loadings_for, rows_for
-from priorly.tracker.scales import Numbers, Scale, describe_numbers, least_spike, raised, recurring, tame
-from priorly.tracker.scoring import CENTRE, HIGHEST, LOWEST, SPREAD
-from priorly.tracker.seasons import MOST_WAVES, Proposal, Spectrum, Waves
+from priorly.streams.forward import filtering as f
+from priorly.streams.forward.events import Rules
+from priorly.streams.forward.jumps import reconsider_jumps
+from priorly.streams.forward.model import Model, Readings, Settings, candidate
+from priorly.streams.forward.noise import weigh_noise
+from priorly.streams.forward.passes import Sheet, loadings_for, rows_for
+from priorly.streams.forward.scales import (
+    Numbers,
+    Scale,
+    describe_numbers,
+    least_spike,
+    raised,
+    recurring,
+    tame,
+)
+from priorly.streams.forward.scoring import CENTRE, HIGHEST, LOWEST, SPREAD
+from priorly.streams.forward.seasons import MOST_WAVES, Proposal, Spectrum, Waves
 
 STRUCTURES = {
     "auto": (("trend", "disturbance"), (), ("trend",), ("disturbance",)),

@@ -22,7 +22,7 @@ from priorly._numba.simd import (
     times,
     width,
 )
-from priorly.tracker.filtering import (
+from priorly.streams.forward.filtering import (
     COLUMNS,
     DISTURBANCE,
     GAP,

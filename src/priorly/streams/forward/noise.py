@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly.tracker import events, volatility
-from priorly.tracker import filtering as f
-from priorly.tracker.events import Survey
-from priorly.tracker.hindsight import SIGNAL, SPIKE
-from priorly.tracker.model import Model
+from priorly.streams.forward import events, volatility
+from priorly.streams.forward import filtering as f
+from priorly.streams.forward.events import Survey
+from priorly.streams.forward.hindsight import SIGNAL, SPIKE
+from priorly.streams.forward.model import Model
 
 
 def weigh_noise(model: Model, found: Survey) -> None:

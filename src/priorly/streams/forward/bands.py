@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from priorly._arrays import Floats
-from priorly.tracker.scales import Numbers, Scale
+from priorly.streams.forward.scales import Numbers, Scale
 
 
 class Band(NamedTuple):

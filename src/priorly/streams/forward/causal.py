@@ -15,11 +15,11 @@ from priorly._numba.jit import lean
 from priorly._numba.simd import VECTOR, at, dot, padded, pointer
 from priorly.sequential.model import SequenceModel
 from priorly.sequential.recursion import Recursion, Widths
-from priorly.tracker import filtering as f
-from priorly.tracker.filtering import belief_at, learn, move, multiply, start, write_loadings
-from priorly.tracker.model import Model
-from priorly.tracker.scales import Numbers, Scale
-from priorly.tracker.volatility import Rhythm, adapt, phase_of
+from priorly.streams.forward import filtering as f
+from priorly.streams.forward.filtering import belief_at, learn, move, multiply, start, write_loadings
+from priorly.streams.forward.model import Model
+from priorly.streams.forward.scales import Numbers, Scale
+from priorly.streams.forward.volatility import Rhythm, adapt, phase_of
 
 # `params`; then come the model's parameters, its shapes, the frequencies and the noise's rhythm.
 _STATES, _WAVES, _POWER, CENTRE, UNIT, _MEMORY, _DRIFT_FOLLOWS, _PATIENCE = range(8)

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import special
 
 from priorly._arrays import Bools, Floats
-from priorly.tracker import events
-from priorly.tracker import filtering as f
-from priorly.tracker.events import Survey
-from priorly.tracker.hindsight import BEND, STEP
-from priorly.tracker.model import Model, candidate
-from priorly.tracker.passes import Candidate, Sheet
-from priorly.tracker.scoring import CENTRE
+from priorly.streams.forward import events
+from priorly.streams.forward import filtering as f
+from priorly.streams.forward.events import Survey
+from priorly.streams.forward.hindsight import BEND, STEP
+from priorly.streams.forward.model import Model, candidate
+from priorly.streams.forward.passes import Candidate, Sheet
+from priorly.streams.forward.scoring import CENTRE
 
 _NEEDED_BY_ONE, _NEEDED_BY_ALL, _HOPELESS = 0.7, 1.5, -6.0  # log odds
 _MOST_FREEDOM = 150  # a signal that follows more rows than this is no short list of straight pieces

@@ -6,7 +6,7 @@ from priorly._arrays import Floats, Ints
 from priorly._numba.jit import lean, lean_kernel
 from priorly._numba.simd import VECTOR, Pointer, at, copy, dot, pointer
 from priorly.statespace.kernels.factors import cholesky
-from priorly.tracker.filtering import IS_SPIKE, MEAN, PARAMETERS, VAR, Y, sweep
+from priorly.streams.forward.filtering import IS_SPIKE, MEAN, PARAMETERS, VAR, Y, sweep
 
 # The rows of `priors`. With a SPREAD of 0 the square root is half-Cauchy, and else the log is normal.
 CENTRE, SPREAD, LOWEST, HIGHEST = range(4)

@@ -1,0 +1,1 @@
+"""The forward-only model of `watch`."""

@@ -1,0 +1,81 @@
+"""Spells after which the series returns to its course: runs of spikes, and steps that cancel."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from priorly._arrays import Floats, Ints
+from priorly.tracker import priors
+from priorly.tracker.changes import Jump
+from priorly.tracker.kernels.layout import BEND
+
+SHORTEST = 4  # rows; a shorter spell is a few spikes
+_USUAL_LENGTH = 10.0  # rows, and then one for every so many of the series
+_ROWS_PER_LENGTH = 50.0
+_MOST_JUMPS = 12  # within one incident
+_INEXACT = 0.03  # the sd of what an incident leaves behind, as a share of its size
+_ALL_BUT_CERTAIN = 7.0  # log odds
+
+
+class Spell(NamedTuple):
+    """The rows from `first` to `stop`. `size` and `var` are of its mean departure, on the standard scale."""
+
+    first: int
+    stop: int
+    probability: float
+    size: float = math.nan
+    var: float = math.nan
+
+
+def ranking_probability(log_odds: Floats) -> Floats:
+    """No model is surer than about 999 in 1,000, so stronger evidence approaches 1 slowly and still ranks."""
+    beyond = np.maximum(log_odds - _ALL_BUT_CERTAIN, 0.0)
+    return np.asarray(special.expit(np.minimum(log_odds, _ALL_BUT_CERTAIN) + np.log1p(beyond)))
+
+
+def spike_runs(spikes: Ints, scores: Floats) -> Iterator[Spell]:
+    """Runs of the rows `spikes`, which may be broken by a row or two."""
+    for run in np.split(spikes, 1 + (np.diff(spikes) > 3).nonzero()[0]) if len(spikes) >= SHORTEST else ():
+        if len(run) >= SHORTEST:
+            yield Spell(int(run[0]), int(run[-1]) + 1, float(scores[run].max()))
+
+
+def cancelling_jumps(jumps: Sequence[Jump], rows: int, bias: float) -> Iterator[Spell]:
+    """Consecutive jumps that are likelier one incident than unrelated.
+
+    Under an incident their sizes sum to zero, so the Savage-Dickey ratio of that sum gives the Bayes factor.
+    """
+    rate = priors.jump_rates(max(len(jumps) - 1, 0), 0, rows, bias).step
+    usual, start = _USUAL_LENGTH + rows / _ROWS_PER_LENGTH, 0
+    while start < len(jumps) - 1:
+        first, net, var, area = jumps[start], 0.0, 0.0, 0.0
+        for end in range(start, min(start + _MOST_JUMPS, len(jumps))):
+            last = jumps[end]
+            if last.kind == BEND:
+                break
+            area += net * (last.row - jumps[max(end - 1, start)].row)
+            net, var, length = (
+                net + last.size,
+                var + last.var + (_INEXACT * last.size) ** 2,
+                last.row - first.row,
+            )
+            around = first.row - (jumps[start - 1].row if start else 0)
+            around += (jumps[end + 1].row if end + 1 < len(jumps) else rows) - last.row
+            if end == start or 3 * length > around:  # the course is what the series mostly does
+                continue
+            odds = math.log(
+                priors.INCIDENTS_SEEN / (rows + priors.JUMP_ROWS) * 2 * usual**2 / (length + usual) ** 3
+            )
+            odds += math.lgamma(end - start) - (end - start - 1) * math.log(length + _USUAL_LENGTH)
+            odds += bias - (end - start + 1) * rate
+            odds += math.log(2 * math.pi * abs(last.size)) - 0.5 * (
+                net**2 / var + math.log(2 * math.pi * var)
+            )
+            if odds > 0.0:
+                yield Spell(first.row, last.row, float(special.expit(odds)), area / length, var / 2)
+                start = end
+                break
+        start += 1

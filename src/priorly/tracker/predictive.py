@@ -1,0 +1,237 @@
+"""The distributions of the signal and of the readings at every row, in the data's own units."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, special
+
+from priorly._arrays import Floats
+from priorly._numba.simd import WIDTH
+from priorly.tracker.calibration import error_shape, expected_volatility
+from priorly.tracker.kernels import layout as k
+from priorly.tracker.kernels.scoring import HIGHEST, LOWEST
+from priorly.tracker.likelihoods import PowerGaussian
+from priorly.tracker.model import Model
+from priorly.tracker.passes import Structure
+from priorly.tracker.selection import Posterior
+from priorly.tracker.volatility import phase_bins
+
+#: Eight sigma points, one sd out along every axis: columns of a Hadamard matrix, so that they are uncorrelated.
+_SIGNS = np.tile(linalg.hadamard(WIDTH)[1:], (2, 1)).astype(np.float64)
+_FARTHEST_SIGMA = 1.5  # in the log of a parameter
+_NOISY_ROWS = 4.0  # a disturbance that fades within this many rows is autocorrelated noise
+
+
+class Moments(NamedTuple):
+    """On a model's standard scale: the signal's mean and variance, and the reading's variance."""
+
+    mean: Floats
+    var: Floats
+    reading_var: Floats
+
+
+class Marginals(NamedTuple):
+    """By row: a central value, and quantiles as (level, row).
+
+    The centre is the median of a measurement, and the mean of a count, a 0/1 value or an intermittent amount.
+    """
+
+    centre: Floats
+    quantiles: Floats
+
+
+def disturbance_is_noise(model: Model) -> bool:
+    theta = model.mode.theta
+    rough, smooth = theta[k.ROUGH_VAR], theta[k.SMOOTH_VAR]
+    return bool(rough and theta[k.FADE_SCALE] * (1.0 + smooth / (rough + smooth)) < _NOISY_ROWS)
+
+
+def sigma_points(model: Model) -> Floats:
+    """Parameters, as (parameter, point), with the mean and covariance of their Laplace approximation."""
+    theta, free, _, root = model.mode
+    moves = np.linalg.solve(root.T, _SIGNS[: len(free)]).clip(-_FARTHEST_SIGMA, _FARTHEST_SIGMA)
+    points = theta.repeat(WIDTH).reshape(-1, WIDTH)
+    points[free] *= np.exp(moves)
+    points[free] = np.minimum(
+        np.maximum(points[free], model.priors[LOWEST, free, None]), model.priors[HIGHEST, free, None]
+    )
+    return points
+
+
+def with_future(model: Model) -> Structure:
+    """The fitted rows followed by those to forecast, at the latest volatility."""
+    count, readings, past = len(model.rows), model.readings, model.structure(model.first_fitted)
+    rows = np.zeros(len(past.rows) + len(readings.t) - count, k.ROW)
+    rows[: len(past.rows)], future = past.rows, rows[len(past.rows) :]
+    future["y"], future["gap"] = np.nan, readings.t[count:] - readings.t[count - 1 : -1]
+    weights = 1.0 if model.volatility is None else model.volatility.expected[-1]
+    if model.rhythm is not None:
+        weights = (
+            weights * model.rhythm[phase_bins(model.seasons[0].cycles(readings)[count:], len(model.rhythm))]
+        )
+    future["noise_weight"] = future["drift_weight"] = weights
+    future["site_var"] = 0.0 if model.likelihood.of_rate else np.nanmean(model.site_var[-10:])
+    return past._replace(rows=rows, loadings=model.loadings[model.first_fitted :])
+
+
+def forecast_moments(model: Model) -> Moments:
+    """At the rows after the last reading, with the uncertainty of the parameters and of the regression."""
+    count, regression, structure = len(model.rows), model.regression, with_future(model)
+    ahead = len(model.readings.t) - count
+    each = structure.predict(sigma_points(model), ahead)
+    mean, var, reading_var = each.sum(axis=2).T / WIDTH
+    added = ((each[:, 0] - mean[:, None]) ** 2).sum(axis=1) / WIDTH
+    if model.volatility is not None:
+        growth = (
+            expected_volatility(model, np.array(count), rows_ahead(model)) / model.volatility.expected[-1]
+        )
+        var, reading_var = var * growth, reading_var * growth
+    if regression.terms:
+        left = structure.filter(model.mode.theta).innovations(regression.design[model.first_fitted :])[
+            -ahead:
+        ]
+        added += np.einsum("ij,ij->i", left @ regression.covariance, left)
+        added += np.broadcast_to(regression.blank_var(), count + ahead)[count:]
+    if regression.profiles:
+        added += reading_var * sum(one.degrees_of_freedom for one in regression.profiles) / count
+    return Moments(mean + regression.effect[count:], np.maximum(var, 0.0) + added, reading_var + added)
+
+
+def rows_ahead(model: Model) -> Floats:
+    """How far each row to forecast is, in mean gaps."""
+    t, count = model.readings.t, len(model.rows)
+    return np.maximum((t[count:] - t[count - 1]) * ((count - 1) / (t[count - 1] - t[0] or np.inf)), 1.0)
+
+
+def one_step_moments(model: Model) -> Moments:
+    """Each reading given the rows before it. A row without one is given all the others."""
+    rows, filtered = model.rows, model.forward.filtered
+    unforeseen = rows["jump_kind"] != k.BEND
+    mean = filtered["mean"] - unforeseen * rows["jump_size"]
+    var = np.maximum(filtered["var"] - unforeseen * rows["jump_var"], 0.0)
+    noise = np.zeros(len(rows)) if model.likelihood.of_rate else filtered["noise_var"]
+    if model.volatility is not None:
+        foreseen = model.volatility.expected[:-1] / model.volatility.smoothed
+        var, noise = var * foreseen, noise * foreseen
+    if (blank := np.isnan(model.y)).any():
+        mean, var = (
+            np.where(blank, model.smoothed["cavity_mean"], mean),
+            np.where(blank, model.smoothed["cavity_var"], var),
+        )
+    return Moments(mean + model.regression.effect[: len(rows)], var, var + noise)
+
+
+def smoothed_moments(model: Model) -> Moments:
+    """The signal given all the rows."""
+    rows, filtered, count = model.rows, model.forward.filtered, len(model.rows)
+    mean, var = model.smoothed["cavity_mean"], model.smoothed["cavity_var"]
+    guessed = rows["site_var"] - model.site_var  # a blank regressor's share belongs to the signal
+    noise, used = filtered["noise_var"] - guessed, filtered["precision"] > 0.0
+    gain = used * (var + guessed) / (var + filtered["noise_var"])
+    mean, var = mean + gain * np.where(used, rows["y"] - mean, 0.0), (var + guessed) * (1.0 - gain)
+    if disturbance_is_noise(model):
+        steady = np.empty((count, 2))
+        model.structure().filter(model.mode.theta, with_disturbance=True).smooth(model.windows, steady)
+        left = np.where(used & (guessed > 0.0), rows["y"] - steady[:, 0], 0.0)
+        mean, var = steady[:, 0] + gain * left, steady[:, 1] + guessed * (1.0 - gain)
+    if model.regression:
+        var = var + noise * min(model.regression.degrees_of_freedom / np.count_nonzero(used), 1.0)
+    return Moments(mean + model.regression.effect[:count], var, var + noise)
+
+
+def marginals(posterior: Posterior, smoothed: Moments, levels: Floats) -> tuple[Marginals, Marginals]:
+    """Those of the signal, at the first two `levels`, and of the readings. `smoothed` is the best model's."""
+    best = posterior.best
+    if posterior.occurrence is not None:
+        return _hurdle(best, posterior.occurrence, smoothed, levels)
+    count, forecasts = len(best.rows), len(best.readings.t) > len(best.rows)
+    shape = None if best.likelihood.of_rate else error_shape(best, far=forecasts)
+    student = special.stdtrit(max(np.count_nonzero(best.used) - 1, 1), levels)[:, None]
+    if shape is None:
+        student = special.ndtri(levels)[:, None]
+    signal = _signal(best, smoothed, student[:2])
+    reading = _reading(
+        best, one_step_moments(best), levels, student if shape is None else shape.scores(levels, np.ones(1))
+    )
+    if not forecasts:
+        return signal, reading
+    # Quantiles are averaged over the candidates (Lichtendahl, Grushka-Cockayne and Winkler 2013).
+    scores = student if shape is None else shape.scores(levels, rows_ahead(best))
+    ahead = np.zeros((4 + len(levels), len(best.readings.t) - count))
+    for weight, model in posterior.candidates:
+        moments = forecast_moments(model)
+        found = (*_signal(model, moments, scores[:2]), *_reading(model, moments, levels, scores))
+        ahead += weight * np.vstack(found)
+    ahead[4:] = ahead[4:] if shape else np.rint(ahead[4:])
+    return _joined(signal, Marginals(ahead[0], ahead[1:3])), _joined(reading, Marginals(ahead[3], ahead[4:]))
+
+
+def _signal(model: Model, moments: Moments, scores: Floats) -> Marginals:
+    likelihood = model.likelihood
+    if isinstance(likelihood, PowerGaussian):
+        return _gaussian(model, moments.mean, moments.var, scores)
+    ends = likelihood.original(moments.mean + scores * np.sqrt(moments.var))
+    return Marginals(likelihood.expected(moments.mean, moments.var), ends)
+
+
+def _reading(model: Model, moments: Moments, levels: Floats, scores: Floats) -> Marginals:
+    likelihood, (mean, var, reading_var) = model.likelihood, moments
+    if isinstance(likelihood, PowerGaussian):
+        return _gaussian(model, mean, reading_var, scores)
+    return Marginals(likelihood.expected(mean, var), likelihood.quantiles(mean, var, levels[:, None]))
+
+
+def _gaussian(model: Model, mean: Floats, var: Floats, scores: Floats) -> Marginals:
+    """Readings that have been zero may be so again. Others stay above it: their Gaussian is truncated."""
+    likelihood, sd = model.likelihood, np.sqrt(var)
+    centre, ends = likelihood.original(mean), likelihood.original(mean + scores * sd)
+    if (
+        isinstance(likelihood, PowerGaussian)
+        and likelihood.floor == 0.0 == ends.min()
+        and np.nanmin(model.y) > 0.0
+    ):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            above = special.log_ndtr((mean - likelihood.standard(0.0)) / sd)
+            tails = special.log_ndtr(-np.vstack([np.zeros(scores.shape[1]), scores]))
+            truncated = likelihood.original(mean - sd * special.ndtri_exp(tails + above))
+        return Marginals(np.fmax(truncated[0], centre), np.fmax(truncated[1:], ends))
+    return Marginals(centre, ends)
+
+
+def _hurdle(
+    amounts: Model, occurrence: Model, smoothed: Moments, levels: Floats
+) -> tuple[Marginals, Marginals]:
+    likelihood, chance = amounts.likelihood, occurrence.likelihood
+    assert isinstance(likelihood, PowerGaussian)
+    size, next_size = _all_rows(amounts, smoothed)
+    odds, next_odds = _all_rows(occurrence, smoothed_moments(occurrence))
+    share, amount = chance.expected(odds.mean, odds.var), likelihood.expected(size.mean, size.reading_var)
+    scores = special.ndtri(levels[:2, None])
+    # The two factors are independent, so their distances from the centre add as squares.
+    by_share = amount * (chance.original(odds.mean + scores * np.sqrt(odds.var)) - share)
+    by_size = share * (likelihood.expected(size.mean + scores * np.sqrt(size.var), size.reading_var) - amount)
+    signal = Marginals(
+        share * amount, np.maximum(share * amount + np.sign(scores) * np.hypot(by_share, by_size), 0.0)
+    )
+
+    share = np.maximum(chance.expected(next_odds.mean, next_odds.var), 1e-12)
+    within = 1.0 - (1.0 - levels[:, None]) / share
+    inflation = 1.0 + 2.0 / np.count_nonzero(amounts.used)  # the variance of Student's t, nearly
+    scores = special.ndtri(np.maximum(within, 1e-9)) * np.sqrt(inflation * next_size.reading_var)
+    ends = np.where(within > 0.0, likelihood.original(next_size.mean + scores), 0.0)
+    if likelihood.resolution >= 1.0:
+        ends = np.rint(ends)
+    return signal, Marginals(share * likelihood.expected(next_size.mean, next_size.reading_var), ends)
+
+
+def _all_rows(model: Model, smoothed: Moments) -> tuple[Moments, Moments]:
+    """The smoothed and the predicted moments, each followed by the forecast's."""
+    predicted = one_step_moments(model)
+    if len(model.readings.t) == len(model.rows):
+        return smoothed, predicted
+    ahead = forecast_moments(model)
+    return Moments(*np.hstack([smoothed, ahead])), Moments(*np.hstack([predicted, ahead]))
+
+
+def _joined(past: Marginals, future: Marginals) -> Marginals:
+    return Marginals(np.append(past.centre, future.centre), np.hstack([past.quantiles, future.quantiles]))

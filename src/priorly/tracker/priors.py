@@ -1,0 +1,111 @@
+"""The tracker's priors, which the manual's page on the model sets out.
+
+Variances are in the series' own unit: the root mean square of its steps, less any season. The constants
+were set on simulations and on public series; `benchmarks/tracker/constants.py` scores them with each
+family of series left out.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from priorly._arrays import Floats, Ints
+from priorly.tracker.kernels import layout as k
+from priorly.tracker.kernels.scoring import CENTRE, HIGHEST, LOWEST, SPREAD
+
+LEVEL, LINE = (k.LEVEL_VAR,), (k.SLOPE_VAR,)
+TREND = (k.SLOPE_VAR, k.SLOPE_SCALE)
+DISTURBANCE = (k.ROUGH_VAR, k.SMOOTH_VAR, k.FADE_SCALE)
+_SEASON = (k.EVEN_DRIFT, k.SHAPED_DRIFT, k.SMOOTH_SEASON, k.SHARP_SEASON)
+#: The parameters that each structure has besides the noise and the season. The first of each is the fullest.
+STRUCTURES = {
+    "auto": (LEVEL + TREND + DISTURBANCE, LEVEL, LEVEL + TREND, LEVEL + DISTURBANCE),
+    "level": (LEVEL,),
+    "trend": (LEVEL + TREND,),
+}
+#: The structures in which only jumps move the level or the slope, and their log prior odds.
+RIGID = {
+    "auto": (LINE + DISTURBANCE, (), LINE, DISTURBANCE),
+    "level": ((),),
+    "trend": (LINE,),
+}
+RIGID_ODDS = -1.0
+
+#: The centres of the half-Cauchy priors (Gelman 2006), as variances.
+VARIANCES = {
+    k.NOISE_VAR: 0.5,
+    k.LEVEL_VAR: 0.1,
+    k.SLOPE_VAR: 0.05,
+    k.ROUGH_VAR: 1.0,
+    k.SMOOTH_VAR: 1.0,
+    k.EVEN_DRIFT: 0.05,
+    k.SHAPED_DRIFT: 0.01,
+    k.SMOOTH_SEASON: 1.0,
+    k.SHARP_SEASON: 0.05,
+}
+#: A rate's unit is not its own steps, which are mostly scatter, so its drifts get smaller centres.
+RATE_VARIANCES = VARIANCES | {k.SLOPE_VAR: 1e-4, k.ROUGH_VAR: 0.3, k.SMOOTH_VAR: 0.1}
+SLOPE_LIFE, SLOPE_LIFE_SPREAD = 0.5, 2.5  # the median, as a share of the span, and the sd of its log
+FADE_ROWS, FADE_SPREAD = 5.0, 1.2
+#: No candidate is the true model, so the evidence overstates the odds between them. Averages use this power.
+TEMPERING = 0.5
+
+#: Each rate of events has a Gamma prior: so many events seen, in so many rows.
+SPIKES_SEEN, SPIKE_ROWS = 0.3, 150.0
+JUMPS_SEEN, BENDS_SEEN, JUMP_ROWS = 0.15, 0.1, 30.0
+#: A series has a few lasting steps at most. The more jumps it has, the larger the share that are kicks.
+LASTING_STEPS, KICKS_SEEN = 3.0, 0.02
+SPIKE_AFTER_SPIKE = 0.15
+#: The scales of the Cauchy sizes, in sds of an innovation.
+SPIKE_SIZE, STEP_SIZE = 4.0, 3.0
+#: A bend takes this share of the rows to add up to a step.
+BEND_SPAN = 0.1
+#: The scale of a spike or a step in a rate's logarithm or logit.
+RATE_EVENT_SIZE = 1.5
+INCIDENTS_SEEN = 0.3
+NOISE_CHANGES_SEEN = 0.05
+#: The log odds that whole numbers from 0 up are counts, and that a series is on a curved scale.
+COUNT_ODDS, CURVED_ODDS = 3.0, -1.0
+
+
+class EventRates(NamedTuple):
+    """Log prior odds at one row."""
+
+    step: float
+    bend: float
+    kick: float
+
+
+def jump_rates(jumps: float, bends: float, rows: int, bias: float) -> EventRates:
+    """For one more jump, given the others. `bias` is the user's addition to the log odds."""
+    steps, shift = jumps / (1.0 + jumps / LASTING_STEPS), bias - math.log(rows + JUMP_ROWS)
+    seen = JUMPS_SEEN + steps, BENDS_SEEN + bends / (1.0 + bends / LASTING_STEPS), KICKS_SEEN + jumps - steps
+    return EventRates(*(math.log(one) + shift for one in seen))
+
+
+def spike_rate(spikes: float, rows: int, bias: float) -> float:
+    """For one more run of spikes, given the others."""
+    return math.log((SPIKES_SEEN + spikes) / (rows + SPIKE_ROWS)) + bias
+
+
+def parameter_priors(span: float, *, of_rate: bool) -> Floats:
+    """The table that `fit_parameters` reads, for a series of `span` usual steps."""
+    priors, centres = np.zeros((4, k.PARAMETERS)), RATE_VARIANCES if of_rate else VARIANCES
+    priors[CENTRE, list(centres)] = list(centres.values())
+    priors[LOWEST], priors[HIGHEST] = 1e-16, 1e9
+    priors[:, k.SLOPE_SCALE] = SLOPE_LIFE * span, SLOPE_LIFE_SPREAD, 1.0, 1e4 * span
+    priors[:, k.FADE_SCALE] = FADE_ROWS, FADE_SPREAD, 0.6, max(span / 4, FADE_ROWS)
+    return priors
+
+
+def free_parameters(structure: tuple[int, ...], *, noisy: bool, seasonal: bool) -> Ints:
+    return np.array([*[k.NOISE_VAR] * noisy, *structure, *_SEASON * seasonal] or [k.ROUGH_VAR])
+
+
+def first_guess(priors: Floats, free: Ints) -> Floats:
+    """Where the search starts. The parts that are not `free` are switched off."""
+    theta = np.zeros(k.PARAMETERS)
+    theta[k.SLOPE_SCALE], theta[k.FADE_SCALE] = 1e12, 1.0
+    theta[free] = (priors[CENTRE] * np.where(priors[SPREAD] > 0, 1.0, 0.2))[free]
+    return theta

@@ -1,0 +1,84 @@
+"""A first, robust look at a series: the grid of its numbers, its unit, and its wildest readings."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from priorly._arrays import Bools, Floats, Ints
+
+_WILD = 8.0  # robust standard deviations
+_CLIP = 6.0  # likewise, for the steps that set the unit
+_NEGLIGIBLE = 1e-3  # of a usual step: the unit of a series without noise
+
+
+class FirstLook(NamedTuple):
+    """`unit` is the size of a usual step, less any season. `wild` readings start as spikes."""
+
+    centre: float
+    unit: float
+    wild: Bools
+
+
+def resolution_of(observed: Floats) -> float:
+    """The grid that the readings are rounded to, or 0."""
+    ordered = np.sort(observed)
+    gaps = ordered[1:] - ordered[:-1]
+    gaps = gaps[gaps > 0]
+    resolution = float(gaps.min()) if len(gaps) else 0.0
+    if len(gaps) < 3:  # a few levels need not be neighbours on the grid, so go by their digits
+        levels = np.unique(ordered)
+        digits = next((digits for digits in range(12) if (np.round(levels, digits) == levels).all()), 12)
+        resolution = min(10.0**-digits, resolution or np.inf)
+    elif resolution > 1e-6 * (ordered[-1] - ordered[0]):
+        multiples = gaps / resolution
+        resolution *= bool(np.abs(multiples - np.rint(multiples)).max() < 0.05)
+    else:
+        resolution = 0.0
+    if not resolution and (ordered == np.rint(ordered)).all():
+        resolution = 1.0
+    moves = observed[1:] - observed[:-1]
+    if np.count_nonzero(moves) <= 2 or (len(moves) > 3 and moves.min() == moves.max()):
+        resolution *= 1e-3  # rounding would have left its jitter
+    return resolution
+
+
+def cycle_before(clock: Floats, period: float) -> tuple[Ints, Ints]:
+    """The rows that have one about a period before them, and those."""
+    earlier = np.minimum(np.searchsorted(clock, clock - period - 0.5), len(clock) - 1)
+    rows = (np.abs(clock[earlier] - clock + period) <= 0.5).nonzero()[0]
+    return rows, earlier[rows]
+
+
+def first_look(values: Floats, pairs: Sequence[tuple[Ints, Ints]], grid: float) -> FirstLook:
+    """`values` has no gaps. `pairs` are from `cycle_before`, for each season."""
+    steps, wild = values[1:] - values[:-1], np.zeros(len(values), dtype=bool)
+    if len(values) < 5:
+        return FirstLook(float(values[0]), float(np.abs(steps).max(initial=0.0)) or grid, wild)
+    plain, spread, largest = _size(steps, grid)
+    unit = plain
+    for rows, earlier in pairs:
+        if len(rows) > 8:
+            changes = values[rows] - values[earlier]
+            unit = min(unit, max(_size(changes[1:] - changes[:-1], grid)[0] / 2**0.5, _NEGLIGIBLE * plain))
+    if largest > _WILD * spread:
+        wild = np.abs(values - running_median(values)) > _WILD * spread
+        for rows, earlier in pairs:  # what recurs is the season's
+            alike = np.abs(values[rows] - values[earlier]) < 0.5 * np.abs(values - np.median(values))[rows]
+            alike &= wild[rows] & wild[earlier]
+            wild[rows[alike]] = wild[earlier[alike]] = False
+    return FirstLook(float(np.sort(values[:5])[2]), max(unit, 0.5 * grid), wild)
+
+
+def running_median(values: Floats) -> Floats:
+    """Of five, reflected at the ends."""
+    padded = np.concatenate([values[3:1:-1], values, values[-3:-5:-1]])
+    return np.sort(np.lib.stride_tricks.sliding_window_view(padded, 5), axis=1)[:, 2]
+
+
+def _size(steps: Floats, grid: float) -> tuple[float, float, float]:
+    """The steps' clipped root mean square, a robust measure of the same, and the largest."""
+    sizes = np.sort(np.abs(steps))
+    spread = max(sizes[int(0.8 * len(sizes))] / 1.28, 0.5 * grid) or _NEGLIGIBLE * sizes[-1]
+    clipped = np.minimum(sizes, _CLIP * spread) / (spread or 1.0)
+    return spread * float(clipped @ clipped / len(sizes)) ** 0.5, spread, sizes[-1]

@@ -1,0 +1,64 @@
+"""Stuck sensors and stock-outs: runs of one value that are too long to be chance.
+
+In an ordinary run, each reading repeats the last with a probability of that run's own, so its length is
+Beta-geometric. The mean length is learned from the other runs of the same value.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from priorly._arrays import Floats, Ints
+from priorly.tracker import priors
+
+_TAIL = 4.0  # the power at which long ordinary runs grow rare
+_SHORTEST = 4  # repeats
+_USUAL_LENGTH = 10.0  # the median of an incident's length
+
+
+class StuckRun(NamedTuple):
+    """The rows from `first` to `stop` repeat the reading before them, or are a run of zeros."""
+
+    first: int
+    stop: int
+    probability: float
+
+
+def find_stuck(
+    y: Floats, observed: Ints, clock: Floats, periods: Sequence[float], bias: float
+) -> list[StuckRun]:
+    """A run that recurs with one of the `periods` is part of that season."""
+    values = y[observed]
+    moved = values[1:] != values[:-1]
+    if len(moved) - np.count_nonzero(moved) < _SHORTEST:
+        return []
+    edges = np.concatenate([[0], 1 + moved.nonzero()[0], [len(values)]])
+    repeats = edges[1:] - edges[:-1] - 1.0
+    long = 1 + (repeats[1:] >= _SHORTEST).nonzero()[0]  # the first run has no course to depart from
+    if not len(long):
+        return []
+    _, kind = np.unique(values[edges[:-1]], return_inverse=True)
+    extra, chances = repeats[long], np.zeros(len(repeats))
+    stuck = np.log(priors.INCIDENTS_SEEN / (len(values) + priors.JUMP_ROWS)) + bias
+    stuck += np.log(_USUAL_LENGTH / (_USUAL_LENGTH + extra))
+    for _ in range(3):
+        counted, weights = repeats * (1.0 - chances), 1.0 - chances
+        overall = (counted.sum() - counted[long] + 2.0) / (weights.sum() - weights[long] + 1.0)
+        total, runs = (np.bincount(kind, one)[kind[long]] - one[long] for one in (counted, weights))
+        shape = (_TAIL - 1.0) * (total + overall) / (runs + 1.0)
+        ordinary = special.betaln(_TAIL, shape + extra) - special.betaln(_TAIL, shape)
+        chances[long] = special.expit(stuck - ordinary)
+
+    found, times, run_of = [], clock[observed], np.cumsum(np.append(0, moved))
+    for run in (chances > 0.5).nonzero()[0].tolist():
+        inside = times[edges[run] : edges[run + 1]]
+        recurs = np.zeros(len(inside), dtype=bool)
+        for shift in (sign * period for period in periods for sign in (-1.0, 1.0)):
+            other = run_of[np.minimum(np.searchsorted(times, inside + shift - 0.5), len(times) - 1)]
+            recurs |= (other != run) & (repeats[other] >= _SHORTEST) & (kind[other] == kind[run])
+        if recurs.mean() < 0.5:
+            first = edges[run] + (values[edges[run]] != 0.0)
+            found.append(StuckRun(int(observed[first]), int(observed[edges[run + 1] - 1]) + 1, chances[run]))
+    return found
