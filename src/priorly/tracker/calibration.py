@@ -24,7 +24,7 @@ class ErrorShape(NamedTuple):
     """For each of the `horizons`, the sorted sizes of standardised errors, and how many are independent."""
 
     readings: int
-    horizons: Floats
+    horizons: np.ndarray
     sizes: list[Floats]
     independent: list[float]
 
@@ -32,7 +32,7 @@ class ErrorShape(NamedTuple):
         """The quantiles, as (level, horizon), of a standardised error so many rows `ahead`."""
         student, central = special.stdtrit(max(self.readings - 1, 1), levels), np.abs(2.0 * levels - 1.0)
         if not self.sizes:
-            return student[:, None]
+            return np.asarray(student[:, None])
         central = np.maximum(central, 0.2)
         gaussian, rarer = special.ndtri(0.5 + 0.5 * central), np.minimum(central, 1.0 - central)
         tested = 1 + int(np.searchsorted(self.horizons[:-1], ahead[-1]))
@@ -47,16 +47,16 @@ class ErrorShape(NamedTuple):
         blended = (1.0 - share) * factors[lower] + share * factors[np.minimum(lower + 1, tested - 1)]
         scores, order = student[:, None] * blended.T, levels.argsort()
         scores[order] = np.sort(scores, axis=0)  # quantiles may not cross
-        return scores
+        return np.asarray(scores)
 
 
 def expected_volatility(model: Model, origins: np.ndarray, ahead: Floats) -> Floats | float:
-    """At so many rows after the rows before `origins`. A drifting volatility returns towards its usual level."""
+    """So many rows `ahead` of the rows before `origins`. One that drifts returns towards its usual level."""
     volatility = model.volatility
     if volatility is None:
         return 1.0
     if not volatility.drifts:
-        return volatility.expected[origins]
+        return np.asarray(volatility.expected[origins])
     logs = np.log(volatility.expected)
     usual = np.cumsum(logs)[origins] / (origins + 1)
     return np.asarray(np.exp(usual + (logs[origins] - usual) * (0.9 + 0.1 * ahead) ** -0.25))

@@ -85,7 +85,7 @@ def change_chances(model: Model, jumps: Sequence[Jump]) -> Floats:
     for jump in jumps:
         window = chances[jump.first : jump.first + len(jump.shares)]
         np.maximum(window, jump.shares, out=window)
-    return chances
+    return np.asarray(chances)
 
 
 def blur_steps(jumps: Sequence[Jump], mean: Floats, var: Floats) -> None:

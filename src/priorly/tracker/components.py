@@ -24,7 +24,7 @@ def standard_parts(model: Model, settings: Settings) -> dict[str, Floats]:
 
 
 def components(model: Model, mean: Floats, settings: Settings) -> dict[str, Floats]:
-    """In the data's units, up to the last reading: the level, and what the signal would lose without each part."""
+    """In the data's units: the level, and what the signal would lose without each other part."""
     original = model.likelihood.original
     parts = {name: part[: len(mean)] for name, part in standard_parts(model, settings).items()}
     whole = original(mean)

@@ -31,4 +31,4 @@ def find_edges(values: Floats, cycles: Floats, period: float) -> tuple[float, ..
 
 def edge_columns(cycles: Floats, edges: tuple[float, ...]) -> Floats:
     """Each rises by 1 at its edge, and falls evenly through the rest of the cycle."""
-    return 0.5 - (cycles[:, None] - np.array(edges)) % 1.0
+    return np.asarray(0.5 - (cycles[:, None] - np.array(edges)) % 1.0)

@@ -267,7 +267,7 @@ def _place(row: Records, kind: int, size: float, var: float, prior: SizePrior) -
 
 @lean
 def _strongest_birth(births: Floats, index: int) -> float:
-    return max(births[index, 0], births[index, 1], births[index, 2])
+    return float(max(births[index, 0], births[index, 1], births[index, 2]))
 
 
 @lean_kernel

@@ -86,7 +86,7 @@ class Bernoulli:
         return np.asarray(special.expit(logit))
 
     def quantiles(self, mean: Floats, var: Floats, levels: Floats) -> Floats:
-        return (self.expected(mean, var) > 1.0 - levels) + 0.0
+        return (self.expected(mean, var) > 1.0 - levels).astype(np.float64)
 
     def first_sites(self, y: Floats) -> tuple[Floats, Floats]:
         """A Newton step from the overall share."""

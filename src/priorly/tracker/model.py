@@ -48,7 +48,7 @@ _SITE_DAMPING = 0.7
 class Model:
     """`readings` includes the rows to forecast; everything else that is by row ends at the last reading.
 
-    The first of the `seasons` drifts. `sites` are the readings as the filter sees them, before the regression.
+    The first of the `seasons` drifts. `sites` are the readings as the filter sees them, with the regression.
     """
 
     forward: Forward
@@ -188,7 +188,7 @@ class Model:
         return self
 
     def learn_volatility(self) -> Self:
-        """Smoothed weights flatter the evidence, so models compare only before this, or with the same weights."""
+        """Smoothed weights flatter the evidence, so models compare only before this, or under equal ones."""
         for turn in range(0 if self.likelihood.of_rate else 2):
             if not self._update_volatility(turn):
                 break
@@ -320,7 +320,7 @@ class Model:
         )
         unusable[1:] |= spikes[1:] & spikes[:-1]
         unusable[:-1] |= spikes[1:] & spikes[:-1]
-        # What rounding adds is no sign of the volatility, and a reading that equals its prediction is none of calm.
+        # A rounded reading that equals its prediction is no sign of calm.
         squares = np.where(
             unusable, np.nan, weights * np.maximum(squares, rows["site_var"] * filtered["precision"])
         )

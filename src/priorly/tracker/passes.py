@@ -74,7 +74,7 @@ class Forward(NamedTuple):
 
 
 class Structure(NamedTuple):
-    """Rows of the linear Gaussian model, with the harmonics' `loadings` and the `shapes` of their variances."""
+    """The linear Gaussian model: its rows, the harmonics' `loadings` and their variances' `shapes`."""
 
     shapes: Floats
     level: float

@@ -16,7 +16,7 @@ from priorly.tracker.passes import Structure
 from priorly.tracker.selection import Posterior
 from priorly.tracker.volatility import phase_bins
 
-#: Eight sigma points, one sd out along every axis: columns of a Hadamard matrix, so that they are uncorrelated.
+#: Eight sigma points, one sd out along every axis: a Hadamard matrix keeps them uncorrelated.
 _SIGNS = np.tile(linalg.hadamard(WIDTH)[1:], (2, 1)).astype(np.float64)
 _FARTHEST_SIGMA = 1.5  # in the log of a parameter
 _NOISY_ROWS = 4.0  # a disturbance that fades within this many rows is autocorrelated noise
@@ -100,7 +100,9 @@ def forecast_moments(model: Model) -> Moments:
 def rows_ahead(model: Model) -> Floats:
     """How far each row to forecast is, in mean gaps."""
     t, count = model.readings.t, len(model.rows)
-    return np.maximum((t[count:] - t[count - 1]) * ((count - 1) / (t[count - 1] - t[0] or np.inf)), 1.0)
+    return np.asarray(
+        np.maximum((t[count:] - t[count - 1]) * ((count - 1) / (t[count - 1] - t[0] or np.inf)), 1.0)
+    )
 
 
 def one_step_moments(model: Model) -> Moments:

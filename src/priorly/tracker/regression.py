@@ -42,7 +42,7 @@ class Regression:
         return twin
 
     def effect_of(self, term: int) -> Floats:
-        return self.terms[term].columns @ self.coefficients[self.term_of == term]
+        return np.asarray(self.terms[term].columns @ self.coefficients[self.term_of == term])
 
     def blank_var(self) -> Floats | float:
         """What the rows with a guessed regressor add to the signal's variance."""
@@ -134,4 +134,4 @@ class Regression:
                 break
             variances = learned
         self.variances, self.covariance = variances, covariance
-        return precisions
+        return np.asarray(precisions)

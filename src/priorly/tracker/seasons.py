@@ -214,4 +214,4 @@ class _Spectrum:
         frequencies = np.arange(1, min(max(int(period / 2 + 1e-6), 1), 200) + 1) / period
         if others:
             frequencies = frequencies[apart(frequencies, others, 0.7 / self.span)]
-        return np.minimum(frequencies * self.size + 0.5, len(self.power) - 1).astype(np.int64)
+        return np.asarray(np.minimum(frequencies * self.size + 0.5, len(self.power) - 1).astype(np.int64))

@@ -70,7 +70,7 @@ def infer_volatility(squares: Floats, bias: float) -> Volatility | None:
 def infer_rhythm(squares: Floats, cycles: Floats, period: float) -> Floats | None:
     """A variance for each equal part of a cycle, shrunk towards the others. None if they hardly differ."""
     seen = ~np.isnan(squares)
-    size = int(min(round(period), _MOST_BINS, np.count_nonzero(seen) // 6))
+    size = min(round(period), _MOST_BINS, int(np.count_nonzero(seen)) // 6)
     if size < 2:
         return None
     bins, squares = phase_bins(cycles[seen], size), squares[seen]

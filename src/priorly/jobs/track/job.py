@@ -152,7 +152,8 @@ def _checked_quantiles(quantiles: Any) -> tuple[float, ...]:
         levels = (0.0,)
     if not all(0 < level < 1 for level in levels) or len(levels) > MOST_QUANTILES:
         raise InputError(
-            f"--quantiles is {quantiles!r}, but must be up to {MOST_QUANTILES} numbers between 0 and 1, such as 0.1,0.9"
+            f"--quantiles is {quantiles!r}, but must be up to {MOST_QUANTILES} numbers between 0 and 1, "
+            "such as 0.1,0.9"
         )
     return levels
 

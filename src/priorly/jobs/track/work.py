@@ -14,7 +14,7 @@ from priorly.jobs.running import Piece
 from priorly.jobs.track.inputs import readings_of, settings_for, with_absent_rows
 from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series, timeline
-from priorly.tables.frames import Table, Zone
+from priorly.tables.frames import Table
 from priorly.tracker.analysis import Request, analyse
 from priorly.tracker.backtest import backtest
 from priorly.tracker.outcome import ANOMALIES, Outcome
@@ -78,7 +78,7 @@ class TrackWork:
             **dict(zip(("size", "probability", "lower", "upper"), numbers, strict=True)),
             "end": ends["time"],
         }
-        zones: dict[str, Zone] = {**places.zones, **{"end": zone for zone in ends.zones.values()}}
+        zones = {**places.zones, "end": ends.zones["time"]} if ends.zones else {}
         details = [
             Detail(row["attention"], one.name, one.axis, outcome)
             for row, one, outcome in zip(overview, series, outcomes, strict=True)
