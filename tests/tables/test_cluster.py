@@ -84,6 +84,8 @@ def test_series_equal_those_of_one_machine(client, frame, folder, tmp_path, monk
         {"value": "x"},
         {"value": "n"},
         {"value": "n", "exposure": "x"},
+        {"value": "n", "regressors": "x"},
+        {"value": "n", "likelihood": "hurdle"},
         {"value": "n", "likelihood": "categorical"},
     ],
 )

@@ -9,6 +9,7 @@ from priorly._arrays import Floats
 from priorly.tables.sql.tallies import Tally
 
 _MOST_OVERDISPERSION = 3.0
+_OVERDISPERSION_RANGE, _BISECTIONS = (1e-9, 1e3), 16  # which finds it to 0.05%
 _BORROWED_ROWS = 4.0  # what the other groups' dispersion is worth to each group
 
 
@@ -61,6 +62,23 @@ def common_overdispersion(tally: Tally, dispersion: Dispersion) -> float:
     weights = dispersion.freedom * mean
     squares = max(weights @ (mean - dispersion.ratio / tally.rows), weights @ mean / 4)
     return max(float(weights @ (dispersion.ratio - 1) / squares), 1e-6)
+
+
+def conditional_overdispersion(tally: Tally, dispersion: Dispersion) -> float:
+    """The same b, from how evenly each group's total is shared among its rows.
+
+    Given their total T, n negative binomial counts are Dirichlet-multinomial, with a Pearson ratio of
+    1 + (T - 1) b / (b + n) on average. Each group's term is bounded, so no huge count decides the result.
+    """
+    used = (dispersion.freedom > 0) & (tally.total > 1)
+    freedom, total, ratio = dispersion.freedom[used], tally.total[used], dispersion.ratio[used]
+    rows, low, high = freedom + 1, *np.log(_OVERDISPERSION_RANGE)
+    for _ in range(_BISECTIONS):
+        b = np.exp(middle := (low + high) / 2)
+        excess = (total - 1) * b / (b + rows)
+        is_more = (freedom * excess / (1 + excess) ** 2) @ (ratio - 1 - excess) > 0
+        low, high = (middle, high) if is_more else (low, middle)
+    return float(b)
 
 
 def student_factor(freedom: Floats) -> Floats:

@@ -26,6 +26,7 @@ from priorly.groups.dispersion import (
     Dispersion,
     common_overdispersion,
     common_variance,
+    conditional_overdispersion,
     moderated_variances,
     student_factor,
 )
@@ -97,20 +98,20 @@ def _overdispersed_counts(
     tally: Tally, dispersion: Dispersion, prior: Any, pool: bool
 ) -> tuple[Distribution, Distribution | None]:
     """A group's total is negative binomial: its mean is the number of stops times the odds of a Beta."""
+    if pool:
+        from priorly.groups.pooling import pool_overdispersed
+
+        overdispersion = conditional_overdispersion(tally, dispersion)
+        common = 1 + overdispersion * (tally.total + 0.5) / tally.rows
+        # Only a large group may depart from the common dispersion: a small one's would follow its luck.
+        weight = common / dispersion.variance_inflation(common, overdispersion, borrowed=100)
+        shape = (tally.freedom + 1) / overdispersion
+        return pool_overdispersed(weight * tally.total, weight * shape, weight * tally.size)
     overdispersion, pair = (
         common_overdispersion(tally, dispersion),
         pair_of(NegativeBinomial(Beta(0.5, 1), failures=1)),
     )
     common = 1 + overdispersion * (tally.total + 0.5) / tally.rows
-    if pool:
-        from priorly.groups.pooling import pool_odds
-
-        # Only a large group may depart from the common dispersion: a small one's would follow its luck.
-        weight = common / dispersion.variance_inflation(common, overdispersion, borrowed=100)
-        scale = (
-            max(tally.rows.sum() / overdispersion, 4.0) / tally.size.sum()
-        )  # fewer stops give no usable mean
-        return pool_odds(pair, pair.from_totals(weight * scale * tally.size, weight * tally.total), scale)
     factor = dispersion.variance_inflation(common, overdispersion)
     if prior is not None:
         return _poisson_counts(tally, 1 / factor, prior, pool)

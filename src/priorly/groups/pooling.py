@@ -11,10 +11,10 @@ from scipy import special
 
 from priorly._arrays import Floats
 from priorly.conjugate.pair import Pair, stacked
-from priorly.distributions import BetaPrime, Distribution, GammaPoisson, Mixture
-from priorly.distributions.special import log_gamma_ratio
+from priorly.distributions import BetaPrime, Distribution, Gamma, GammaPoisson, Mixture
+from priorly.distributions.special import log_gamma_ratio, log_poisson, stirling_error
 from priorly.errors import InputError
-from priorly.groups.hyperposterior import HyperDensity, integrate
+from priorly.groups.hyperposterior import HyperDensity, Hyperposterior, integrate
 
 _BLOCK = 1 << 16
 
@@ -39,29 +39,49 @@ def pool_rates(pair: Pair, summaries: Floats) -> tuple[Distribution, Distributio
     count, exposure = summaries.sum(axis=0)
     overall = np.log((count + 0.5) / exposure)
 
-    def prior(location: Any, concentration: Any) -> Floats:
-        return stacked(np.exp(concentration), np.exp(concentration - location))
-
     def evidence(states: Floats, seen: Floats) -> Any:
         mean = states[..., 0] / states[..., 1] * seen[..., 1]
         return GammaPoisson.unchecked(states[..., 0], mean=mean).logpdf(seen[..., 0])
 
-    return _pooled(pair, summaries, prior, evidence, _near(overall), (overall, 2.0))
+    return _pooled(pair, summaries, _gamma_prior, evidence, _near(overall), (overall, 2.0))
 
 
-def pool_odds(pair: Pair, summaries: Floats, scale: float) -> tuple[Distribution, Distribution]:
-    """Rates that are `scale` times the odds of a Beta. As `scale` grows, this becomes `pool_rates`."""
-    count, stops = summaries.sum(axis=0)
-    overall = np.log(count / stops)
+def pool_overdispersed(events: Floats, shape: Floats, exposure: Floats) -> tuple[Distribution, Distribution]:
+    """As `pool_rates`, for `events` that are negative binomial with this `shape`, and mean rate x `exposure`.
 
-    def prior(location: Any, concentration: Any) -> Floats:
-        alpha = np.exp(concentration) * (1 + np.exp(location))
-        return stacked(alpha, 1 + alpha * np.exp(-location))
+    The conjugate prior would have too thin a lower tail, so this too takes a Gamma. Each posterior is then
+    the beta prime with the same mode and next two derivatives in the log rate. That is exact for Poisson
+    counts, and nearly so for a flat prior.
+    """
+    overall = np.log((events.sum() + 0.5) / exposure.sum())
 
-    def belief(states: Floats) -> Distribution:
-        return BetaPrime.unchecked(states[..., 0], states[..., 1], scale=scale)
+    def matched(states: Floats, seen: Floats) -> tuple[Any, Any, Any, Any]:
+        """The beta prime's shapes and its mode in the log rate; and the log density there."""
+        (a, b), (y, k, e) = np.moveaxis(states, -1, 0), np.moveaxis(seen, -1, 0)
+        linear, constant = b * k + (k - a) * e, (a + y) * k
+        root = np.sqrt(linear**2 + 4 * b * e * constant)
+        mode = np.where(linear > 0, 2 * constant / (linear + root), (root - linear) / (2 * b * e))
+        share = e * mode / (k + e * mode)
+        from_data = (y + k) * share * k / (k + e * mode)
+        curvature = b * mode + from_data
+        # The true upper tail is exponential, so the match keeps a variance.
+        skew = np.clip(share * from_data / curvature, 1e-9, curvature / (2 + curvature))
+        log_prior = log_poisson(a, b * mode) + np.log(a)
+        log_density = log_prior + special.xlogy(y, share) - k * np.log1p(e * mode / k)
+        return curvature / (1 - skew), curvature / skew, mode, log_density
 
-    return _pooled(pair, summaries, prior, _beta_evidence, _near(overall), (overall, 2.0), belief)
+    def evidence(states: Floats, seen: Floats) -> Any:
+        alpha, beta, _, log_density = matched(states, seen)
+        # Stirling's formula gives the beta prime's own density at its mode.
+        errors = stirling_error(alpha) + stirling_error(beta) - stirling_error(alpha + beta)
+        return log_density + np.log(1 / alpha + 1 / beta) / 2 + errors
+
+    summaries = stacked(events, shape, exposure)
+    nodes = _hyperposterior(summaries, _gamma_prior, evidence, _near(overall), (overall, 2.0))
+    alpha, beta, mode, _ = matched(_gamma_prior(nodes.location, nodes.log_concentration), summaries[:, None])
+    a, b = _gamma_prior(*nodes.mode)
+    beliefs = BetaPrime.unchecked(alpha, beta, scale=mode * beta / alpha)
+    return Mixture.unchecked(nodes.weights, beliefs), Gamma.unchecked(a, rate=b)
 
 
 def pool_means(pair: Pair, summaries: Floats, unit: float) -> tuple[Distribution, Distribution]:
@@ -78,6 +98,10 @@ def pool_means(pair: Pair, summaries: Floats, unit: float) -> tuple[Distribution
     return _pooled(
         pair, summaries, prior, evidence, lambda _, concentration: _half_cauchy(concentration), (0.0, 2.0)
     )
+
+
+def _gamma_prior(location: Any, concentration: Any) -> Floats:
+    return stacked(np.exp(concentration), np.exp(concentration - location))
 
 
 def _beta_evidence(states: Floats, seen: Floats) -> Any:
@@ -101,9 +125,20 @@ def _pooled(
     evidence: Callable[[Floats, Floats], Any],
     hyperprior: HyperDensity,
     start: tuple[float, float],
-    belief: Callable[[Floats], Distribution] | None = None,
 ) -> tuple[Distribution, Distribution]:
     """The belief about each group, and the most probable prior."""
+    nodes = _hyperposterior(summaries, prior, evidence, hyperprior, start)
+    states = pair.combine(prior(nodes.location, nodes.log_concentration), summaries[:, None])
+    return Mixture.unchecked(nodes.weights, pair.belief(states)), pair.belief(prior(*nodes.mode))
+
+
+def _hyperposterior(
+    summaries: Floats,
+    prior: Callable[[Any, Any], Floats],
+    evidence: Callable[[Floats, Floats], Any],
+    hyperprior: HyperDensity,
+    start: tuple[float, float],
+) -> Hyperposterior:
     different, copies = np.unique(summaries, axis=0, return_counts=True)
 
     def log_density(location: Floats, concentration: Floats) -> Floats:
@@ -114,7 +149,4 @@ def _pooled(
         return np.where(np.isfinite(total), total, -1e300)
 
     with np.errstate(all="ignore"):
-        points = integrate(log_density, start, len(summaries))
-    states = pair.combine(prior(points.location, points.log_concentration), summaries[:, None])
-    belief = belief or pair.belief
-    return Mixture.unchecked(points.weights, belief(states)), belief(prior(*points.mode))
+        return integrate(log_density, start, len(summaries))

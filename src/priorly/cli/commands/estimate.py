@@ -8,7 +8,7 @@ from priorly.cli import options
 from priorly.cli.console import checked_source, finish, progress_bar
 from priorly.tables.options import Reading
 
-_LIKELIHOODS = "bernoulli, binomial, poisson, negative-binomial, exponential, normal or categorical."
+_LIKELIHOODS = "bernoulli, binomial, poisson, negative-binomial, exponential, normal, hurdle or categorical."
 
 
 @options.reads_tables
@@ -24,6 +24,10 @@ def estimate(
         str | None, Option(metavar="COLUMN", help="The time or size over which the value counts events.")
     ] = None,
     by: options.By = None,
+    regressors: Annotated[
+        list[str] | None,
+        Option("--with", metavar="COLUMN", help="Adjust for this, known before the test. May be repeated."),
+    ] = None,
     pool: Annotated[bool, Option("--pool", help="Learn the prior from the groups.")] = False,
     control: Annotated[
         str | None, Option(metavar="GROUP", help="Give each group's lift against this one.")
@@ -54,6 +58,7 @@ def estimate(
             trials=trials,
             exposure=exposure,
             by=by,
+            regressors=regressors,
             pool=pool,
             control=control,
             likelihood=likelihood,

@@ -31,6 +31,7 @@ def estimate(
     trials: str | None = None,
     exposure: str | None = None,
     by: Any = None,
+    regressors: Any = None,
     pool: bool = False,
     control: Any = None,
     likelihood: str | None = None,
@@ -49,10 +50,11 @@ def estimate(
         trials: The column of trials, of which `value` counts the successes.
         exposure: The column of time or size over which `value` counts events.
         by: The column or columns that name the groups.
+        regressors: Columns from before the treatment to adjust for, which narrows the intervals.
         pool: Learn the prior from the groups, so that small groups borrow from the rest.
         control: The group against which the others' differences and lifts are given.
-        likelihood: "bernoulli", "binomial", "poisson", "negative-binomial", "exponential", "normal"
-            or "categorical". Left out, it is chosen from the column.
+        likelihood: "bernoulli", "binomial", "poisson", "negative-binomial", "exponential", "normal",
+            "hurdle" or "categorical". Left out, it is chosen from the column.
         prior: A belief about each group's mean, such as `pr.Beta(2, 8)`.
         success: The text or texts that count as yes; any other counts as no.
         best: "highest" or "lowest".
@@ -67,19 +69,24 @@ def estimate(
         raise InputError("--pool learns the prior from the groups, so it does not go with --prior")
     if control is not None and not listed(by):
         raise InputError("--control names a group; name the groups' column with --by")
+    if listed(regressors) and not listed(by):
+        raise InputError("--with makes groups comparable; name the groups' column with --by")
     prior = as_prior(prior)
-    with open_source(data, (value, trials, exposure, by), cluster, reading) as dataset:
+    with open_source(data, (value, trials, exposure, by, regressors), cluster, reading) as dataset:
         keys = dataset.several(by, "--by")
         tried = None if trials is None else dataset.column(trials, "--trials")
         exposed = None if exposure is None else dataset.column(exposure, "--exposure")
+        covariates = dataset.several(regressors, "--with")
         column = (
-            _only_column(dataset, [*keys, tried, exposed])
+            _only_column(dataset, [*keys, tried, exposed, *covariates])
             if value is None
             else dataset.column(str(value), "--value")
         )
+        if column in covariates:
+            raise InputError(f"--with names {column.name!r}, which is the outcome itself")
         kind = likelihood and likelihood.lower().replace("_", "-")
         contests = OutcomeModel(
-            dataset, keys, column, tried, exposed, kind, prior, pool, listed(success)
+            dataset, keys, column, tried, exposed, kind, prior, pool, listed(success), covariates
         ).answer()
     first = contests[0]
     if not keys and first.fit.likelihood != "categorical":

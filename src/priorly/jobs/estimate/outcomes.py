@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorly._arrays import Floats
+from priorly._arrays import Bools, Floats
 from priorly.distributions import Beta, Dirichlet, Distribution, Gamma, InverseGamma, Normal
 from priorly.errors import InputError
 from priorly.groups import likelihoods
+from priorly.groups.dispersion import Dispersion
+from priorly.groups.hurdle import Buyers, fit_hurdle, has_excess_zeros
 from priorly.groups.likelihoods import GroupFit
+from priorly.jobs.estimate.covariates import adjustment
 from priorly.tables.database import literal
 from priorly.tables.decisions.number_format import NOT_A_NUMBER
 from priorly.tables.frames import Column
@@ -19,7 +22,7 @@ from priorly.tables.notation.numbers import parse_answer
 from priorly.tables.sql.codes import without_codes
 from priorly.tables.sql.dataset import Dataset, Field
 from priorly.tables.sql.numbers import NumericColumn, measure, read_numbers, require_numbers
-from priorly.tables.sql.tallies import Tally, category_sql, count_categories, tally
+from priorly.tables.sql.tallies import Tally, category_sql, count_categories, moments, tally
 
 PRIORS: dict[str, tuple[type[Distribution], ...]] = {
     "bernoulli": (Beta,),
@@ -28,10 +31,14 @@ PRIORS: dict[str, tuple[type[Distribution], ...]] = {
     "negative-binomial": (Gamma,),
     "exponential": (InverseGamma, Gamma),
     "normal": (Normal,),
+    "hurdle": (),
     "categorical": (Dirichlet,),
 }
 _IMPLIED = {Beta: "bernoulli", InverseGamma: "exponential", Normal: "normal", Dirichlet: "categorical"}
 _MOST_COMPARED_CATEGORIES = 1000
+# A hurdle needs zeros that are a kind of their own. Counts of any spread have ones beside their zeros.
+_FEWEST_ZEROS, _LEAST_ZERO_SHARE, _ZEROS_PER_ONE = 3, 0.1, 50
+_AMOUNT_DISPERSION = 3.0  # times the Poisson variance, below which whole numbers are counts unasked
 
 
 class ComparedGroups(NamedTuple):
@@ -54,6 +61,7 @@ class OutcomeModel:
     prior: Any
     pool: bool
     success: Sequence[str]
+    covariates: Sequence[Field] = ()
 
     def answer(self) -> list[ComparedGroups]:
         kind = self._stated_kind()
@@ -78,10 +86,49 @@ class OutcomeModel:
         size = sizes[0].sql if sizes else None
         if self.likelihood or self.prior or size:
             self._require_possible(kind, numbers.sql, size)
-        sums = self._informative(
-            tally(self.dataset, self.keys, numbers.sql, size, scatter=kind != "bernoulli"), kind
+        sums = tally(self.dataset, self.keys, numbers.sql, size, scatter=kind != "bernoulli")
+        kept = self._informative(sums, kind)
+        sums = sums.take(kept)
+        if self.likelihood is None and self.prior is None and size is None and kind in ("counts", "normal"):
+            kind = self._refined(kind, numbers, sums)
+        n = sums.size if self.trials else sums.rows
+        buyers = self._buyers(numbers.sql, sums, kept) if kind == "hurdle" else None
+        if self.covariates:
+            adjusted = adjustment(self.dataset, self.keys, self.covariates, numbers.sql, size, kept)
+            highest = 1.0 if kind in ("bernoulli", "binomial") else np.inf
+            sums = (
+                adjusted.of_measurements(sums) if kind == "normal" else adjusted.as_more_rows(sums, highest)
+            )
+            buyers = buyers and buyers._replace(rows=buyers.rows / adjusted.variance_ratio)
+        return [ComparedGroups(sums.names, n, self._fit(kind, sums, buyers))]
+
+    def _refined(self, kind: str, numbers: NumericColumn, sums: Tally) -> str:
+        """Whole numbers may be measurements after all, and either may be amounts beside many zeros."""
+        if kind == "counts" and likelihoods.are_measurements(sums):
+            return "normal"
+        if numbers.low != 0 or (
+            kind == "counts" and Dispersion.of(sums, sums.total).overall < _AMOUNT_DISPERSION
+        ):
+            return kind
+        [(zeros, ones)] = self.dataset.ask(
+            f"SELECT count_if(y = 0) AS zeros, count_if(y = 1) AS ones "
+            f"FROM (SELECT {numbers.sql} AS y FROM {self.dataset.rows})",
+            "SELECT sum(zeros), sum(ones) FROM parts",
         )
-        return [ComparedGroups(sums.names, sums.size if self.trials else sums.rows, self._fit(kind, sums))]
+        are_apart = kind == "normal" or ones * _ZEROS_PER_ONE < zeros or has_excess_zeros(sums, zeros)
+        return (
+            "hurdle" if are_apart and zeros >= max(_FEWEST_ZEROS, _LEAST_ZERO_SHARE * numbers.count) else kind
+        )
+
+    def _buyers(self, y: str, sums: Tally, kept: Bools) -> Buyers:
+        if not sums.total.any():
+            raise InputError(
+                f"{self.dataset.name}: every {self.value.name!r} is 0, so the amounts are unknown"
+            )
+        columns = [f"{y} > 0", f"CASE WHEN {y} > 0 THEN {y} * ln({y}) ELSE 0 END"]
+        found = moments(self.dataset, self.keys, columns, scatter=False).take(kept)
+        count, total_y_log_y = found.means.T * found.rows
+        return Buyers.of(sums, count.round(), total_y_log_y)
 
     def _stated_kind(self) -> str | None:
         """The likelihood that the options ask for. "counts" leaves the dispersion to the data."""
@@ -145,6 +192,8 @@ class OutcomeModel:
             )
         elif kind == "exponential":
             require(self.value, f"{y} < 0", "is negative, which a waiting time cannot be")
+        elif kind == "hurdle":
+            require(self.value, f"{y} < 0", "is negative, which an amount in a hurdle model cannot be")
         elif kind != "normal":
             require(self.value, uncountable(y), "is not a count: a whole number, 0 or more")
         if self.trials:
@@ -164,7 +213,7 @@ class OutcomeModel:
                 "must be positive where there are events",
             )
 
-    def _informative(self, sums: Tally, kind: str) -> Tally:
+    def _informative(self, sums: Tally, kind: str) -> Bools:
         """An option that has had no trials yet keeps its prior. A group with no values is left out."""
         kept = (sums.rows if kind == "binomial" else sums.size) > 0
         if not kept.any():
@@ -172,7 +221,7 @@ class OutcomeModel:
         if not kept.all():
             self.dataset.note(f"Left out for having no values: {shown(sums.names[~kept])}.")
         self._note_near_twins(sums.names)
-        return sums.take(kept)
+        return kept
 
     def _note_near_twins(self, names: Column) -> None:
         seen: dict[str, str] = {}
@@ -181,9 +230,11 @@ class OutcomeModel:
                 self.dataset.note(f"Names that differ in letter case were kept apart: {shown([twin, name])}.")
                 return
 
-    def _fit(self, kind: str, sums: Tally) -> GroupFit:
+    def _fit(self, kind: str, sums: Tally, buyers: Buyers | None = None) -> GroupFit:
         if self.pool and len(sums.rows) < 2:
             raise InputError("--pool needs two or more groups; name their column with --by")
+        if buyers:
+            return fit_hurdle(sums, buyers, self.pool)
         if kind in ("bernoulli", "binomial"):
             widen = kind == "binomial" and not self.likelihood
             return likelihoods.fit_proportions(sums, self.prior, self.pool, widen=widen)._replace(
@@ -191,9 +242,7 @@ class OutcomeModel:
             )
         if kind == "exponential":
             return likelihoods.fit_waits(sums, self.prior, self.pool)
-        if kind == "normal" or (
-            kind == "counts" and not (self.prior or self.exposure) and likelihoods.are_measurements(sums)
-        ):
+        if kind == "normal":
             return likelihoods.fit_measurements(sums, self.prior, self.pool)
         return likelihoods.fit_counts(
             sums, self.prior, self.pool, widen=None if kind == "counts" else kind != "poisson"
@@ -201,6 +250,10 @@ class OutcomeModel:
 
     def _categories(self) -> list[ComparedGroups]:
         """With groups, each category's share is compared between them; without, the categories are."""
+        if self.covariates:
+            raise InputError(
+                f"--with adjusts a mean, but {self.value.name!r} holds categories; name one with --success"
+            )
         groups, categories, counts = count_categories(self.dataset, self.keys, self.value)
         self._refuse_stray_answers(categories, counts.sum(axis=0))
         self._note_near_twins(categories)

@@ -26,6 +26,7 @@ _READ_AS = {
     "negative-binomial": "overdispersed counts",
     "exponential": "waiting times",
     "normal": "measurements",
+    "hurdle": "amounts that are often 0",
     "categorical": "categories",
 }
 _SUMMARY_ROWS, _PLOT_ROWS, _PAGE_ROWS, _CURVES = 12, 80, 500, 6

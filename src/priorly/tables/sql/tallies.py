@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorly._arrays import Floats
+from priorly._arrays import Floats, Ints
 from priorly.errors import InputError
 from priorly.tables.database import literal
 from priorly.tables.frames import Column
@@ -50,6 +51,48 @@ def tally(
     if size:
         cells = f"{value} + 0 * {size} AS y, {size} + 0 * {value} AS e"
         sums |= {"e": "sum(e)", "ee": "var_pop(e)", "ye": "covar_pop(y, e)"}
+    return _merged(_aggregated(dataset, keys, cells, sums))
+
+
+class Moments(NamedTuple):
+    """For each group: its rows, the means of some columns, and their sums of products about those means."""
+
+    rows: Floats
+    means: Floats
+    scatter: Floats
+
+    def take(self, index: Any) -> "Moments":
+        return Moments(*(part[index] for part in self))
+
+
+def moments(
+    dataset: Dataset, keys: Sequence[Field], columns: Sequence[str], *, scatter: bool = True
+) -> Moments:
+    """Of SQL for numbers, over the rows that have the first two. The groups are those of `tally`."""
+    complete = f"({columns[0]}) IS NOT NULL AND ({columns[1]}) IS NOT NULL"
+    cells = ", ".join(
+        f"CASE WHEN {complete} THEN ({sql})::DOUBLE END AS v{at}" for at, sql in enumerate(columns)
+    )
+    pairs = list(combinations_with_replacement(range(len(columns)), 2)) if scatter else []
+    sums = {"n": "count(v0)"} | {f"s{at}": f"sum(v{at})" for at in range(len(columns))}
+    parts = _aggregated(
+        dataset, keys, cells, sums | {f"c{a}_{b}": f"covar_pop(v{a}, v{b})" for a, b in pairs}
+    )
+    n, group = parts["n"], _groups_of(parts["key"])
+    rows, totals = np.bincount(group, n), [parts[f"s{at}"] for at in range(len(columns))]
+    means = np.array([np.bincount(group, total) for total in totals]) / np.maximum(rows, 1)
+    gaps = np.array(totals) / np.maximum(n, 1) - means[:, group]
+    products = np.zeros((len(rows), *[len(columns) * scatter] * 2))
+    for a, b in pairs:
+        products[:, a, b] = products[:, b, a] = np.bincount(
+            group, n * (parts[f"c{a}_{b}"] + gaps[a] * gaps[b])
+        )
+    return Moments(rows.astype(float), means.T, products)
+
+
+def _aggregated(
+    dataset: Dataset, keys: Sequence[Field], cells: str, sums: dict[str, str]
+) -> dict[str, Column]:
     columns = [one.sql for one in keys]
     selection = [*columns, *(f"coalesce({sql}, 0)::DOUBLE AS {name}" for name, sql in sums.items())]
     grouped = f"""SELECT {", ".join(selection)} FROM (SELECT {", ".join([*columns, cells])}
@@ -61,14 +104,17 @@ def tally(
     )
     if not all(np.isfinite(parts[name]).all() for name in sums):
         raise InputError(f"{dataset.name} holds numbers so large that their sums overflow; use smaller units")
-    return _merged(parts)
+    return parts
+
+
+def _groups_of(key: Column) -> Ints:
+    """A group has several entries if it spans partitions, or if its key is spelled with stray spaces."""
+    return np.cumsum(np.concatenate([[False], key[1:] != key[:-1]]))
 
 
 def _merged(parts: dict[str, Column]) -> Tally:
-    """A group has several entries if it spans partitions, or if its key is spelled with stray spaces."""
-    n, key = parts["n"], parts["key"]
-    first = np.concatenate([[True], key[1:] != key[:-1]])
-    group = np.cumsum(first) - 1
+    n, group = parts["n"], _groups_of(parts["key"])
+    names = parts["key"][np.diff(group, prepend=-1) > 0]
     rows, total, size = (np.bincount(group, parts.get(name, n)).astype(float) for name in ("n", "y", "e"))
     rate = (total / np.where(size > 0, size, 1))[group]
     y, e = parts["y"] / np.maximum(n, 1), parts.get("e", n) / np.maximum(n, 1)
@@ -77,7 +123,7 @@ def _merged(parts: dict[str, Column]) -> Tally:
     scatter = np.bincount(group, n * (yy - 2 * rate * ye + rate**2 * ee + (y - rate * e) ** 2))
     squares = np.bincount(group, n * (ee + e**2))
     freedom = size**2 / np.where(squares > 0, squares, 1) - 1
-    return Tally(key[first], rows, total, size, np.maximum(scatter, 0), np.where(freedom > 1e-9, freedom, 0))
+    return Tally(names, rows, total, size, np.maximum(scatter, 0), np.where(freedom > 1e-9, freedom, 0))
 
 
 def category_sql(dataset: Dataset, field: Field) -> str:
