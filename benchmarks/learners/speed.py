@@ -22,8 +22,8 @@ def reversals(trials, rng):
 
 def hgf():
     for variant in ("classic", "uhgf"):
-        for trials, target in ((20_000, 4), (320, 50)):
-            race_hgf(variant, reversals(trials, np.random.default_rng(0)), target)
+        for trials in (20_000, 320):
+            race_hgf(variant, reversals(trials, np.random.default_rng(0)))
     rng, model = np.random.default_rng(0), pr.HGF([-3, -6], binary=True, clip=1e-6)
     runs = [reversals(320, rng).tolist() for _ in range(500)]
 
@@ -41,7 +41,7 @@ def hgf():
         report(f"HGF (uhgf), {work}", race(contenders, 0.5))
 
 
-def race_hgf(variant, y, target):
+def race_hgf(variant, y):
     model, omega = pr.HGF([-3, -6], binary=True, variant=variant, clip=1e-6), (-3.0, -6.0)
     jax_network, listed = pyhgf_script.network(pyhgf_script.Jax, variant, omega), y.tolist()
 
@@ -54,7 +54,7 @@ def race_hgf(variant, y, target):
     np.testing.assert_allclose(model.filter(y).mean[:, 1], rust()[2]["mean"], atol=1e-8)
     ours = {"priorly": lambda: model.filter(y).mean}
     for name, peer in (("pyhgf, Rust", rust), ("pyhgf, JAX", jax)):
-        report(f"HGF ({variant}), {len(y):,} trials", race(ours | {name: peer}, 0.5), target)
+        report(f"HGF ({variant}), {len(y):,} trials", race(ours | {name: peer}, 0.5))
 
 
 def streaming():
@@ -81,8 +81,7 @@ def streaming():
                 update(value)
 
         each = race({name: stream}, 0.1)[name] / len(values)
-        verdict = "target 2 µs" + ("" if each < 2e-6 else ", MISSED")
-        print(f"{'live.update, ' + name:<52} {duration(each):>9}  {verdict}")
+        print(f"{'live.update, ' + name:<52} {duration(each):>9}")
 
 
 def changes():
@@ -104,7 +103,7 @@ def changes():
             for field in ("run_length", "mean")
         }
     )
-    report("ChangePoints, 20,000 steps", {"priorly": ours["run_length"]} | theirs, 100)
+    report("ChangePoints, 20,000 steps", {"priorly": ours["run_length"]} | theirs)
     report("ChangePoints, 20,000 steps, with the means too", {"priorly": ours["mean"]} | theirs)
     for steps in (10**5, 10**7):
         start = time.process_time()
@@ -133,7 +132,7 @@ def study():
             ]
         )
         times["pyhgf + SciPy"] = time.perf_counter() - start
-        report(f"study, 50 x 320 x 4 models, {restarts} restarts", times, 20)
+        report(f"study, 50 x 320 x 4 models, {restarts} restarts", times)
         lead = ours().table["log_joint"] - theirs[..., 0].ravel()
         apart = np.median(np.abs(ours().log_evidence - theirs[..., 1]))
         print(

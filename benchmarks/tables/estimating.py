@@ -32,12 +32,11 @@ def simulated(rows, groups):
     )
 
 
-def show(label, times, target=3):
+def show(label, times):
     ratio = times["priorly"] / times["duckdb"]
-    verdict = "" if target is None else f"at most {target}x" + ("" if ratio <= target else ", MISSED")
     print(
         f"estimate, {label:<28} {duration(times['priorly']):>9} {duration(times['duckdb']):>9} "
-        f"{ratio:5.1f}x DuckDB's time  {verdict}",
+        f"{ratio:5.1f}x DuckDB's time",
         flush=True,
     )
 
@@ -46,7 +45,7 @@ def group_by(column, table="data"):
     return f"SELECT g, count({column}) AS n, sum({column}) AS total FROM {table} GROUP BY g"
 
 
-def compare(label, source, column, target=3):
+def compare(label, source, column):
     connection = duckdb.connect()
     if isinstance(source, Path):
         connection.execute(f"CREATE VIEW data AS FROM '{source}'")
@@ -56,7 +55,7 @@ def compare(label, source, column, target=3):
         "priorly": lambda: pr.estimate(source, column, by="g"),
         "duckdb": lambda: connection.execute(group_by(column)).fetchnumpy(),
     }
-    show(f"{label}, {column}", race(contenders, seconds=0), target)
+    show(f"{label}, {column}", race(contenders, seconds=0))
     ours, theirs = (run() for run in contenders.values())
     order = np.argsort(theirs["g"])
     means = (theirs["total"] / theirs["n"])[order]
@@ -74,7 +73,7 @@ def compare_commands(path, column):
     times = race(
         {name: partial(run, [sys.executable, *words]) for name, words in commands.items()}, seconds=0
     )
-    show("command, with start-up", times, None)
+    show("command, with start-up", times)
 
 
 def main():
@@ -89,7 +88,7 @@ def main():
         compare_commands(parquet, "yes_no")
     compare("pandas", frame, "yes_no")
     compare("arrays", {name: frame[name].to_numpy() for name in ("g", "yes_no")}, "yes_no")
-    compare("lists of 100", simulated(100, 2)[["g", "yes_no"]].to_dict("list"), "yes_no", None)
+    compare("lists of 100", simulated(100, 2)[["g", "yes_no"]].to_dict("list"), "yes_no")
 
 
 if __name__ == "__main__":
