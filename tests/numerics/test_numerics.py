@@ -5,7 +5,7 @@ from scipy import optimize, special, stats
 from priorly.errors import NumericalError
 from priorly.numerics.laplace import fit_laplace, laplace_at
 from priorly.numerics.multistart import antithetic_starts, best_of_starts, modes_from, screened_starts
-from priorly.numerics.optimise import Expansion, Optima, maximise
+from priorly.numerics.optimise import LocalQuadratic, Optima, maximise
 from priorly.numerics.quadrature import adaptive_grid, gauss_rule, sinh_grid
 from priorly.numerics.transforms import from_free, to_free
 
@@ -37,7 +37,7 @@ def test_a_batch_of_logistic_regressions_matches_scipy():
         value = (y[problems] * logits - np.logaddexp(0, logits)).sum(axis=1)
         p = special.expit(logits)
         information = np.einsum("pnk,pn,pnl->pkl", x[problems], p * (1 - p), x[problems])
-        return Expansion(value, np.einsum("pnk,pn->pk", x[problems], y[problems] - p), information)
+        return LocalQuadratic(value, np.einsum("pnk,pn->pk", x[problems], y[problems] - p), information)
 
     found = maximise(objective, Optima.at(objective, np.full((6, 2), 3.0)), FREE)
     fitted, peaked = laplace_at(objective, found)
@@ -55,7 +55,7 @@ def test_multistart_finds_the_better_of_two_modes():
 
     def objective(x, _):
         gradient = (log_density(x + 1e-6) - log_density(x - 1e-6)) / 2e-6
-        return Expansion(log_density(x), gradient[:, None], np.full((len(x), 1, 1), 4.0))
+        return LocalQuadratic(log_density(x), gradient[:, None], np.full((len(x), 1, 1), 4.0))
 
     assert fit_laplace(log_density, np.zeros(1)).mode[0] > 0
     screened = screened_starts(log_density, np.zeros(1), np.array([5.0]))

@@ -19,7 +19,7 @@ from priorly.errors import InputError
 from priorly.learners.base import check_count
 from priorly.numerics.laplace import LEAST_CURVATURE, laplace_at
 from priorly.numerics.multistart import antithetic_starts, best_of_starts
-from priorly.numerics.optimise import Expansion, maximise
+from priorly.numerics.optimise import LocalQuadratic, maximise
 from priorly.numerics.transforms import Affine
 from priorly.sequential.unknowns import Unknown, bounds_of, start_of
 
@@ -122,7 +122,7 @@ class ResponseLikelihood:
             parts.append(np.where(is_sound, found.log_likelihood, -np.inf))
         return np.concatenate(parts).reshape(points.shape[:2])
 
-    def expansion(self, points: Floats, participants: Ints) -> Expansion:
+    def expansion(self, points: Floats, participants: Ints) -> LocalQuadratic:
         """With the score and the Fisher information, for one point of each of the `participants`."""
         plan, spans, learned = self.plan, self.trials.spans[participants], self.plan.learned
         perturbations = DIFFERENCE_STEP * np.eye(learned + 1, learned, k=-1)
@@ -136,14 +136,14 @@ class ResponseLikelihood:
         free = np.concatenate([np.arange(learned), learned + plan.free_terms])
         information = scores.information[:, free[:, None], free] * jacobian[:, :, None] * jacobian[:, None, :]
         value = np.where(failed_at < 0, scores.log_likelihood, -np.inf)
-        return Expansion(value, scores.gradient[:, free] * jacobian, information)
+        return LocalQuadratic(value, scores.gradient[:, free] * jacobian, information)
 
 
-def with_prior(likelihood: Expansion, prior: Expansion) -> Expansion:
+def with_prior(likelihood: LocalQuadratic, prior: LocalQuadratic) -> LocalQuadratic:
     """The log joint density, which is -inf wherever anything is not finite."""
     value, gradient, curvature = (one + other for one, other in zip(likelihood, prior, strict=True))
     is_sound = np.isfinite(value + gradient.sum(axis=1) + curvature.sum(axis=(1, 2)))
-    return Expansion(np.where(is_sound, value, -np.inf), gradient, curvature)
+    return LocalQuadratic(np.where(is_sound, value, -np.inf), gradient, curvature)
 
 
 class _LogJoint(ResponseLikelihood):
@@ -153,7 +153,7 @@ class _LogJoint(ResponseLikelihood):
         super().__init__(plan, trials)
         self.size, self.bounds = len(plan.unknowns), bounds_of(plan.unknowns)
 
-    def __call__(self, points: Floats, participants: Ints) -> Expansion:
+    def __call__(self, points: Floats, participants: Ints) -> LocalQuadratic:
         return with_prior(self.expansion(points, participants), _prior(self.plan.unknowns, points))
 
     def fit(self, tries: int) -> Fits:
@@ -206,7 +206,7 @@ class _LogJoint(ResponseLikelihood):
         return "the responses are impossible under every value of the parameters that was tried"
 
 
-def _prior(unknowns: Sequence[Unknown], points: Floats) -> Expansion:
+def _prior(unknowns: Sequence[Unknown], points: Floats) -> LocalQuadratic:
     """The log prior of the coordinates."""
     around = points + np.array([-_PRIOR_STEP, 0.0, _PRIOR_STEP])[:, None, None]
     logs = np.empty(around.shape)
@@ -214,4 +214,4 @@ def _prior(unknowns: Sequence[Unknown], points: Floats) -> Expansion:
         logs[..., index] = unknown.log_prior(around[..., index], unknown.value(around[..., index]))
     curvatures = np.fmax((2 * logs[1] - logs[0] - logs[2]) / _PRIOR_STEP**2, LEAST_CURVATURE)
     gradient = (logs[2] - logs[0]) / (2 * _PRIOR_STEP)
-    return Expansion(logs[1].sum(axis=1), gradient, curvatures[:, None] * np.eye(len(unknowns)))
+    return LocalQuadratic(logs[1].sum(axis=1), gradient, curvatures[:, None] * np.eye(len(unknowns)))

@@ -22,7 +22,7 @@ from priorly.cohorts.proposals import StudentProposal
 from priorly.cohorts.trials import Trials
 from priorly.numerics.laplace import laplace
 from priorly.numerics.multistart import best_of_starts
-from priorly.numerics.optimise import Expansion
+from priorly.numerics.optimise import LocalQuadratic
 from priorly.numerics.quadrature import gauss_hermite
 from priorly.sequential.unknowns import bounds_of
 
@@ -149,8 +149,10 @@ class _Propagation:
             current = Gaussians((found.points - self.centre) / self.scale, cov / self._units)
         return current, Gaussians(np.tile(mean, (count, 1)), np.tile(np.diag(var), (count, 1, 1)))
 
-    def _log_joint(self, mean: Floats, precision: Floats, points: Floats, participants: Ints) -> Expansion:
-        prior = Expansion(
+    def _log_joint(
+        self, mean: Floats, precision: Floats, points: Floats, participants: Ints
+    ) -> LocalQuadratic:
+        prior = LocalQuadratic(
             -((points - mean) ** 2) @ precision / 2, (mean - points) * precision, np.diag(precision)
         )
         return with_prior(self.likelihood.expansion(points, participants), prior)

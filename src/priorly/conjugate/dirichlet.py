@@ -8,7 +8,7 @@ import numpy as np
 from priorly._arrays import Floats, require
 from priorly._numba.jit import inlined, lean
 from priorly.conjugate.densities import log_negative_binomial
-from priorly.conjugate.pair import Known, Observed, Pair, Steps, add, stacked
+from priorly.conjugate.pair import Known, Pair, PairRows, Steps, add, stacked
 from priorly.distributions import Categorical, Dirichlet, DirichletMultinomial
 from priorly.distributions.base import Distribution
 from priorly.distributions.special import log_factorial, log_multinomial
@@ -27,7 +27,7 @@ class DirichletPair(Pair):
         """`total` holds the count of each category along its last axis."""
         return np.asarray(total, dtype=float)
 
-    def log_rows(self, rows: Observed, summaries: Floats, at: Floats) -> float:
+    def log_rows(self, rows: PairRows, summaries: Floats, at: Floats) -> float:
         return float((summaries * np.log(self.belief(at)._mean())).sum())
 
     def log_normaliser(self, states: Floats, at: Floats) -> Any:
@@ -83,7 +83,7 @@ class CategoricalDirichlet(DirichletPair):
     def check(self, y: Floats, name: str = "y", known: Known = None) -> None:
         require(_is_label(y, self.size) | np.isnan(y), y, name, f"a whole number from 0 to {self.size - 1}")
 
-    def summarise(self, rows: Observed) -> Floats:
+    def summarise(self, rows: PairRows) -> Floats:
         cells = rows.y.astype(np.intp) + (0 if rows.copies is None else rows.copies * self.size)
         counts = np.bincount(cells, rows.weights, rows.count * self.size)
         return counts.reshape(-1, self.size).astype(float)
@@ -138,10 +138,10 @@ class MultinomialDirichlet(DirichletPair):
         total = y.sum(axis=-1)
         require((total == trials) | missing, total, f"the sum of {name}", "the number of trials")
 
-    def summarise(self, rows: Observed) -> Floats:
+    def summarise(self, rows: PairRows) -> Floats:
         return stacked(*map(rows.total, rows.y.T))
 
-    def log_rows(self, rows: Observed, summaries: Floats, at: Floats) -> float:
+    def log_rows(self, rows: PairRows, summaries: Floats, at: Floats) -> float:
         if np.max(rows.known[0], initial=0) > 1e4:  # the terms below would cancel
             return rows.sum(log_multinomial(rows.y, rows.each(self.belief(at)._mean())))
         ways = log_factorial(rows.known[0]) - log_factorial(rows.y).sum(axis=-1)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from priorly._arrays import Floats, require
-from priorly.conjugate.pair import Known, Observed, Pair, stacked
+from priorly.conjugate.pair import Known, Pair, PairRows, stacked
 from priorly.distributions.base import Distribution
 
 _LARGE = 1e4  # for observations above this, the base measure and the kernel cancel to too few digits
@@ -45,7 +45,7 @@ class TwoStatisticPair(Pair):
         with np.errstate(invalid="ignore"):
             require(type(self).possible(y, known) | np.isnan(y), y, name, self.expected)
 
-    def summarise(self, rows: Observed) -> Floats:
+    def summarise(self, rows: PairRows) -> Floats:
         return stacked(*map(rows.total, type(self).counts(rows.y, rows.known)))
 
     def from_totals(self, count: Any, total: Any, *, known_total: Any = None, scatter: Any = None) -> Floats:
@@ -57,7 +57,7 @@ class TwoStatisticPair(Pair):
     def _total_counts(self, count: Any, total: Any, known: Known) -> tuple[Any, Any]:
         return type(self).counts(total, known)
 
-    def log_rows(self, rows: Observed, summaries: Floats, at: Floats) -> float:
+    def log_rows(self, rows: PairRows, summaries: Floats, at: Floats) -> float:
         parameter = self.centre(at)
         if self.model.discrete and max(np.max(rows.y, initial=0), np.max(rows.known[-1], initial=0)) > _LARGE:
             return rows.sum(self.likelihood(rows.each(parameter), rows.known)._logpdf(rows.y))

@@ -10,7 +10,7 @@ from priorly._arrays import Floats
 from priorly._numba.jit import inlined
 from priorly.conjugate.densities import log_student_1d, over
 from priorly.conjugate.gamma import rate_belief
-from priorly.conjugate.pair import Known, Observed, Pair, Steps, stacked
+from priorly.conjugate.pair import Known, Pair, PairRows, Steps, stacked
 from priorly.distributions import InverseGamma, Normal, StudentT
 from priorly.distributions.base import Distribution
 from priorly.distributions.special import LOG_2PI
@@ -77,7 +77,7 @@ class NormalMean(Pair):
         with np.errstate(divide="ignore"):
             return Normal.unchecked(states[..., 0], sd=states[..., 1] ** -0.5)
 
-    def summarise(self, rows: Observed) -> Floats:
+    def summarise(self, rows: PairRows) -> Floats:
         precision = rows.known[0]
         weight = rows.total(precision)
         divisor = weight + (weight == 0)
@@ -92,7 +92,7 @@ class NormalMean(Pair):
         (precision,), mean = self.known.values(), total / (count + (count == 0))
         return stacked(mean, count * precision, count / 2, precision * scatter / 2)
 
-    def log_rows(self, rows: Observed, summaries: Floats, at: Floats) -> float:
+    def log_rows(self, rows: PairRows, summaries: Floats, at: Floats) -> float:
         return rows.sum((np.log(rows.known[0]) - LOG_2PI) / 2)
 
     def log_normaliser(self, states: Floats, at: Floats) -> Any:

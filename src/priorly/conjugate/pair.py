@@ -37,7 +37,7 @@ class Steps(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Observed:
+class PairRows:
     """Observations along one axis. An entry of `known` without that axis holds for all of them."""
 
     y: Floats
@@ -55,16 +55,16 @@ class Observed:
             return np.bincount(self.copies, values, self.count).astype(float, copy=False)
         return np.array([values.sum() if np.ndim(values) else values * len(self.y)], dtype=float)
 
-    def take(self, at: Any, by_row: Iterable[bool] = ()) -> "Observed":
+    def take(self, at: Any, by_row: Iterable[bool] = ()) -> "PairRows":
         """Some of the rows. `by_row` says which of `known` have an axis of rows."""
         known = tuple(value[at] if own else value for value, own in zip_longest(self.known, by_row))
         weights = None if self.weights is None else self.weights[at]
         copies = None if self.copies is None else self.copies[at]
-        return Observed(self.y[at].astype(float, copy=False), known, weights, copies, self.count)
+        return PairRows(self.y[at].astype(float, copy=False), known, weights, copies, self.count)
 
     def sum(self, values: Any) -> float:
         """The weighted sum of one number per row."""
-        return float(Observed(self.y, (), self.weights).total(values)[0])
+        return float(PairRows(self.y, (), self.weights).total(values)[0])
 
     def each(self, per_copy: Any) -> Any:
         """What each row's copy has."""
@@ -156,7 +156,7 @@ class Pair:
         self.steps.blend(result, 1.0, summaries.T, 1.0, np.empty_like(result))
         return result.T
 
-    def summarise(self, rows: Observed) -> Floats:
+    def summarise(self, rows: PairRows) -> Floats:
         """One summary for each copy."""
         raise NotImplementedError
 
@@ -170,7 +170,7 @@ class Pair:
     # The evidence is log_rows(at) + log_normaliser(after, at) - log_normaliser(before, at), for any `at`.
     # A pair whose terms would cancel divides each by the density's kernel at the centre of the states `at`.
 
-    def log_rows(self, rows: Observed, summaries: Floats, at: Floats) -> float:
+    def log_rows(self, rows: PairRows, summaries: Floats, at: Floats) -> float:
         raise NotImplementedError
 
     def log_normaliser(self, states: Floats, at: Floats) -> Any:

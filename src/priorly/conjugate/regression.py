@@ -12,7 +12,7 @@ from priorly._numba.jit import inlined, lean
 from priorly.conjugate import square_root
 from priorly.conjugate.densities import cholesky, log_student_1d, over, whiten
 from priorly.conjugate.gamma import rate_belief
-from priorly.conjugate.pair import Known, Observed, Pair, Steps
+from priorly.conjugate.pair import Known, Pair, PairRows, Steps
 from priorly.conjugate.square_root import blend, describe, order_of, project, rotate_in, solve, unit
 from priorly.conjugate.wishart import centred_sums
 from priorly.distributions import InverseGamma, MultivariateNormal, MultivariateStudentT, Normal, StudentT
@@ -90,7 +90,7 @@ class RegressionKnownNoise(InformationPair):
     def rate_shape(self) -> Shape:
         return self.parameter_shape
 
-    def summarise(self, rows: Observed) -> Floats:
+    def summarise(self, rows: PairRows) -> Floats:
         precision, x = rows.known
         equations = np.empty((len(rows.y), x.shape[-1] + 1))
         equations[:, :-1], equations[:, -1] = x, rows.y
@@ -102,7 +102,7 @@ class RegressionKnownNoise(InformationPair):
         )
         return np.append(upper, rows.total(0.5))[None]
 
-    def log_rows(self, rows: Observed, summaries: Floats, at: Floats) -> float:
+    def log_rows(self, rows: PairRows, summaries: Floats, at: Floats) -> float:
         return rows.sum((np.log(rows.known[0]) - LOG_2PI) / 2)
 
     def _moments(self, states: Floats, known: Known) -> tuple[Floats, Floats]:
@@ -251,7 +251,7 @@ class VectorMean(InformationPair):
     def work_size(self) -> int:
         return 3 * self.size
 
-    def _patterns(self, rows: Observed) -> list[tuple[Any, Observed, Floats]]:
+    def _patterns(self, rows: PairRows) -> list[tuple[Any, PairRows, Floats]]:
         """For each pattern of missing entries: those present, the rows, and the root of their covariance."""
         present, parts = ~np.isnan(rows.y), []
         if present.all():
@@ -263,7 +263,7 @@ class VectorMean(InformationPair):
             parts.append((seen, part, np.linalg.cholesky(rows.known[0][seen][:, seen])))
         return parts
 
-    def summarise(self, rows: Observed) -> Floats:
+    def summarise(self, rows: PairRows) -> Floats:
         summaries, order = np.zeros((rows.count, self.size)), self.width + 1
         for seen, part, root in self._patterns(rows):
             (weight, mean, scatter), whitener = centred_sums(part, 1.0), np.linalg.inv(root)
@@ -275,7 +275,7 @@ class VectorMean(InformationPair):
             summaries = self.combine(summaries, np.pad(equations.reshape(rows.count, -1), ((0, 0), (0, 1))))
         return summaries
 
-    def log_rows(self, rows: Observed, summaries: Floats, at: Floats) -> float:
+    def log_rows(self, rows: PairRows, summaries: Floats, at: Floats) -> float:
         parts = self._patterns(rows)
         return -sum(part.sum((np.log(np.diag(root)) + LOG_2PI / 2).sum()) for _, part, root in parts)
 

@@ -11,7 +11,7 @@ from priorly._arrays import Floats
 from priorly.conjugate import sufficient
 from priorly.conjugate.gamma import NormalPrecision, WaitGamma
 from priorly.conjugate.normal import NormalMean
-from priorly.conjugate.pair import Observed, Pair
+from priorly.conjugate.pair import Pair, PairRows
 from priorly.conjugate.regression import RegressionKnownNoise
 from priorly.errors import InputError
 
@@ -40,7 +40,7 @@ def learn(pair: Pair, states: Floats, y: Any, weights: Any = None, name: str = "
     return summary.reshape(states.shape), evidence + float(np.sum(normalisers[0] - normalisers[1]))
 
 
-def _as_rows(pair: Pair, y: Any, weights: Any) -> tuple[Observed, list[bool]]:
+def _as_rows(pair: Pair, y: Any, weights: Any) -> tuple[PairRows, list[bool]]:
     """All rows along one axis, and which of the known parameters have that axis."""
     event, count = pair.model.event_shape, math.prod(pair.plate)
     shape = y.shape[: y.ndim - len(event)]
@@ -53,10 +53,10 @@ def _as_rows(pair: Pair, y: Any, weights: Any) -> tuple[Observed, list[bool]]:
     by_row = [np.ndim(value) > ndim for value, ndim in zip(pair.known.values(), ndims, strict=True)]
     known = [flat(v, n) if own else v for v, n, own in zip(pair.known.values(), ndims, by_row, strict=True)]
     weights, copies = None if weights is None else flat(weights), None if count == 1 else flat(pair.copies)
-    return Observed(y.reshape(-1, *event), tuple(known), weights, copies, count), by_row
+    return PairRows(y.reshape(-1, *event), tuple(known), weights, copies, count), by_row
 
 
-def _summarised(pair: Pair, everything: Observed, by_row: list[bool]) -> Iterator[tuple[Observed, Floats]]:
+def _summarised(pair: Pair, everything: PairRows, by_row: list[bool]) -> Iterator[tuple[PairRows, Floats]]:
     step = max(_BLOCK // max(pair.width, math.isqrt(pair.size) // 2), 4 * everything.count * pair.size)
     for start in range(0, len(everything.y), step):
         rows = everything.take(slice(start, start + step), by_row)
@@ -68,7 +68,7 @@ def _summarised(pair: Pair, everything: Observed, by_row: list[bool]) -> Iterato
             yield rows, pair.summarise(rows)
 
 
-def _from_long(pair: Pair, rows: Observed, by_row: list[bool]) -> list[tuple[Observed, Floats]] | None:
+def _from_long(pair: Pair, rows: PairRows, by_row: list[bool]) -> list[tuple[PairRows, Floats]] | None:
     """The parts from one compiled pass, where a histogram or two moments say all."""
     y = rows.y
     if len(y) < _LONG or rows.weights is not None or not y.dtype.isnative or y.dtype.char in "eg":
@@ -85,15 +85,15 @@ def _from_long(pair: Pair, rows: Observed, by_row: list[bool]) -> list[tuple[Obs
     )
     if (is_wait and negative) or not np.isfinite(mean + scatter).all():
         return None
-    means = Observed(
+    means = PairRows(
         mean, rows.known, seen, None if rows.copies is None else np.arange(rows.count), rows.count
     )
     return [(means, pair.from_totals(seen, seen * mean, scatter=scatter))]
 
 
 def _from_sigma_points(
-    pair: Pair, rows: Observed, by_row: list[bool]
-) -> list[tuple[Observed, Floats]] | None:
+    pair: Pair, rows: PairRows, by_row: list[bool]
+) -> list[tuple[PairRows, Floats]] | None:
     is_vector = rows.y.ndim > 1
     x = rows.y if is_vector else rows.known[1]
     if (
@@ -108,10 +108,10 @@ def _from_sigma_points(
     if points is None:
         return None
     y, known = (points, rows.known) if is_vector else (points[:, -1], (rows.known[0], points[:, :-1]))
-    return list(_summarised(pair, Observed(y, known, np.full(len(y), len(x) / len(y))), by_row))
+    return list(_summarised(pair, PairRows(y, known, np.full(len(y), len(x) / len(y))), by_row))
 
 
-def _from_histogram(pair: Pair, rows: Observed, by_row: list[bool]) -> list[tuple[Observed, Floats]] | None:
+def _from_histogram(pair: Pair, rows: PairRows, by_row: list[bool]) -> list[tuple[PairRows, Floats]] | None:
     """Rows are counted by their copy, or else by their number of trials."""
     by_trials = list(pair.known) == ["trials"] and by_row[0] and rows.copies is None
     by_exposure = list(pair.known) == ["exposure"] and by_row[0]
@@ -123,7 +123,7 @@ def _from_histogram(pair: Pair, rows: Observed, by_row: list[bool]) -> list[tupl
         return None
     copies = None if by_trials or keys is None else found.keys
     counted = [
-        Observed(found.values, rows.known, found.counts, copies, rows.count),
+        PairRows(found.values, rows.known, found.counts, copies, rows.count),
         rows.take(found.others, by_row),
     ]
     if by_trials:
@@ -133,6 +133,6 @@ def _from_histogram(pair: Pair, rows: Observed, by_row: list[bool]) -> list[tupl
         rest = np.maximum(found.amounts[0] - found.counts * typical, 0.0)
         counted[:1] = (
             replace(counted[0], known=(typical,)),
-            Observed(0 * rest, (rest,), None, copies, rows.count),
+            PairRows(0 * rest, (rest,), None, copies, rows.count),
         )
     return [part for own in counted for part in _summarised(pair, own, by_row)]

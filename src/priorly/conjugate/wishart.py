@@ -9,14 +9,14 @@ from priorly._arrays import Floats, require
 from priorly._numba.jit import inlined, lean
 from priorly.conjugate.densities import cholesky, log_student, over, whiten
 from priorly.conjugate.normal import pooled
-from priorly.conjugate.pair import Known, Observed, Pair, Steps, add, stacked
+from priorly.conjugate.pair import Known, Pair, PairRows, Steps, add, stacked
 from priorly.distributions import InverseWishart, MultivariateNormal, MultivariateStudentT, Wishart
 from priorly.distributions.base import Distribution
 from priorly.distributions.special import LOG_2PI
 from priorly.distributions.terms import Shape
 
 
-def centred_sums(rows: Observed, factor: Any, mean: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+def centred_sums(rows: PairRows, factor: Any, mean: Floats | None = None) -> tuple[Floats, Floats, Floats]:
     """For each copy: the summed factors, the mean, and the scatter matrix about it, or about a given mean."""
     weight = rows.total(factor)
     if mean is None:
@@ -139,11 +139,11 @@ class VectorPrecision(Pair):
         whole = np.isfinite(y) | np.isnan(y).all(axis=-1, keepdims=True)
         require(whole, y, name, "a finite number, unless its whole row is missing")
 
-    def summarise(self, rows: Observed) -> Floats:
+    def summarise(self, rows: PairRows) -> Floats:
         _, _, scatter = centred_sums(rows, rows.known[1], rows.known[0])
         return np.column_stack([rows.total(1.0), scatter.reshape(rows.count, -1)])
 
-    def log_rows(self, rows: Observed, summaries: Floats, at: Floats) -> float:
+    def log_rows(self, rows: PairRows, summaries: Floats, at: Floats) -> float:
         return rows.sum(self.width * (np.log(rows.known[-1]) - LOG_2PI) / 2)
 
     def log_normaliser(self, states: Floats, at: Floats) -> Any:
@@ -218,7 +218,7 @@ class NormalWishart(VectorPrecision):
             return MultivariateNormal(mean, cov=matrix / weight), matrix
         return MultivariateNormal(mean, precision=matrix * weight), matrix
 
-    def summarise(self, rows: Observed) -> Floats:
+    def summarise(self, rows: PairRows) -> Floats:
         weight, mean, scatter = centred_sums(rows, rows.known[0])
         return np.column_stack([rows.total(1.0), scatter.reshape(rows.count, -1), mean, weight])
 

@@ -12,7 +12,7 @@ from scipy import special
 
 from priorly._arrays import Bools, Floats
 from priorly.errors import InputError
-from priorly.tables.sql.tallies import Moments, Tally
+from priorly.tables.sql.tallies import GroupMoments, Tally
 
 _COLLINEAR = 1e-10  # an eigenvalue of the covariates' correlations below which a direction is dropped
 _LEAST_VARIANCE_RATIO = 1e-6
@@ -27,7 +27,7 @@ class Adjustment(NamedTuple):
     varies: Bools  # for each covariate: whether it does within groups
 
     @classmethod
-    def of(cls, moments: Moments) -> "Adjustment":
+    def of(cls, moments: GroupMoments) -> "Adjustment":
         """The columns are the value, the size (trials or exposure), and the size times each covariate.
 
         A rate is a ratio of sums, so each is linearised by the delta method.

@@ -7,7 +7,7 @@ import numpy as np
 from priorly._arrays import Bools, Floats, Ints
 from priorly.errors import NumericalError
 from priorly.numerics.differences import LogDensity, central_differences, forward_differences
-from priorly.numerics.optimise import Expansion, Objective, Optima, lbfgs, maximise
+from priorly.numerics.optimise import LocalQuadratic, Objective, Optima, lbfgs, maximise
 
 #: The least curvature believed: an sd of 10 in a log or logit, which is wider than any prior here.
 LEAST_CURVATURE = 1e-2
@@ -54,13 +54,13 @@ def fit_laplace(
     def inside(point: Floats) -> Any:
         return np.minimum(np.maximum(point, lower), upper)
 
-    def objective(points: Floats, _: Ints) -> Expansion:
+    def objective(points: Floats, _: Ints) -> LocalQuadratic:
         value, gradient, curvature = central_differences(log_density, points[0])
         if value == -np.inf:
-            return Expansion(np.array([value]), np.zeros(points.shape), np.eye(len(start))[None])
+            return LocalQuadratic(np.array([value]), np.zeros(points.shape), np.eye(len(start))[None])
         eigenvalues, axes = np.linalg.eigh(curvature)
         definite = axes * np.maximum(np.abs(eigenvalues), _LEAST_NEWTON_CURVATURE) @ axes.T
-        return Expansion(np.array([value]), gradient[None], definite[None])
+        return LocalQuadratic(np.array([value]), gradient[None], definite[None])
 
     with np.errstate(all="ignore"):
         if len(start):

@@ -20,7 +20,7 @@ _POWELL_DAMPING = 0.2  # Nocedal and Wright, Numerical Optimization, procedure 1
 _RIDGE = 1e-10  # relative; keeps a matrix solvable when one direction is 1e16 times steeper than another
 
 
-class Expansion(NamedTuple):
+class LocalQuadratic(NamedTuple):
     """A log density's second-order expansion at each of a batch of points.
 
     `curvature` is a positive definite stand-in for minus the Hessian. A value may be -inf.
@@ -30,12 +30,12 @@ class Expansion(NamedTuple):
     gradient: Floats
     curvature: Floats
 
-    def take(self, index: Ints | Bools) -> "Expansion":
-        return Expansion(self.value[index], self.gradient[index], self.curvature[index])
+    def take(self, index: Ints | Bools) -> "LocalQuadratic":
+        return LocalQuadratic(self.value[index], self.gradient[index], self.curvature[index])
 
 
 #: Takes points as rows, and the index of the problem to which each belongs.
-Objective: TypeAlias = Callable[[Floats, Ints], Expansion]
+Objective: TypeAlias = Callable[[Floats, Ints], LocalQuadratic]
 
 
 class Optima(NamedTuple):
@@ -43,7 +43,7 @@ class Optima(NamedTuple):
 
     problems: Ints
     points: Floats
-    local: Expansion
+    local: LocalQuadratic
     shortfall: Floats  # the gain that is still expected where the steps ran out, and otherwise 0
 
     @classmethod

@@ -14,7 +14,7 @@ from priorly.sequential.clock import Clock, TimeUnit
 from priorly.sequential.recursion import Widths
 
 
-class RowReader(Protocol):
+class RowSpecification(Protocol):
     """What a model says about the rows that it reads."""
 
     @property
@@ -59,7 +59,7 @@ class Data:
 
 
 def prepare(
-    model: RowReader,
+    model: RowSpecification,
     y: Any,
     inputs: Mapping[str, Any],
     clock: Clock | None = None,
@@ -99,7 +99,7 @@ def prepare(
     )
 
 
-def prepare_many(model: RowReader, ys: Any, inputs: Mapping[str, Any]) -> Data:
+def prepare_many(model: RowSpecification, ys: Any, inputs: Mapping[str, Any]) -> Data:
     """Lay out many series. Each input is either shared, or has one entry per series."""
     if hasattr(ys, "columns"):
         raise InputError("ys is a table; pass its values with one series per row, as (series, time)")

@@ -66,7 +66,7 @@ class ParameterPosterior(Mapping[str, Distribution]):
 
 
 @dataclass(frozen=True, eq=False)
-class Mode:
+class PosteriorMode:
     values: Floats
     log_likelihood: float
     log_evidence: float  # Laplace's approximation; without priors, the likelihood
@@ -83,7 +83,7 @@ def find_mode(
     start: Floats | None = None,
     newton_only: bool = False,
     noisy: bool = False,
-) -> Mode:
+) -> PosteriorMode:
     """The mode that is reached from `start` (coordinates; by default each unknown's own)."""
     log_density = log_posterior(log_likelihood, unknowns, with_priors)
     start, bounds = start_of(unknowns) if start is None else start, bounds_of(unknowns)
@@ -95,7 +95,7 @@ def find_mode(
     likelihood = float(log_likelihood(values)[0]) if with_priors else fitted.log_density
     evidence = float(fitted.log_evidence) if with_priors else likelihood
     posterior = ParameterPosterior(unknowns, fitted.mode, fitted.cov)
-    return Mode(values[0], likelihood, evidence, posterior, fitted.shortfall, noise)
+    return PosteriorMode(values[0], likelihood, evidence, posterior, fitted.shortfall, noise)
 
 
 def multistart_modes(log_likelihood: LogLikelihood, unknowns: Sequence[Unknown]) -> list[Floats]:

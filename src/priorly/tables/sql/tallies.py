@@ -54,20 +54,20 @@ def tally(
     return _merged(_aggregated(dataset, keys, cells, sums))
 
 
-class Moments(NamedTuple):
+class GroupMoments(NamedTuple):
     """For each group: its rows, the means of some columns, and their sums of products about those means."""
 
     rows: Floats
     means: Floats
     scatter: Floats
 
-    def take(self, index: Any) -> "Moments":
-        return Moments(*(part[index] for part in self))
+    def take(self, index: Any) -> "GroupMoments":
+        return GroupMoments(*(part[index] for part in self))
 
 
 def moments(
     dataset: Dataset, keys: Sequence[Field], columns: Sequence[str], *, scatter: bool = True
-) -> Moments:
+) -> GroupMoments:
     """Of SQL for numbers, over the rows that have the first two. The groups are those of `tally`."""
     complete = f"({columns[0]}) IS NOT NULL AND ({columns[1]}) IS NOT NULL"
     cells = ", ".join(
@@ -87,7 +87,7 @@ def moments(
         products[:, a, b] = products[:, b, a] = np.bincount(
             group, n * (parts[f"c{a}_{b}"] + gaps[a] * gaps[b])
         )
-    return Moments(rows.astype(float), means.T, products)
+    return GroupMoments(rows.astype(float), means.T, products)
 
 
 def _aggregated(
