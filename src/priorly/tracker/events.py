@@ -97,13 +97,8 @@ def weigh_events(
         evidence += math.lgamma(priors.SPIKES_SEEN + runs) - math.lgamma(priors.SPIKES_SEEN)
         evidence += runs * (bias - math.log(count + priors.SPIKE_ROWS))
         evidence += again * (np.count_nonzero(rows["is_spike"]) - runs)
-    for earlier in range(jumps - 1):
-        step, _, kick = priors.jump_rates(earlier, bends, count, bias)
-        evidence += math.log(
-            (math.exp(step) + math.exp(kick)) / (math.exp(rates[1, 0]) + math.exp(rates[1, 2]))
-        )
-    for earlier in range(bends - 1):
-        evidence += priors.jump_rates(jumps, earlier, count, bias).bend - rates[2, BEND]
+    if len(kinds) > 1:
+        evidence += priors.cost_of_the_first(jumps, bends)
     return EventOdds(windows, spike_factors, births, placed[0], placed[1], placed[2], prior, evidence)
 
 

@@ -27,7 +27,7 @@ class PowerGaussian:
     """The standard scale is (y ** power - centre) / unit, where the power 0 means the logarithm.
 
     `resolution` is the grid that readings are rounded to, or 0. `floor` is a bound that they keep to.
-    Above `ceiling` a log scale goes on as a square-root scale, since growth does not compound for ever.
+    Above `ceiling` a log scale goes on as a square-root scale.
     """
 
     of_rate: ClassVar[bool] = False
@@ -46,8 +46,7 @@ class PowerGaussian:
     def original(self, standard: Any) -> Any:
         value = self.centre + self.unit * standard
         if self.power == 0.0:
-            top = min(math.log(self.ceiling), 700.0)
-            return np.exp(np.minimum(value, top)) * (1.0 + 0.5 * np.maximum(value - top, 0.0)) ** 2
+            return _tempered_exp(value, self.ceiling)
         return np.maximum(value, self.floor) if self.power == 1.0 else np.maximum(value, 0.0) ** 2
 
     def slope(self, y: Any) -> Any:
@@ -114,15 +113,18 @@ class NegativeBinomial:
 
     centre: float
     shape: float
+    ceiling: float = math.inf
 
     @classmethod
     def of(cls, observed: Floats) -> "NegativeBinomial":
         mean, moves = (observed.sum() + 0.5) / len(observed), observed[1:] - observed[:-1]
         excess = max(0.5 * float(moves @ moves) / len(moves) - mean, 0.02 * mean)
-        return cls(math.log(mean), min(max(2.0 * mean**2 / excess, 0.3), _MOST_SHAPE))
+        return cls(
+            math.log(mean), min(max(2.0 * mean**2 / excess, 0.3), _MOST_SHAPE), priors.BEYOND * observed.max()
+        )
 
     def original(self, standard: Any) -> Any:
-        return np.exp(np.minimum(self.centre + self.unit * standard, 700.0))
+        return _tempered_exp(self.centre + self.unit * standard, self.ceiling)
 
     def expected(self, mean: Floats, var: Floats) -> Floats:
         return np.asarray(self.original(mean) * np.exp(0.5 * np.minimum(self.unit**2 * var, _WIDEST_RATE)))
@@ -176,6 +178,12 @@ Likelihood: TypeAlias = PowerGaussian | NegativeBinomial | Bernoulli
 def raised(y: Any, power: float) -> Any:
     """A zero has no logarithm, and gets one so low that it can only be a spike."""
     return y if power == 1.0 else np.sqrt(y) if power else np.log(np.maximum(y, 1e-300))
+
+
+def _tempered_exp(value: Any, ceiling: float) -> Any:
+    """Above `ceiling` it goes on as a square, since growth does not compound for ever."""
+    top = min(math.log(ceiling), 700.0)
+    return np.exp(np.minimum(value, top)) * (1.0 + 0.5 * np.maximum(value - top, 0.0)) ** 2
 
 
 def _matched(y: Floats, trials: Floats, offset: float, unit: float, mean: Floats, var: Floats) -> Floats:

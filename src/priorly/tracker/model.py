@@ -35,12 +35,15 @@ from priorly.tracker.volatility import Volatility, infer_rhythm, infer_volatilit
 
 #: A season up to a year of weeks drifts in all its harmonics. A longer one drifts in the first few, and a
 #: fixed shape holds the rest. Fewer still drift in a very long series, which bounds its memory.
-_WHOLLY_DRIFTING, _DRIFTING, _DRIFTING_IF_LONG, _LONG = 27, 12, 3, 200_000
-_FIT_BUDGET = 3_000_000  # rows, times the cost of one, on which the variances are learned
+_WHOLLY_DRIFTING, _DRIFTING = 27, 12
+_DRIFTING_IF_LONGER = {10_000: 6, 200_000: 3}  # by the number of rows
+_FIT_BUDGET = 2_000_000  # rows, times the cost of one, on which the variances are learned
 _FEWEST_FITTED = 3000  # rows, however costly
 _LEAST_VARIANCE = 1e-6
 _FARTHEST = 1e7  # on the standard scale; beyond it, rounding would swamp the other readings
-_MOST_ROUNDS, _MOST_SWEEPS = 8, 8
+_MOST_ROUNDS, _SITE_ROUNDS = 3, 4  # the second are added for a rate
+_MOST_SWEEPS, _SWEEP_BUDGET = 8, 20_000_000  # rows, times the cost of one, that a search may pass over
+_SPIKE_SQUARE = 25.0  # the most that a spike's squared innovation says about the volatility
 GOLDEN = (5**0.5 - 1) / 2  # a stride that falls evenly on every season
 _SITE_DAMPING = 0.7
 
@@ -97,7 +100,7 @@ class Model:
         if seasons:
             profiles = self._lay_out_seasons(t[-1] - t[0] + 1.0, edges)
         self.regression = Regression([*readings.terms, *edges], profiles, len(readings.t))
-        fitted = max(_FEWEST_FITTED, _FIT_BUDGET // (50 + (k.HEAD + self.shapes.shape[1]) ** 2))
+        fitted = max(_FEWEST_FITTED, _FIT_BUDGET // self.row_cost)
         seen = (~np.isnan(self.y)).nonzero()[0]
         self.first_fitted = int(seen[-fitted]) if len(seen) > fitted else 0
 
@@ -105,7 +108,9 @@ class Model:
         """Set the drifting harmonics, and return the fixed shapes that hold all others."""
         main, count = self.seasons[0], len(self.rows)
         drifting = main.harmonics if main.harmonics <= _WHOLLY_DRIFTING else _DRIFTING
-        orders = np.arange(1, 1 + (min(drifting, _DRIFTING_IF_LONG) if count > _LONG else drifting))
+        orders = np.arange(
+            1, 1 + min([drifting, *(most for rows, most in _DRIFTING_IF_LONGER.items() if count > rows)])
+        )
         turns = np.exp(2j * np.pi * (main.cycles(self.readings) % 1.0))
         self.loadings = np.cumprod(np.broadcast_to(turns[:, None], (len(turns), len(orders))), axis=1).view(
             np.float64
@@ -133,10 +138,24 @@ class Model:
                 profiles.append(Profile(season, harmonics, self.readings))
         return profiles
 
+    def without(self, seasons: Sequence[Season]) -> Self:
+        """Drop these seasons, which have only fixed shapes."""
+        self.seasons = [one for one in self.seasons if one not in seasons]
+        self.regression.profiles = [one for one in self.regression.profiles if one.season not in seasons]
+        if not self.regression:
+            self.regression = Regression((), (), len(self.readings.t))
+            self._set_rows()
+        return self
+
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.rows, twin.regression = self.rows.copy(), self.regression.copy()
         return twin
+
+    @property
+    def row_cost(self) -> int:
+        """The time that a pass takes for each row, in arbitrary units."""
+        return int(150 + (k.HEAD + self.shapes.shape[1]) ** 2)
 
     @property
     def used(self) -> Bools:
@@ -160,29 +179,34 @@ class Model:
         level = 0.0 if self.likelihood.of_rate or not len(early) else sorted(early.tolist())[len(early) // 2]
         return Structure(self.shapes, level, rows, self.loadings[first : len(self.rows)])
 
-    def converge(self) -> Self:
-        if self.regression and not self.regression.degrees_of_freedom:
-            self.smooth()
-            self._update_regression()
-        for turn in range(_MOST_ROUNDS):
+    def converge(self, rounds: int = _MOST_ROUNDS) -> Self:
+        """Update each block in turn, until none changes or the `rounds` are used up."""
+        self._start_regression()
+        for turn in range(rounds + _SITE_ROUNDS * self.likelihood.of_rate):
             self.fit()
             self.smooth()
             unsettled = self._update_sites() if self.likelihood.of_rate else False
             if turn or not unsettled:
                 unsettled |= self.search()
-            if turn + 1 == _MOST_ROUNDS:
-                break
             if self.regression:
                 unsettled |= self._update_regression() > 1.0 + 1e-3 * len(self.rows)
             if not unsettled:
                 break
-        if self.regression or unsettled:
+        if unsettled:
             self.fit()
-            self.reweighed()
-        return self
+        return self.reweighed() if unsettled or self.regression else self
+
+    def refit(self) -> Self:
+        """Learn the variances and the regression, with the events as they are."""
+        self._start_regression()
+        self.fit()
+        if self.regression:
+            self.smooth()
+            self._update_regression()
+        return self.reweighed()
 
     def reweighed(self) -> Self:
-        """With the passes and the odds brought up to date, and the events left as they are."""
+        """With the passes and the odds brought up to date."""
         self.smooth()
         self.weigh()
         return self
@@ -192,8 +216,13 @@ class Model:
         for turn in range(0 if self.likelihood.of_rate else 2):
             if not self._update_volatility(turn):
                 break
-            self.converge()
+            self.converge(1 + turn)
         return self
+
+    def _start_regression(self) -> None:
+        if self.regression and not self.regression.degrees_of_freedom:
+            self.smooth()
+            self._update_regression()
 
     def start_like(self, other: "Model") -> Self:
         """Take the parameters and events of a model of the same readings on another scale."""
@@ -215,14 +244,17 @@ class Model:
 
     def search(self, sweeps: int = _MOST_SWEEPS) -> bool:
         """Revise the events at the present parameters. Returns whether enough changed to fit again."""
-        changes = 0
+        changes, sweeps = (
+            0,
+            min(sweeps, max(_SWEEP_BUDGET // (self.row_cost * len(self.rows)), 2 + 3 * (not self.seasons))),
+        )
         for sweep in range(sweeps):
             self.weigh()
             if not (changed := revise_events(self.rows, self.smoothed, self.odds)):
                 break
             changes += changed
             self.smooth()
-            if sweep + 1 == sweeps or changed < 2e-4 * len(self.rows):
+            if sweep + 1 == sweeps or changed < 0.1 * changes:
                 self.weigh()
                 break
         return changes > 5e-4 * len(self.rows)
@@ -305,9 +337,14 @@ class Model:
         season = (0.5 / (2.0 + 1e-12 - 2.0 * np.cos(angles[:, None] - others))) @ drifts
         used = self.used.nonzero()[0]
         some = used[(np.arange(32) * GOLDEN % 1.0 * len(used)).astype(np.int64)]
-        noise, weights = self.forward.filtered["noise_var"][some], self.rows["drift_weight"][some]
+        filtered = self.forward.filtered
+        noise, weights = filtered["noise_var"][some], self.rows["drift_weight"][some]
+        misfit = max(float(np.mean(filtered["innovation"][used] ** 2 * filtered["precision"][used])), 1.0)
         return np.asarray(
-            0.5 * len(used) * np.mean(1.0 / (noise + head[:, None] * weights + season[:, None]), axis=1)
+            0.5
+            * len(used)
+            / min(misfit, 4.0)
+            * np.mean(1.0 / (noise + head[:, None] * weights + season[:, None]), axis=1)
         )
 
     def _update_volatility(self, turn: int) -> bool:
@@ -315,6 +352,7 @@ class Model:
         rows, filtered, weights = self.rows, self.forward.filtered, self.rows["noise_weight"].copy()
         squares = (rows["y"] - filtered["mean"]) ** 2 / (filtered["var"] + filtered["noise_var"])
         spikes = rows["is_spike"] != 0
+        squares[spikes] = np.minimum(squares[spikes], _SPIKE_SQUARE)
         unusable = (rows["jump_var"] > 0.0) | (
             filtered["var"] > 30.0 * np.median(filtered["var"]) + 30.0 * filtered["noise_var"]
         )

@@ -218,7 +218,10 @@ def _hurdle(
 
     share = np.maximum(chance.expected(next_odds.mean, next_odds.var), 1e-12)
     within = 1.0 - (1.0 - levels[:, None]) / share
-    inflation = 1.0 + 2.0 / np.count_nonzero(amounts.used)  # the variance of Student's t, nearly
+    ahead = np.append(np.ones(len(amounts.rows)), rows_ahead(amounts))
+    inflation = (
+        error_shape(amounts, far=ahead[-1] > 1.0).scores(np.array([0.9]), ahead) / special.ndtri(0.9)
+    ) ** 2
     scores = special.ndtri(np.maximum(within, 1e-9)) * np.sqrt(inflation * next_size.reading_var)
     ends = np.where(within > 0.0, likelihood.original(next_size.mean + scores), 0.0)
     if likelihood.resolution >= 1.0:

@@ -63,6 +63,8 @@ SPIKE_SIZE, STEP_SIZE = 4.0, 3.0
 BEND_SPAN = 0.1
 #: The scale of a spike or a step in a rate's logarithm or logit.
 RATE_EVENT_SIZE = 1.5
+#: Times the largest reading: how far the data speak for a log scale.
+BEYOND = 1.5
 INCIDENTS_SEEN = 0.3
 NOISE_CHANGES_SEEN = 0.05
 #: The log odds that whole numbers from 0 up are counts, and that a series is on a curved scale.
@@ -82,6 +84,14 @@ def jump_rates(jumps: float, bends: float, rows: int, bias: float) -> EventRates
     steps, shift = jumps / (1.0 + jumps / LASTING_STEPS), bias - math.log(rows + JUMP_ROWS)
     seen = JUMPS_SEEN + steps, BENDS_SEEN + bends / (1.0 + bends / LASTING_STEPS), KICKS_SEEN + jumps - steps
     return EventRates(*(math.log(one) + shift for one in seen))
+
+
+def cost_of_the_first(jumps: int, bends: int) -> float:
+    """The log prior of so many jumps in turn, less that of each at the rate that all the others imply."""
+    seen = JUMPS_SEEN + KICKS_SEEN
+    cost = math.lgamma(seen + jumps) - math.lgamma(seen) - jumps * math.log(seen + max(jumps - 1, 0))
+    logs = [jump_rates(0, earlier, 0, 0.0).bend for earlier in range(bends)]
+    return cost + sum(one - logs[-1] for one in logs)
 
 
 def spike_rate(spikes: float, rows: int, bias: float) -> float:

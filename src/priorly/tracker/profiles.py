@@ -36,7 +36,7 @@ class Profile:
         self.slot = (np.rint(cycles * self.slots) % self.slots).astype(np.int32)
         self.coefficients: Complexes = np.zeros(len(harmonics), np.complex128)
         self.variances, self.information = np.ones(len(harmonics)), np.ones(len(harmonics))
-        self.evidence = 0.0
+        self.evidence = self.support = 0.0
 
     @property
     def frequencies(self) -> Floats:
@@ -59,7 +59,8 @@ class Profile:
     def learn_prior(self, score: Complexes, information: Floats) -> None:
         """From the log likelihood's gradient, and Whittle's approximation of its curvature.
 
-        `evidence` becomes what the shape costs, beyond the likelihood at its posterior mean.
+        `evidence` becomes what the shape costs, beyond the likelihood at its posterior mean, and
+        `support` its log Bayes factor.
         """
         power = 0.5 * np.abs(self.coefficients + score / information) ** 2
         errors = 1.0 / information
@@ -79,6 +80,7 @@ class Profile:
         kept = np.clip((weights * levels / totals).sum(axis=1), 1e-6, 1.0 - 1e-9)
         self.variances, self.information = errors * kept / (1.0 - kept), information
         self.evidence = marginal + float(np.sum(power * (1.0 - kept) ** 2 * information + np.log(errors)))
+        self.support = marginal + float(np.sum(power * information + np.log(errors)))
         if not math.isfinite(self.evidence):
             raise FloatingPointError("a season's shape overflowed")
 

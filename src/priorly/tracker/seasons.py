@@ -17,6 +17,7 @@ FEWEST_CYCLES = 1.7
 _LONGEST_GRID = 2**17
 _SLIP = 0.012  # cycles per cycle: a peak this near a season's harmonic is only that season drifting
 _CERTAIN = 30.0  # the support, beyond the cost of the search, that needs no trial
+_SHORT_LAG = 200  # two cycles can show a period up to this; a longer one needs three
 _MOST_FOUND = 3  # periods that are not the calendar's
 _DAY = 86_400.0
 _CYCLES = {"minute": 60.0, "hour": 3600.0, "day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
@@ -110,7 +111,7 @@ def propose_seasons(values: Floats, clock: Floats, calendar: Mapping[float, str]
         elif not support > search:
             break
         slip = abs(peak / period - 1.0) * span / period if peak else 0.0  # in cycles
-        propose(period, "", search, peak if 0.03 < slip < 0.3 else None)
+        propose(period, "", search, peak if 0.03 < slip < 0.4 else None)
         # It may be part of a longer pattern: most often, as a day is of a week.
         longer = {spectrum.whole(period * times): 3.0 if times == 7 else 6.0 for times in range(2, 8)}
         gains = {
@@ -120,6 +121,8 @@ def propose_seasons(values: Floats, clock: Floats, calendar: Mapping[float, str]
         }
         if gains and gains[best := max(gains, key=gains.__getitem__)] > 0.0:
             propose(best, "", longer[best])
+        elif (week := spectrum.whole(7 * period)) in gains and not calendar:
+            propose(week, "", 0.0)
     return proposals
 
 
@@ -183,7 +186,7 @@ class _Spectrum:
 
     def repeating_lag(self, others: Sequence[float]) -> tuple[float, float]:
         """The whole period after which the whitened steps are most alike, and its log likelihood ratio."""
-        lags = np.arange(3, int(self.span / 2.0) + 1)
+        lags = np.arange(3, max(self.span // 3, min(self.span // 2, _SHORT_LAG)) + 1)
         ratio = self.ratio
         if others:
             free = apart(np.arange(len(ratio)) / self.size, others, 2.0 / self.span, _SLIP)
@@ -200,7 +203,7 @@ class _Spectrum:
                 if lag % part == 0 and correlations[part - 3] > 0.7 * correlations[best]
             )
         repeats = any(min(lag % other, -lag % other, other % lag) < 1.0 for other in others)
-        return float(lag), -math.inf if repeats else float(gains[best])
+        return float(lag), -math.inf if repeats or correlations[best] < 0.2 else float(gains[best])
 
     def whole(self, period: float) -> float:
         """The whole number of steps that fits best, if the pattern would then slip only a little."""

@@ -24,7 +24,8 @@ _CHOOSING_ROWS = 3000  # the latest rows, which are enough to choose a long seri
 _DROPOUTS = 0.05  # zeros rarer than this are spikes, at any rate that the prior on spikes allows
 _LARGE_COUNT = 200.0  # from here on, a count's likelihood is a Gaussian on a power scale
 _NEGLIGIBLE = 0.03  # a share of the forecast
-_BEYOND = 1.5  # times the largest reading: how far the data speak for a log scale
+_CHOOSING_ROUNDS = 2
+_SHAPE_SUPPORT = 1.0
 _HOPELESS = 5.0  # in log evidence, below the best
 _MOST_RIGID_JUMPS = 20  # a series that needs more is plainly drifting
 _RIGID = 0.003  # what is left of the drift, in the start from which jumps must explain the rest
@@ -163,7 +164,9 @@ class _Builder:
         grid = max(grid, 1e-13 * abs(float(values[len(values) // 2])), 1e-150)
         look = first_look(values, [self._pairs[season.period] for season in seasons], grid)
         wild[self.observed] = look.wild | (self.values == 0) if kind == 0.0 else look.wild
-        likelihood = PowerGaussian(kind, look.centre, look.unit, self.resolution, floor, _BEYOND * self.high)
+        likelihood = PowerGaussian(
+            kind, look.centre, look.unit, self.resolution, floor, priors.BEYOND * self.high
+        )
         return Model(self.readings, likelihood, seasons, structure, wild, self.bias)
 
     def with_readings(self, y: Floats) -> "_Builder":
@@ -180,17 +183,26 @@ def _ordered(proposals: Sequence[Proposal]) -> list[Season]:
 def _with_seasons(builder: _Builder, kind: Kind, proposals: Sequence[Proposal]) -> Model:
     """Fitted with the seasons that are certain, and with those others that raise the evidence."""
     kept = [one for one in proposals if one.cost == -math.inf]
-    model = builder.model(kind, _ordered(kept)).converge()
+    weakest = max((one.strength for one in kept), default=-math.inf)
+    # A season that would only have a fixed shape needs no trial: the shape has its own Bayes factor.
+    shapes = [
+        one for one in proposals if one.cost > -math.inf and one.strength < weakest and not one.season.edges
+    ]
+    model = builder.model(kind, _ordered(kept + shapes)).converge(1 if shapes else _CHOOSING_ROUNDS)
+    if shapes:
+        supports = {profile.season: profile.support for profile in model.regression.profiles}
+        kept += [one for one in shapes if supports.get(one.season, 0.0) > one.cost + _SHAPE_SUPPORT]
+        model = model.without([one.season for one in shapes if one not in kept]).converge(1)
 
     def attempt(others: list[Proposal], cost: float) -> None:
         nonlocal model, kept
         trial = builder.model(kind, _ordered(others))
         trial.first_fitted = model.first_fitted
-        if trial.converge().evidence() > model.evidence() + cost:
+        if trial.converge(_CHOOSING_ROUNDS).evidence() > model.evidence() + cost:
             model, kept = trial, others
 
     for one in proposals:
-        if one.cost > -math.inf:
+        if one.cost > -math.inf and one not in shapes:
             attempt([*kept, one], one.cost)
     for one in kept if any(not one.season.name for one in kept) else ():
         if one.season.name:  # its support may have been the other season's harmonics
@@ -211,13 +223,21 @@ def _likelihoods(builder: _Builder, first: Model) -> list[_Choice]:
         return [_Choice(0.0, kind, first)]
     choices = _scales(builder, first if kind == 1.0 else builder.model(1.0, seasons).converge())
     others = []
-    if builder.countable and np.median(builder.values) < _LARGE_COUNT:
+    if builder.countable and _may_be_counts(builder, choices[0].model):
         counts = first if kind == _COUNTS else builder.model(_COUNTS, seasons).converge()
         others.append(_Choice(counts.evidence() + priors.COUNT_ODDS, _COUNTS, counts))
     if builder.zeros >= _DROPOUTS * len(builder.values) and len(builder.values) - builder.zeros >= 3:
         others.append(_hurdle(builder, seasons, None))
     best = max([choices[0], *others], key=lambda one: one.evidence)
     return choices if best is choices[0] else [best]
+
+
+def _may_be_counts(builder: _Builder, gaussian: Model) -> bool:
+    """Only to save time: counts are not large, and scatter at least about as much as Poisson's."""
+    mean = float(builder.values.mean())
+    assert isinstance(gaussian.likelihood, PowerGaussian)
+    precision = gaussian.forward.filtered["precision"].mean() * gaussian.likelihood.slope(mean) ** 2
+    return bool(mean < _LARGE_COUNT and (mean < 1.0 or mean * precision < 5.0))
 
 
 def _scales(builder: _Builder, plain: Model) -> list[_Choice]:
@@ -232,7 +252,7 @@ def _scales(builder: _Builder, plain: Model) -> list[_Choice]:
         for power in (0.5, 0.0):
             model = builder.model(power, plain.seasons).start_like(choices[-1].model)
             model.first_fitted = plain.first_fitted
-            choices.append(_Choice(model.converge().evidence() + priors.CURVED_ODDS, power, model))
+            choices.append(_Choice(model.refit().evidence() + priors.CURVED_ODDS, power, model))
             if choices[-1].evidence < choices[-2].evidence - 5.0:
                 break
     return sorted(choices, key=lambda one: -one.evidence)
@@ -278,7 +298,9 @@ def _alternatives(full: Model, settings: Settings) -> list[Model]:
     """The model in each structure, and the other modes of its posterior, where jumps replace drift."""
     models = _simplified(full, priors.STRUCTURES[settings.structure][1:])
     best = models[0]
-    if len(best.windows.rows):
+    if best.first_fitted and best.seasons:  # each further mode would take as long again
+        return models
+    if 0 < len(best.windows.rows) <= _MOST_RIGID_JUMPS:
         restless = best.copy()
         restless.rows["jump_size"] = restless.rows["jump_var"] = 0.0
         restless.mode = full.mode
@@ -294,11 +316,13 @@ def _alternatives(full: Model, settings: Settings) -> list[Model]:
     rigid.mode = Mode(theta, best.mode.free)
     rigid.smooth()
     rigid.search(3)
+    if len(rigid.windows.rows) > len(best.windows.rows) + _MOST_RIGID_JUMPS:
+        return models
     if len(rigid.windows.rows) > len(best.windows.rows):
         loosened = rigid.copy().converge()
         if len(loosened.windows.rows) > len(best.windows.rows):
             models.append(loosened)
-    if 0 < len(rigid.windows.rows) <= _MOST_RIGID_JUMPS + len(best.windows.rows):
+    if 0 < len(rigid.windows.rows) <= _MOST_RIGID_JUMPS:
         fullest, *others = priors.RIGID[settings.structure]
         rigid.mode = full.mode._replace(theta=np.where(theta > 0, theta, full.mode.theta))
         rigid = _restructured(rigid, fullest).converge()
@@ -314,7 +338,7 @@ def _simplified(full: Model, structures: Sequence[tuple[int, ...]]) -> list[Mode
     )
     kept = [one for one in models[1:] if one.mode.evidence > models[0].mode.evidence - _HOPELESS]
     return [
-        full if models[0] is full else models[0].converge(),
+        full if models[0] is full else models[0].converge(1),
         *(one if one is full else one.reweighed() for one in kept),
     ]
 
