@@ -19,7 +19,7 @@ from statsmodels.tsa.statespace.structural import UnobservedComponents
 import priorly as pr
 from benchmarks.tables.panels import write_panel
 from benchmarks.timing import report
-from priorly.tables.database import cores
+from priorly._machine import cores
 
 SERIES, LENGTH, AHEAD = 10_000, 200, 14
 

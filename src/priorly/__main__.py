@@ -1,4 +1,42 @@
-from priorly.cli.app import main
+"""Starts the `priorly` program. Nothing slow is imported before Ctrl-C can be handled."""
+
+import _thread
+import os
+import signal
+import sys
+from typing import Any
+
+
+def main() -> None:
+    interrupts = []
+
+    def interrupt(*_: object) -> None:
+        interrupts.append(True)
+        raise KeyboardInterrupt
+
+    def raise_again(lost: Any) -> None:
+        """An interrupt within a finaliser or a callback would be printed and forgotten."""
+        if lost.exc_type is KeyboardInterrupt:
+            _thread.start_new_thread(_thread.interrupt_main, ())
+        else:
+            sys.__unraisablehook__(lost)
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
+        sys.unraisablehook = raise_again
+    try:
+        from priorly.cli import app
+
+        app.main()
+    except BaseException:
+        if not interrupts:  # after one, a half-imported library may raise anything
+            raise
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        os.write(sys.stderr.fileno(), b"priorly: interrupted\n")
+        sys.exit(128 + signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # what remains is removing temporary files
+
 
 if __name__ == "__main__":
     main()

@@ -124,3 +124,27 @@ def test_a_killed_worker_changes_nothing(client, folder, tmp_path):
     expected = totals(folder).rows
     assert spread.rows == expected
     assert pd.read_parquet(tmp_path / "out").total.tolist() == expected["total"].tolist()
+
+
+def test_a_dask_frame_gives_what_computing_it_gives(client, frame):
+    """After `clip`, Dask's record of the column's type is wrong."""
+    lazy = dask.dataframe.from_pandas(frame.assign(x=frame.n - 1), 4)
+    lazy["x"] = lazy.x.clip(lower=0.4)
+    assert totals(lazy, by="site").rows == totals(lazy.compute(), by="site").rows
+
+
+def test_a_dask_series_keeps_its_times(client, frame):
+    series = frame[frame.site == "003"].set_index("day").x
+    rows = totals(dask.dataframe.from_pandas(series, 3)).rows
+    assert rows == totals(series).rows
+    assert rows["time"].dtype.kind == "M"
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_files_that_differ_in_names_and_types_agree_with_one_machine(client, frame, tmp_path, seed):
+    shuffled = frame.sample(frac=1, random_state=seed)
+    shuffled[:300].to_parquet(tmp_path / "a.parquet")
+    shuffled[300:].dropna().astype({"x": int}).rename(columns=str.upper).to_parquet(tmp_path / "b.parquet")
+    rows = totals(tmp_path, cluster=client).rows
+    assert rows == totals(tmp_path).rows
+    assert rows.height >= len(frame) - 1

@@ -1,9 +1,11 @@
 """The `priorly` program: finds the commands, and turns errors into one message and exit status 2."""
 
 import gc
+import os
 import pkgutil
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated
 
@@ -43,7 +45,20 @@ def main() -> None:
     # Searching the imports' many lasting objects for cycles would be a good part of a short run.
     gc.set_threshold(10_000)
     try:
-        app(prog_name="priorly")
-    except PriorlyError as error:
-        say(f"priorly: {error}", error=True)
+        try:
+            app(prog_name="priorly")
+        finally:
+            sys.stdout.flush()
+    except (PriorlyError, OSError, MemoryError) as error:
+        with suppress(OSError):
+            say(f"priorly: {_cause(error)}", error=True)
+        if isinstance(error, OSError):  # or Python would try to flush again as it ends
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         sys.exit(BAD_INPUT)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError):
+        what = f"use {error.filename}" if error.filename else "write the output"
+        return f"cannot {what}: {error.strerror or error}"
+    return "there is not enough memory" if isinstance(error, MemoryError) else str(error)

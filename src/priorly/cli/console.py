@@ -1,7 +1,6 @@
 """What every command does around its job: checking outputs, showing progress, and reporting back."""
 
 import logging
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +11,7 @@ from typing import Any
 import typer
 
 from priorly.errors import InputError
+from priorly.tables.notation.names import printable
 
 BAD_INPUT, SOME_FAILED = 2, 3  # exit statuses
 _QUIET_SECONDS = 1.0
@@ -97,5 +97,4 @@ def finish(summary: str, out: str | None, failures: Sequence[tuple[str, str]] = 
 
 
 def say(text: str, *, error: bool = False) -> None:
-    """Print text. Control characters from users' files are shown, so that a terminal does not obey them."""
-    typer.echo(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text), err=error)
+    typer.echo(printable(text), err=error)

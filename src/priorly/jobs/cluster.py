@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from priorly._arrays import Ints
+from priorly._machine import workers
 from priorly.errors import InputError, PriorlyError
 from priorly.jobs.running import Piece, Work, guarded
 from priorly.storage import FilePath
 from priorly.tables.batches import Batch
-from priorly.tables.database import connect, cores, explained
+from priorly.tables.database import connect, explained
 from priorly.tables.frames import Column, Table
 from priorly.tables.options import ReadOptions
 from priorly.tables.series import BATCH_CELLS, Assembly, SeriesView
@@ -68,7 +69,7 @@ def _connected(cluster: Any) -> Iterator[Any]:
                 ) from None
         elif cluster == "local":
             local = distributed.LocalCluster(
-                n_workers=cores(),
+                n_workers=workers(),
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address=None,

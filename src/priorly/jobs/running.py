@@ -10,10 +10,10 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecu
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
+from priorly._machine import cores, workers
 from priorly.errors import InputError, PriorlyError
 from priorly.storage import FilePath
 from priorly.tables.batches import Batch, Series
-from priorly.tables.database import cores
 from priorly.tables.frames import Table
 from priorly.tables.series import SeriesView
 from priorly.tables.writing import writing
@@ -122,7 +122,7 @@ def on_all_cores(batches: Iterable[Batch], work: Work, size: int) -> Generator[t
     with ExitStack() as stack:
         pool: Executor = ThreadPoolExecutor(cores(), "priorly")
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)
-        settled = cores() == 1
+        settled = workers() == 1
         for count, task in enumerate(tasks()):
             waiting.append((task, pool.submit(_timed, task, work)))
             if len(waiting) > 2 * cores():
@@ -148,7 +148,7 @@ def _processes(work: Work) -> Iterator[Executor | None]:
         yield None
         return
     pool = loky.ProcessPoolExecutor(
-        cores(),
+        workers(),
         timeout=60,  # so that workers end even if this process is killed
         initializer=signal.signal,
         initargs=(signal.SIGINT, signal.SIG_IGN),

@@ -1,13 +1,16 @@
 """The look that all pictures share, and writing them to files."""
 
 import io
+import unicodedata
 from pathlib import Path
 
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.backend_bases import FigureCanvasBase, RendererBase
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from priorly.errors import InputError
+from priorly.plots.fonts import families_with
 from priorly.storage import FilePath, replacing
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
@@ -17,7 +20,14 @@ INK = "#444444"
 
 
 class Picture(Figure):
-    """A Matplotlib figure that notebooks show without pyplot."""
+    """A Matplotlib figure that notebooks show without pyplot, and that finds fonts for any script."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        for text in self.findobj(Text):
+            if not (words := text.get_text()).isascii():
+                found = (family for character in words for family in families_with(character) or ())
+                text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *found])))
+        super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
@@ -41,8 +51,15 @@ def panels(
 
 
 def literal(text: object) -> str:
-    """Users' text, which Matplotlib must not read as mathematics."""
-    return str(text).replace("$", r"\$")
+    """Users' text, which is no mathematics. What no installed font can draw is spelled by its code point."""
+    return "".join(
+        character if _can_draw(character) else ascii(character)[1:-1] for character in str(text)
+    ).replace("$", r"\$")
+
+
+def _can_draw(character: str) -> bool:
+    is_control = unicodedata.category(character).startswith("C")
+    return character == "\n" or (not is_control and families_with(character) is not None)
 
 
 def picture_format(path: FilePath) -> str:

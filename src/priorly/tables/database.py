@@ -11,11 +11,13 @@ from typing import TypeAlias
 
 import duckdb
 
+from priorly import _machine
 from priorly.errors import InputError
 
 Connection: TypeAlias = duckdb.DuckDBPyConnection
 
 _MEGABYTES_PER_THREAD = 128  # an external sort fails with much less
+_FEWEST_SHARES, _MOST_SHARES = 5, 8  # of that size
 
 
 def connect() -> Connection:
@@ -30,10 +32,12 @@ def _database(process: int) -> tuple[Connection, "tempfile.TemporaryDirectory[st
     chosen = os.environ.get("PRIORLY_MEMORY_MB", "")
     if chosen and not chosen.isdigit():
         raise InputError(f"PRIORLY_MEMORY_MB is {chosen!r}, but must be a number of megabytes")
-    megabytes = int(chosen or _MEGABYTES_PER_THREAD * min(max(cores(), 5), 8))
+    cores = _machine.cores()
+    usual = _MEGABYTES_PER_THREAD * min(max(cores, _FEWEST_SHARES), _MOST_SHARES)
+    megabytes = int(chosen or min(usual, _machine.megabytes() / 2))
     database = duckdb.connect(
         config={
-            "threads": max(1, min(cores(), megabytes // _MEGABYTES_PER_THREAD)),
+            "threads": max(1, min(cores, megabytes // _MEGABYTES_PER_THREAD)),
             "memory_limit": f"{megabytes}MB",
             "temp_directory": str(Path(folder.name, "spill")),
             "autoinstall_known_extensions": False,
@@ -43,10 +47,6 @@ def _database(process: int) -> tuple[Connection, "tempfile.TemporaryDirectory[st
     )
     database.execute("SET GLOBAL TimeZone = 'UTC'")
     return database, folder
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def literal(value: str | float) -> str:

@@ -1,22 +1,24 @@
 """The one way out: CSV, Parquet or JSON Lines, written in pieces and put in place whole."""
 
+import os
 import re
 import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from glob import escape
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from priorly.errors import InputError
 from priorly.storage import FilePath, replacing
 from priorly.tables.database import Connection, connect, explained, literal
-from priorly.tables.frames import Column, Table
+from priorly.tables.notation.names import printable
 
 _FORMATS = {
     ".csv": "csv",
@@ -39,6 +41,18 @@ _PIECE_ROWS = 400_000
 _PART = re.compile(r"part-\d{5,}\.parquet")
 
 
+class Writable(Protocol):
+    """What is needed of a `frames.Table`, which itself writes through this module."""
+
+    @property
+    def height(self) -> int: ...
+    @property
+    def zones(self) -> Mapping[str, Any]: ...
+    def items(self) -> Iterable[tuple[str, NDArray[Any]]]: ...
+    @staticmethod
+    def concat(tables: Iterable[Any]) -> "Writable": ...
+
+
 def spreadsheet_safe(text: str) -> str:
     return f"'{text}" if re.search(FORMULA, text) and not re.fullmatch(PLAIN_NUMBER, text) else text
 
@@ -47,7 +61,7 @@ def table_format(path: FilePath) -> str:
     """The format that `path` names. A name that ends in a slash is a folder of Parquet files."""
     if str(path) == "-":
         return "csv"
-    if str(path).endswith(("/", "\\")) or Path(path).is_dir():
+    if str(path).endswith(("/", "\\")) or os.path.isdir(path):
         return "folder"
     if Path(path).suffix.lower() not in _FORMATS:
         raise InputError(
@@ -67,9 +81,13 @@ def check_outputs(outputs: Iterable["FilePath | None"], inputs: Iterable[Path]) 
         if target in seen:
             raise InputError(f"cannot write {output}: it is named for two outputs")
         seen.add(target)
+        try:
+            exists = target.exists()
+        except OSError as error:
+            raise InputError(f"cannot write {output}: {error.strerror}") from error
         if not target.parent.is_dir():
             raise InputError(f"cannot write {output}: the folder {target.parent} does not exist")
-        for source in inputs if target.exists() else ():
+        for source in inputs if exists else ():
             with suppress(OSError):
                 if target.samefile(source) or target in source.resolve().parents:
                     raise InputError(
@@ -78,14 +96,14 @@ def check_outputs(outputs: Iterable["FilePath | None"], inputs: Iterable[Path]) 
 
 
 @contextmanager
-def writing(path: FilePath, inputs: Iterable[Path] = ()) -> Iterator[Callable[[Table], None]]:
+def writing(path: FilePath, inputs: Iterable[Path] = ()) -> Iterator[Callable[[Writable], None]]:
     """Yield a function that adds rows. `path` changes only if the block ends well."""
     check_outputs([path], inputs)
-    waiting: list[Table] = []
+    waiting: list[Writable] = []
 
-    def add(table: Table) -> None:
+    def add(table: Writable) -> None:
         if sum(one.height for one in waiting) >= _PIECE_ROWS:
-            write(Table.concat(waiting))
+            write(waiting[0].concat(waiting))
             waiting.clear()
         waiting.append(table)
 
@@ -93,11 +111,11 @@ def writing(path: FilePath, inputs: Iterable[Path] = ()) -> Iterator[Callable[[T
         yield add
         if not waiting:
             raise InputError(f"cannot write {path}: there are no rows")
-        write(Table.concat(waiting))
+        write(waiting[0].concat(waiting))
 
 
 @contextmanager
-def _pieces(path: FilePath) -> Iterator[Callable[[Table], None]]:
+def _pieces(path: FilePath) -> Iterator[Callable[[Writable], None]]:
     form = table_format(path)
     if form == "folder":
         with replacing_folder(path) as folder:
@@ -127,7 +145,7 @@ class _TextWriter:
         self._connection, self._form, self._piece, self._file = connection, form, piece, file
         self._started = False
 
-    def __call__(self, table: Table) -> None:
+    def __call__(self, table: Writable) -> None:
         options = _COPY_OPTIONS[self._form]
         _copy(
             self._connection,
@@ -137,8 +155,8 @@ class _TextWriter:
             options if self._started else options.replace("HEADER false", "HEADER true"),
         )
         self._started = True
-        if self._file is None and not hasattr(sys.stdout, "buffer"):  # a notebook
-            sys.stdout.write(self._piece.read_text("utf-8"))
+        if self._file is None and (sys.stdout.isatty() or not hasattr(sys.stdout, "buffer")):  # or a notebook
+            sys.stdout.write(printable(self._piece.read_text("utf-8")))
             return
         sys.stdout.flush()
         with self._piece.open("rb") as piece:
@@ -172,7 +190,7 @@ def replacing_folder(path: FilePath) -> Iterator[Path]:
         shutil.rmtree(earlier, ignore_errors=True)
 
 
-def write_part(table: Table, folder: Path, number: int) -> None:
+def write_part(table: Writable, folder: Path, number: int) -> None:
     """A part appears whole or not at all, even if two workers write it."""
     temporary = folder / f".{secrets.token_hex(8)}"
     with connect() as connection, explained(f"cannot write to {folder}"):
@@ -192,8 +210,8 @@ def _join_parts(connection: Connection, parts: list[Path], target: Path) -> None
     )
 
 
-def _copy(connection: Connection, table: Table, target: Path, form: str, options: str) -> None:
-    arrays: dict[str, Column] = {}
+def _copy(connection: Connection, table: Writable, target: Path, form: str, options: str) -> None:
+    arrays: dict[str, NDArray[Any]] = {}
     selection = []
     for place, (name, column) in enumerate(table.items()):
         sql, kind = f"c{place}", column.dtype.kind
@@ -212,7 +230,7 @@ def _copy(connection: Connection, table: Table, target: Path, form: str, options
     connection.unregister("piece")
 
 
-def _formatted(sql: str, column: Column, zoned: bool, form: str) -> str:
+def _formatted(sql: str, column: NDArray[Any], zoned: bool, form: str) -> str:
     kind = column.dtype.kind
     if kind in "OUTS" and isinstance(next((cell for cell in column if cell is not None), ""), str):
         if form not in ("csv", "tsv"):

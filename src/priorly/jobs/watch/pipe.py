@@ -17,6 +17,7 @@ from priorly.errors import InputError
 from priorly.jobs.watch.watcher import PIECE, Watcher, opened
 from priorly.streams.results import CSV_HEADER, Results
 from priorly.streams.stepping import STATUSES
+from priorly.tables.notation.names import printable
 from priorly.tables.rows.parser import LineParser
 
 FORMATS = ("csv", "jsonl")
@@ -80,6 +81,7 @@ class Outlet:
     stopper: Stopper
     report: Callable[[str], None]
     headed: bool = False
+    terminal: bool = False
     counts: Ints = field(default_factory=lambda: np.zeros(len(STATUSES) + 1, np.int64))
     _complaints: int = 0
 
@@ -105,6 +107,7 @@ class Outlet:
     def write(self, text: str) -> None:
         if not self.headed and self.format != "jsonl":
             text, self.headed = CSV_HEADER + text, True
+        text = printable(text) if self.terminal else text
         data = memoryview(text.encode(errors="backslashreplace"))
         self.stopper.writing = True
         while data:
@@ -153,7 +156,7 @@ def run_pipe(
             opened(path) if path else sys.stdin.buffer as file,
             _appending(out, format) as (target, headed),
         ):
-            outlet = Outlet(target, format, alarms_only, source, stopper, report, headed)
+            outlet = Outlet(target, format, alarms_only, source, stopper, report, headed, target.isatty())
             watcher.pipe(stopper.pieces(file), source, outlet)
             outlet.write("")
     except BrokenPipeError:

@@ -55,11 +55,11 @@ def is_round(value: float) -> bool:
     )
 
 
-def could_be_code(value: float, nearest: float, farthest: float) -> bool:
-    """A quick first test of a column's lowest or highest value, given the ends of the rest."""
+def could_be_code(value: float, nearest: float) -> bool:
+    """A quick first test of a column's lowest or highest value, given the next one or NaN."""
     if value > 0:
         return value >= LEAST_POSITIVE_CODE and looks_like_code(value)
-    return value < 0 and (looks_like_code(value) or not nearest < 0 or stands_apart(value, nearest, farthest))
+    return value < 0 and (looks_like_code(value) or not value >= 2 * nearest)
 
 
 def stands_apart(value: float, nearest: float, farthest: float) -> bool:
@@ -113,7 +113,7 @@ def _impossible(values: Extremes) -> list[float]:
     low, high = body[0], body[-1]
     needed = _VERY_FAR if body[1] >= 0 or looks_like_code(low) else _ABSURD
     below = low < 0 and low < 2 * body[1] and _distance(low, body[1:]) > needed
-    above = high > 0 and could_be_code(high, body[-2], low) and _distance(high, body[1:-1]) > _ABSURD
+    above = high > 0 and could_be_code(high, body[-2]) and _distance(high, body[1:-1]) > _ABSURD
     return [low] * below + [high] * above
 
 

@@ -12,7 +12,11 @@ from priorly.tables.notation.times import is_clock, is_stamp, parse_stamp
 
 Row: TypeAlias = Sequence[str]
 
-_METADATA_ROWS = 40
+_METADATA_ROWS = 40  # that may stand above a header and look like data
+_HEADING_ROWS = 4  # names, units and the like, one above the other
+_USUAL_ROWS = 12  # the last of those given, which show what data look like
+_TYPED_COLUMNS, _COMPARED_COLUMNS = 200, 50  # of a wide table, that are looked at
+_LONGEST_YEAR_STEP = 10  # between column names, as of censuses
 _OUTCOMES = frozenset({"succ", "pass", "fail"})  # how such words start
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[°%µ²³].*|(?!n/a$)\w{1,4}/\w{1,4}|\d+[sdn]|(yy|dd|hh|mm)[-/.:].*"
@@ -45,9 +49,11 @@ def find_header(rows: Sequence[Row], asked: Collection[str] = ()) -> Header:
     live = [place for place, row in enumerate(rows) if any(row) and not is_comment(row)]
     if not live:
         return Header([], 0, len(rows))
-    usual = [rows[place] for place in live[len(live) // 2 :][-12:]]
+    usual = [rows[place] for place in live[len(live) // 2 :][-_USUAL_ROWS:]]
     width = Counter(map(_reach, usual)).most_common(1)[0][0]
-    typed = [column for column in range(max(map(_reach, usual))) if _holds_data(usual, column)]
+    typed = [
+        column for column in range(min(max(map(_reach, usual)), _TYPED_COLUMNS)) if _holds_data(usual, column)
+    ]
     if not typed:
         first = next(
             place
@@ -71,9 +77,11 @@ def find_header(rows: Sequence[Row], asked: Collection[str] = ()) -> Header:
     if not above:
         return Header([], 0, body)
     block = [above.pop()]
-    while above and above[-1] == block[0] - 1 and len(block) < 4:
+    while above and above[-1] == block[0] - 1 and len(block) < _HEADING_ROWS:
         block.insert(0, above.pop())
     best = max(block, key=lambda place: _merit(rows[place][: max(map(len, usual))], asked))
+    if width == 1 and len(rows[best][0].split()) > 2 and folded(rows[best][0]) not in asked:  # a title
+        best = max(block, key=lambda place: (rows.count(rows[place]) == 1, _merit(rows[place], asked), place))
     last, data = best, [rows[place] for place in live if _data_share(rows[place], typed) > 0.5]
     while last + 1 < body and not _is_like(rows[last + 1], data, typed):
         row = rows[last + 1]
@@ -87,7 +95,7 @@ def _is_like(row: Row, data: Sequence[Row], typed: list[int]) -> bool:
     """Whether a row is data with a bad cell or a gap: it has numbers, or shares a key with the `data`."""
     return _data_share(row, typed) >= 0.5 or any(
         not is_missing(cell) and any(cell == _cell(other, column) for other in data)
-        for column, cell in enumerate(row[:50])
+        for column, cell in enumerate(row[:_COMPARED_COLUMNS])
     )
 
 
@@ -124,7 +132,9 @@ def _continues(above: Sequence[Row], below: Sequence[Row]) -> bool:
     """Whether several rows `above` have the keys and the kinds of cell that rows `below` have."""
 
     def form(row: Row) -> tuple[str | bool, ...]:
-        return tuple(is_number(cell) if is_data(cell) else cell for cell in row[: min(_reach(row), 50)])
+        return tuple(
+            is_number(cell) if is_data(cell) else cell for cell in row[: min(_reach(row), _COMPARED_COLUMNS)]
+        )
 
     forms = set(map(form, below[:_METADATA_ROWS]))
     return sum(any(row) and form(row) in forms for row in above) >= 2
@@ -141,7 +151,7 @@ def _names_times(rows: Sequence[Row], place: int, asked: Collection[str]) -> boo
     times = [parse_stamp(cell) or parse_stamp(cell, "mdy") for cell in row[: _reach(row)][-3:]]
     if len(times) == 3 and all(times) and all(a[0] < b[0] for a, b in pairwise(filter(None, times))):
         years = [int(cell) for cell in row[: _reach(row)][-3:] if cell.isdigit()]
-        return not years or years[-1] - years[0] == 2 * (years[1] - years[0]) <= 20
+        return not years or years[-1] - years[0] == 2 * (years[1] - years[0]) <= 2 * _LONGEST_YEAR_STEP
     return any(folded(cell) in asked for cell in row)
 
 
@@ -158,7 +168,7 @@ def _holds_data(rows: Sequence[Row], column: int) -> bool:
 
 
 def _data_share(row: Row, typed: list[int]) -> float:
-    cells = [row[column] for column in typed[:50] if not is_missing(_cell(row, column))]
+    cells = [row[column] for column in typed[:_COMPARED_COLUMNS] if not is_missing(_cell(row, column))]
     return sum(map(is_data, cells)) / len(cells) if cells and len(row) > typed[0] else 0.0
 
 

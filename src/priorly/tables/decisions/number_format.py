@@ -1,10 +1,17 @@
 """How a column writes its numbers: the decimal mark, per cent signs, and words in place of a reading."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from priorly.tables.decisions.sample import AmbiguousCellError
-from priorly.tables.notation.numbers import THOUSANDS_OR_DECIMALS, ascii_digits, is_number, parse_number
+from priorly.tables.notation.numbers import (
+    THOUSANDS_OR_DECIMALS,
+    ascii_digits,
+    is_number,
+    parse_number,
+    required_mark,
+)
 
 MOST_WORDS = 3  # more than these are categories or remarks
 NOT_A_NUMBER = "is not a finite number. If it marks a missing value, name it with --missing"
@@ -17,13 +24,13 @@ _LONGEST_WORD = 16
 def find_decimal_mark(own: Sequence[str], others: Iterable[str], separator: str | None) -> str | None:
     """The column's `own` cells decide; failing that, those of other columns. None if any mark will do."""
     own = list(map(ascii_digits, own))
-    if mark := _required_mark(own):
+    if mark := _usual_mark(own):
         return mark
     commas = [cell for cell in own if "," in cell and is_number(cell)]
     points = [cell for cell in own if THOUSANDS_OR_DECIMALS.fullmatch(cell)]
     if not (commas or points):
         return None
-    mark = _required_mark(others)
+    mark = _usual_mark(others)
     if mark == "." or (mark and (commas or separator in (";", "\t"))):
         return mark
     # Beside 963, 1.120 is suspect: whatever wrote that last zero would have written 963.000.
@@ -38,14 +45,10 @@ def find_decimal_mark(own: Sequence[str], others: Iterable[str], separator: str 
     return "."
 
 
-def _required_mark(cells: Iterable[str]) -> str | None:
+def _usual_mark(cells: Iterable[str]) -> str | None:
     """The mark that most cells require, or None if every cell can be read both ways."""
-    lead = sum(
-        (parse_number(cell) is not None) - (parse_number(cell, ",") is not None)
-        for cell in cells
-        if "," in cell or "." in cell
-    )
-    return "." if lead > 0 else "," if lead < 0 else None
+    votes = Counter(required_mark(cell) for cell in cells if "," in cell or "." in cell)
+    return None if votes["."] == votes[","] else max(".,", key=votes.__getitem__)
 
 
 def is_percentage(cell: str) -> bool:

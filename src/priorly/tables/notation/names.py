@@ -10,6 +10,9 @@ from priorly.errors import InputError
 from priorly.tables.notation.numbers import SPACES
 
 BLANK_KEY = "(blank)"
+_CONTROLS = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+)  # the last reverse the text
 
 _ROLES = {
     word: role
@@ -112,3 +115,8 @@ def shown(names: Iterable[str], limit: int = 6) -> str:
     quoted = [repr(name) for name in names]
     more = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + more
+
+
+def printable(text: str) -> str:
+    """Control characters from users' files are spelled out, so that a terminal does not obey them."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)

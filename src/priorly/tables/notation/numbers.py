@@ -37,6 +37,7 @@ NUMBER = {
     rf"(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?"
     for decimal, mark in GROUP_MARKS.items()
 }
+_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -58,6 +59,8 @@ def parse_answer(text: str) -> bool | None:
 
 def parse_number(text: str, decimal: str = ".") -> float | None:
     """The number in a cell, or None if there is none under this decimal mark."""
+    if decimal == "." and _PLAIN.fullmatch(text):
+        return float(text)
     text = ascii_digits(text.strip())
     if not re.fullmatch(NUMBER[decimal], text):
         for pattern, replacement in TIDYING:
@@ -69,6 +72,14 @@ def parse_number(text: str, decimal: str = ".") -> float | None:
 
 def is_number(text: str) -> bool:
     return parse_number(text) is not None or parse_number(text, ",") is not None
+
+
+def required_mark(text: str) -> str | None:
+    """The one decimal mark under which a cell is a number; None if it is one under both, or neither."""
+    if _PLAIN.fullmatch(text):
+        return "." if "." in text and not THOUSANDS_OR_DECIMALS.fullmatch(text) else None
+    marks = [mark for mark in ".," if parse_number(text, mark) is not None]
+    return marks[0] if len(marks) == 1 else None
 
 
 def float_text(number: float) -> str:

@@ -1,7 +1,8 @@
 """Times in a pattern of the user's: `strptime`, without the cases in which it ignores part of a cell."""
 
 import re
-from datetime import date, datetime, timedelta
+from contextlib import suppress
+from datetime import date, datetime
 
 from priorly.tables.notation.numbers import ascii_digits
 from priorly.tables.notation.times import LATEST_YEAR, full_year
@@ -23,11 +24,7 @@ class TimePattern:
         self._used = used = set(_DIRECTIVE.findall(pattern))
         self.dated = bool(used & _DATES)
         self._digits = len(f"{date(2000, 1, 1):{pattern}}")
-        if "V" in used and "d" not in used:
-            pattern = pattern.replace("%Y", "%G")
-        # A week counts only beside a day of the week, so give it its first.
-        self._weekday = "" if used & _WEEKDAYS or not used & _WEEKS else " 7" if "U" in used else " 1"
-        self._pattern = pattern + " %u" * bool(self._weekday)
+        self._pattern = pattern.replace("%Y", "%G") if "V" in used else pattern
         # AM and PM count only beside %I.
         self._twelve_hours = self._pattern.replace("%H", "%I") if {"p", "H"} <= used else None
 
@@ -35,17 +32,16 @@ class TimePattern:
         """`latest` is the last year that two digits can stand for."""
         cell = ascii_digits(cell)
         # A spreadsheet drops the first zero of 01022024, which would then be 10 February.
-        text = (cell.zfill(self._digits) if cell.isdigit() else cell) + self._weekday
+        text = cell.zfill(self._digits) if cell.isdigit() else cell
         for pattern in filter(None, (self._twelve_hours, self._pattern)):
-            try:
-                time = datetime.strptime(text, pattern)
-                return self._in_century(time, latest) if "y" in self._used else time
-            except (ValueError, OverflowError, re.error):
-                continue
+            with suppress(ValueError, OverflowError, re.error):
+                return self._parse(text, pattern, latest)
         return None
 
-    def _in_century(self, time: datetime, latest: int) -> datetime:
-        moved = time.replace(year=full_year(f"{time.year % 100:02}", latest))
-        if self._used & _WEEKS:  # keep the day of the week
-            moved += timedelta((time.weekday() - moved.weekday() + 3) % 7 - 3)
-        return moved
+    def _parse(self, text: str, pattern: str, latest: int) -> datetime:
+        if "y" in self._used:  # the whole year, at the end, overrules strptime's choice of century
+            year = full_year(f"{datetime.strptime(text, pattern):%y}", latest)
+            text, pattern = f"{text} {year}", f"{pattern} %Y"
+        if self._used & _WEEKS and not self._used & _WEEKDAYS:  # a week counts only beside one of its days
+            text, pattern = f"{text} {7 if 'U' in self._used else 1}", f"{pattern} %u"
+        return datetime.strptime(text, pattern)

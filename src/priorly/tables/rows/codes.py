@@ -67,7 +67,7 @@ class CodeFinder:
         name, extremes = self._names[place], self._columns[place]["extremes"]
         rest = [other for other in extremes if other != value] or [math.nan]
         ends = (rest[0], rest[-1]) if value < 0 else (rest[-1], rest[0])
-        if not codes.could_be_code(value, *ends):
+        if not codes.could_be_code(value, ends[0]):
             return False
         if self._found is None:
             evidence = self._known.evidence

@@ -1,8 +1,11 @@
 """Delimited and space-aligned text, from any encoding, as a table of text cells."""
 
 import csv
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from glob import escape
 from itertools import islice
 from pathlib import Path
@@ -11,11 +14,12 @@ import chardet
 import duckdb
 
 from priorly.errors import InputError
-from priorly.tables.database import Connection
+from priorly.tables.database import Connection, literal
 from priorly.tables.decisions.headers import is_comment
 from priorly.tables.decisions.layout import TextLayout, find_dialect, find_layout
 from priorly.tables.decisions.sample import AmbiguousCellError
 from priorly.tables.options import MAX_LINE_LENGTH, ONE_COLUMN, ReadOptions
+from priorly.tables.sql.dataset import BLOCK_COLUMNS
 
 _BLOCK = 1 << 17  # bytes
 _HEAD_LINES, _MOST_COMMENTS = 120, 100_000
@@ -32,6 +36,7 @@ class TextFile:
     path: Path
     layout: TextLayout
     skip: int
+    scratch: Path
 
     @property
     def separator(self) -> str:
@@ -39,11 +44,17 @@ class TextFile:
 
     def records(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """The rows that DuckDB reads, each with its line in the user's file."""
+        line = self.layout.lines_above
         with self.path.open(encoding="utf-8", newline="") as file:
             reader = csv.reader(islice(file, self.skip, None), delimiter=self.separator, strict=strict)
-            for row in reader:
-                if row or self.separator == ONE_COLUMN:
-                    yield self.layout.lines_above + reader.line_num, row
+            try:
+                for row in reader:
+                    line = self.layout.lines_above + reader.line_num
+                    if row or self.separator == ONE_COLUMN:
+                        yield line, row
+            except csv.Error:  # such a quote would swallow the rest of the file
+                cause = "has a quote that is not closed where its cell ends"
+                raise InputError(f"{self.name}, row {line + 1} {cause}") from None
 
     def line_of(self, row: int) -> int:
         return next(islice(self.records(), row, None), (self.layout.lines_above + row + 1,))[0]
@@ -51,38 +62,52 @@ class TextFile:
     def load(self, connection: Connection, places: Sequence[int], insert: str, parallel: bool = True) -> int:
         """See `FileTable`."""
         width = self.layout.width
-        cells = [f"t{place}" for place in range(self.layout.widest + (self.separator != ONE_COLUMN))]
-        selection = [f"coalesce({', '.join([*cells[width:], 'NULL'])})", *(cells[place] for place in places)]
-        arguments = {
-            "path": escape(str(self.path)),
-            "separator": self.separator,
-            "skip": self.skip,
-            "columns": dict.fromkeys(cells, "VARCHAR"),
-            "parallel": parallel,
-        }
-        query = f"""{insert} SELECT {", ".join(selection)} FROM read_csv($path, auto_detect = false,
-            header = false, delim = $separator, quote = '"', escape = '"', new_line = '\\n', skip = $skip,
-            columns = $columns, null_padding = true, parallel = $parallel, compression = 'none',
-            hive_partitioning = false, max_line_size = {MAX_LINE_LENGTH},
-            buffer_size = {2 * MAX_LINE_LENGTH})"""
+        if width > BLOCK_COLUMNS:
+            needed = sorted({0, *(place // BLOCK_COLUMNS for place in places)})
+            spare, source = "spare0", " POSITIONAL JOIN ".join(self._blocks[block] for block in needed)
+        else:
+            cells = [f"t{place}" for place in range(self.layout.widest + (self.separator != ONE_COLUMN))]
+            spare = f"coalesce({', '.join([*cells[width:], 'NULL'])})"
+            source = _read_csv(self.path, cells, self.separator, self.skip, parallel)
         try:
-            return int(connection.execute(query, arguments).fetchall()[0][0])
+            query = f"{insert} SELECT {', '.join([spare, *(f't{place}' for place in places)])} FROM {source}"
+            return int(connection.execute(query).fetchall()[0][0])
         except duckdb.Error as error:
             if isinstance(error, duckdb.InterruptException) or not parallel:
                 raise
-            self._check_quotes()
+            deque(self.records(strict=True), maxlen=0)
         # DuckDB pads short rows in parallel only if no quotes span lines.
         return self.load(connection, places, insert, parallel=False)
 
-    def _check_quotes(self) -> None:
-        """A quote that is never closed would swallow the rest of the file."""
-        line = self.layout.lines_above
-        try:
-            for line, _ in self.records(strict=True):  # noqa: B007
-                pass
-        except csv.Error:
-            cause = "has a quote that is not closed where its cell ends"
-            raise InputError(f"{self.name}, row {line + 1} {cause}") from None
+    @cached_property
+    def _blocks(self) -> list[str]:
+        """A wide file cut into narrow ones in one pass, since DuckDB would parse all of it for each block."""
+        width = self.layout.width
+        blocks = {
+            self.scratch.with_suffix(f".block{start}"): range(start, min(start + BLOCK_COLUMNS, width))
+            for start in range(0, width, BLOCK_COLUMNS)
+        }
+        with ExitStack() as stack:
+            files = (stack.enter_context(path.open("w", encoding="utf-8", newline="")) for path in blocks)
+            writers = [csv.writer(file, lineterminator="\n") for file in files]
+            for _, row in self.records(strict=True):
+                row += [""] * (width - len(row))
+                for writer, places in zip(writers, blocks.values(), strict=True):
+                    writer.writerow(["".join(row[width:]), *row[places.start : places.stop]])
+        return [
+            _read_csv(
+                path, [f"spare{places.start}", *(f"t{place}" for place in places)], ",", 0, parallel=False
+            )
+            for path, places in blocks.items()
+        ]
+
+
+def _read_csv(path: Path, cells: Sequence[str], separator: str, skip: int, parallel: bool) -> str:
+    columns = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)
+    return f"""read_csv({literal(escape(str(path)))}, auto_detect = false, header = false, skip = {skip},
+        delim = {literal(separator)}, quote = '"', escape = '"', new_line = '\\n', columns = {{{columns}}},
+        null_padding = true, parallel = {parallel}, compression = 'none', hive_partitioning = false,
+        max_line_size = {MAX_LINE_LENGTH}, buffer_size = {2 * MAX_LINE_LENGTH})"""
 
 
 def open_text(path: Path, name: str, spare: Path, asked: Collection[str], options: ReadOptions) -> TextFile:
@@ -96,8 +121,8 @@ def open_text(path: Path, name: str, spare: Path, asked: Collection[str], option
     above = lines[: layout.lines_above]
     # DuckDB skips records, not lines, so it is not shown a quote that may span lines.
     if dialect.gap is None and (len(above) < 2 or not any('"' in line for line in above)):
-        return TextFile(name, path, layout, len(above))
-    text = TextFile(name, spare.with_suffix(".body"), layout, 0)
+        return TextFile(name, path, layout, len(above), spare)
+    text = TextFile(name, spare.with_suffix(".body"), layout, 0, spare)
     with path.open(encoding="utf-8") as source, text.path.open("w", encoding="utf-8", newline="") as body:
         body.writelines(map(dialect.delimited, islice(source, len(above), None)))
     for line, row in text.records() if dialect.gap else ():

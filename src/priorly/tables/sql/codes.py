@@ -22,7 +22,7 @@ def without_codes(dataset: Dataset, columns: Sequence[NumericColumn]) -> list[Nu
         return _without(dataset, columns, [named] * len(columns))
     cleaned, ends = list(columns), list(_doubtful_ends(dataset, columns))
     found: list[list[float]] = [[] for _ in columns]
-    if any(codes.could_be_code(value, nearest, farthest) for _, value, nearest, farthest, _ in ends):
+    if any(codes.could_be_code(value, nearest) for _, value, nearest, _, _ in ends):
         extremes = evidence(dataset, columns)
         own = dict(zip(extremes, codes.find_codes(list(extremes.values())), strict=True))
         cleaned = _without(dataset, columns, found := [own[one] for one in columns])

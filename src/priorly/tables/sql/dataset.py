@@ -30,6 +30,7 @@ OTHER_BLOCKS = "/* other blocks */"
 # formula whose value was never stored. Both count as white space.
 MERGED, UNCALCULATED = "\x1e", "\x1d"
 
+_TRIMMED = SPACES + MERGED + UNCALCULATED
 _SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 20_000, 20
 _Item = TypeVar("_Item")
 
@@ -48,7 +49,7 @@ class Field:
         """SQL for the cell as trimmed text, or NULL if it is blank."""
         if self.kind == "number":
             return f"nullif(regexp_replace({self.sql}::VARCHAR, '\\.0+$', ''), 'nan')"
-        return f"nullif(trim({self.sql}::VARCHAR, {literal(SPACES + MERGED + UNCALCULATED)}), '')"
+        return f"nullif(trim({self.sql}::VARCHAR, {literal(_TRIMMED)}), '')"
 
     @property
     def label(self) -> str:
@@ -119,9 +120,10 @@ class Dataset:
         height = min(SAMPLE_ROWS, max(_FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.fields)))
         found: dict[Field, list[str]] = {}
         for fields in in_blocks(self.fields):
-            cells = ", ".join(f"coalesce({one.text}, '') AS sample_{one.sql}" for one in fields)
+            cells = ", ".join(one.sql if one.kind == "text" else one.text for one in fields)
             rows = self.first(f"SELECT {cells} FROM {self.rows} LIMIT {height}")
-            found |= {one: [row[place] for row in rows] for place, one in enumerate(fields)}
+            for place, one in enumerate(fields):
+                found[one] = [(row[place] or "").strip(_TRIMMED) for row in rows]
         return found
 
     @cached_property
