@@ -101,7 +101,9 @@ def test_other_models(model):
         ("t,y\n1,2\n2,3\n", ["--holdout", "5"], "at least 8 readings"),
         ("t,y\n1,2\n2,3\n", ["--sensitivity", "0"], "--sensitivity is 0"),
         ("t,y\n1,2\n2,3\n", ["--forecast", "-1"], "--forecast is -1"),
-        ("t,y,x\n1,2,1\n2,3,5\n", ["--with", "x", "--forecast", "1"], "future values"),
+        ("t,y\n1,2\n2,3\n", ["--holidays", "US"], "need a column of dates"),
+        ("t,y\n1,2\n2,3\n", ["--holidays", "Narnia"], "ISO 3166"),
+        ("t,y\n1,2\n2,3\n", ["--timezone", "Berlin"], "Europe/Berlin"),
     ],
 )
 def test_bad_input_gets_one_message_and_no_output(track, tmp_path, content, arguments, message):

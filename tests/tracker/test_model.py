@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from priorly.tracker.causal import Follower
+from priorly.tracker.learning import learn
 from scipy.linalg import block_diag, expm, solve_continuous_lyapunov
 
 import priorly as pr
 from priorly.tracker import filtering as f
-from priorly.tracker.causal import Follower
-from priorly.tracker.learning import learn
 from priorly.tracker.model import Readings, Settings
 
 THETA = np.array([0.3, 0.02, 0.01, 20.0, 0.2, 0.3, 3.0, 0.01, 0.02, 1.5])

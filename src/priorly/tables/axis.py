@@ -1,6 +1,6 @@
 """The times of one series, measured in its usual step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple, TypeAlias
 from zoneinfo import ZoneInfo
@@ -60,6 +60,13 @@ class TimeAxis:
     unit: Unit
     on_grid: bool
     even: bool  # t is 0, 1, 2, ...
+    whole: "TimeAxis | None" = None  # the longer axis whose further rows are the first to forecast
+
+    def without_last(self, count: int) -> "TimeAxis":
+        """Its forecast starts at the times that were taken off."""
+        rows = slice(len(self.t) - count)
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return replace(self, stored=self.stored[rows], offsets=offsets, t=self.t[rows], whole=self)
 
     @property
     def months(self) -> int | None:
@@ -153,13 +160,16 @@ class TimeAxis:
                 )
             stored = stored + (later - days).view(np.int64) * DAY
         if offsets is not None and self.type.zone:
-            earlier, offsets = offsets, _offsets_at(stored, self.type.zone)
+            earlier, offsets = offsets, offsets_at(stored, self.type.zone)
             stored = stored + (earlier - offsets) * SECOND * (self.unit != "stored")
         return _axis(self.type, stored, offsets, self.t[source] + steps, self.step, self.unit, True), rows
 
     def future(self, ahead: int) -> Floats:
         """The positions of the next `ahead` steps."""
         check_forecast(ahead)
+        if self.whole is not None:
+            further = self.whole.future(max(len(self.t) + ahead - len(self.whole.t), 0))
+            return np.append(self.whole.t[len(self.t) :], further)[:ahead]
         return np.asarray(self.t[-1] + np.arange(1.0, ahead + 1))
 
     def extended(self, ahead: int) -> tuple[Column, Ints | None]:
@@ -167,6 +177,10 @@ class TimeAxis:
         if not ahead:
             return self.stored, self.offsets
         check_forecast(ahead)
+        if self.whole is not None:
+            count = len(self.t) + ahead
+            stored, known = self.whole.extended(max(count - len(self.whole.t), 0))
+            return stored[:count], None if known is None else known[:count]
         steps, last = np.arange(1, ahead + 1), self.stored[-1]
         offset = 0 if self.offsets is None else int(self.offsets[-1])
         if self.unit == "stored":
@@ -184,10 +198,10 @@ class TimeAxis:
             return np.concatenate([self.stored, times]), None
         offsets = np.full(ahead, offset)
         if self.type.zone:
-            offsets = _offsets_at(times, self.type.zone)
+            offsets = offsets_at(times, self.type.zone)
             if self.unit != "stored":
                 times = times + (offset - offsets) * SECOND
-                offsets = _offsets_at(times, self.type.zone)
+                offsets = offsets_at(times, self.type.zone)
         return np.concatenate([self.stored, times]), np.concatenate([self.offsets, offsets])
 
     def _next_local(self, local: Ints, steps: Ints) -> Ints:
@@ -311,7 +325,16 @@ def _following_months(dates: Column, steps: Ints) -> Column:
     return np.asarray(np.minimum(following.astype("M8[D]") + day, ends))
 
 
-def _offsets_at(times: Ints, zone: str) -> Ints:
+def offsets_at(times: Ints, zone: str) -> Ints:
+    """Seconds ahead of UTC. Each day is looked up once, unless the offset changes in it."""
+    days, day_of = np.unique(times // DAY, return_inverse=True)
+    offsets, later = (_look_up(one, zone)[day_of] for one in (days * DAY, (days + 1) * DAY - SECOND))
+    changing = offsets != later
+    offsets[changing] = _look_up(times[changing], zone)
+    return offsets
+
+
+def _look_up(times: Ints, zone: str) -> Ints:
     rules = ZoneInfo(zone)
     moments = (datetime.fromtimestamp(time // SECOND, UTC).astimezone(rules) for time in times.tolist())
     return np.array(

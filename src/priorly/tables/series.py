@@ -201,8 +201,8 @@ def series_view(
 
     Left out, `time`, `value` and `by` are found; `time=[]` keeps the order of the rows. Where times repeat
     within a key, a column that tells the rows apart joins it, unless `by` is empty or includes "none".
-    `extra` names further numeric columns and `labels` further columns of text. With `together`, the value
-    columns form one series, in the order given.
+    `extra` names further columns, which are numbers unless they are mostly text, and `labels` further columns
+    of text. With `together`, the value columns form one series, in the order given.
     """
     names = {one.name.casefold() for one in dataset.fields}
     keyed_by = [name for name in listed(by) if name != "none" or name in names]
@@ -224,7 +224,9 @@ def series_view(
     values = read_columns(dataset, named) or value_columns(dataset, {*taken, *keys}, bool(clock.fields))
     if not together:
         values.sort(key=lambda numbers: numbers.field.name)
-    cleaned = without_codes(dataset, [*values, *read_columns(dataset, list(others.values()))])
+    further = dict(zip(others, read_columns(dataset, list(others.values())), strict=True))
+    texts |= {name: others.pop(name) for name, one in further.items() if one.unreadable > one.count}
+    cleaned = without_codes(dataset, [*values, *(further[name] for name in others)])
     for numbers in cleaned:
         if not keys or numbers.unreadable > numbers.count:
             require_numbers(dataset, numbers)

@@ -12,15 +12,19 @@ from priorly._arrays import Bools, Floats, Ints
 class Term(NamedTuple):
     """Columns of a regression, as (row, column), whose coefficients share one learned prior variance.
 
-    `blank` marks the rows in which the columns are a guess.
+    `blank` marks the rows in which the columns are a guess. `labels` name the effect that each column is a
+    part of, where that is not the term's own name: a holiday, an event, or a value of a text column.
     """
 
     name: Any  # a text, or the `Season` whose edges these are
     columns: Floats
     blank: Bools | None = None
+    labels: tuple[str, ...] = ()
 
     def take(self, rows: slice | Ints) -> "Term":
-        return Term(self.name, self.columns[rows], None if self.blank is None else self.blank[rows])
+        return self._replace(
+            columns=self.columns[rows], blank=None if self.blank is None else self.blank[rows]
+        )
 
 
 class Readings(NamedTuple):

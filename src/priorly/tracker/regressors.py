@@ -15,6 +15,11 @@ _FEWEST_FOR_A_CURVE = 40  # readings
 
 def regressor_terms(name: str, x: Floats, t: Floats, seen: Bools, *, curved: bool) -> Iterator[Term]:
     """`seen` marks the rows with a reading. A blank is filled in from its neighbours in time."""
+    if x.dtype.kind != "f":
+        texts = np.array([cell or "" for cell in x.tolist()])
+        levels = np.unique(texts[seen])
+        yield Term(name, 1.0 * (texts[:, None] == levels), labels=tuple(f"{name}={one}" for one in levels))
+        return
     blank = np.isnan(x)
     known = x[seen & ~blank]
     if not len(known) or known.min() == known.max():

@@ -28,6 +28,15 @@ def track(
     regressors: Annotated[
         list[str] | None, Option("--with", metavar="COLUMN", help="A regressor. May be repeated.")
     ] = None,
+    holidays: Annotated[
+        str | None, Option(metavar="COUNTRY", help="Learn the effects of public holidays: US, GB, DE-BY.")
+    ] = None,
+    events: Annotated[
+        str | None, Option(metavar="FILE", help="Your own events, past and future: name, start and end.")
+    ] = None,
+    timezone: Annotated[
+        str | None, Option(metavar="NAME", help="The clock that seasons follow, such as Europe/Berlin.")
+    ] = None,
     sensitivity: Annotated[
         float, Option(metavar="FACTOR", help="Above 1 flags weaker events; below 1, only stronger ones.")
     ] = 1.0,
@@ -50,6 +59,8 @@ def track(
 ) -> None:
     """What is this signal really doing, what comes next, what was odd, and when did it change?"""
     source = checked_source(files or [], out, plot, report, save_state) or None
+    if events:
+        checked_source([events], out, plot, report, save_state)
     from priorly.jobs.track import job
 
     with progress_bar("Tracking") as progress:
@@ -64,6 +75,9 @@ def track(
             lat=lat,
             lon=lon,
             regressors=regressors,
+            holidays=holidays,
+            events=events,
+            timezone=timezone,
             sensitivity=sensitivity,
             holdout=holdout,
             level=level,

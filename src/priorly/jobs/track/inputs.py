@@ -4,14 +4,20 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from priorly._arrays import Floats
 from priorly.errors import InputError
-from priorly.tables.axis import TimeAxis
+from priorly.jobs.track.event_table import read_events
+from priorly.tables.axis import TimeAxis, offsets_at
 from priorly.tables.batches import Series
+from priorly.tables.frames import Column
 from priorly.tables.notation.times import DAY, SECOND
+from priorly.tables.options import Reading
+from priorly.tracker.occasions import Occasions
 from priorly.tracker.readings import Readings, Settings
 from priorly.tracker.regressors import MOST_CURVED, regressor_terms
 from priorly.tracker.seasons import calendar_periods
@@ -20,23 +26,72 @@ _MOST_SEASONS = 8
 _CYCLE_NAMES = {"hourly": "hour", "daily": "day", "weekly": "week", "yearly": "year", "annual": "year"}
 
 
-def readings_of(series: Series, y: Floats, ahead: int, regressors: Sequence[str]) -> Readings:
+class Calendar(NamedTuple):
+    """What the user has said of the calendar. `zone` is the clock that seasons follow."""
+
+    occasions: Occasions = Occasions()
+    zone: str | None = None
+
+
+NO_CALENDAR = Calendar()
+
+
+def checked_calendar(holidays: str | None, events: Any, zone: Any, reading: Reading) -> Calendar:
+    if zone is not None:
+        try:
+            ZoneInfo(zone := str(zone))
+        except (KeyError, ValueError, OSError):
+            raise InputError(f"--timezone is {zone!r}, but must be a name such as Europe/Berlin") from None
+    return Calendar(Occasions(holidays, read_events(events, reading)), zone)
+
+
+def prepared(series: Series, ahead: int, *, fill: bool) -> Series:
+    """With regressors, the rows after the last reading are the first of the `ahead` to forecast.
+
+    They leave `values` and the axis, but stay in `extra`.
+    """
+    series = with_absent_rows(series) if fill else series
+    planned = min(int(np.isnan(series.values[::-1]).argmin()), ahead) if series.extra and ahead else 0
+    if not planned:
+        return series
+    return replace(series, values=series.values[:-planned], axis=series.axis.without_last(planned))
+
+
+def blank_regressors(series: Series, ahead: int) -> int:
+    """The rows in which a regressor has to be guessed."""
+    count = len(series.values) + ahead
+    blanks = [np.isnan(_padded(one, count)) for one in series.extra.values() if one.dtype.kind == "f"]
+    return int(np.count_nonzero(np.any(blanks, axis=0))) if blanks else 0
+
+
+def readings_of(
+    series: Series, y: Floats, ahead: int, regressors: Sequence[str], calendar: Calendar = NO_CALENDAR
+) -> Readings:
     """`y` are the series' values, or fewer of them. `ahead` rows without a reading follow."""
     axis = series.axis
     t = clock = np.append(axis.t, axis.future(ahead))
     dates = None
     if axis.type.kind in ("date", "stamp", "zoned"):
         stored, offsets = axis.extended(ahead)
+        if calendar.zone and (offsets is not None or axis.step < DAY) and axis.unit == "stored":
+            offsets = offsets_at(stored, calendar.zone)
         dates = (stored if offsets is None else stored + offsets * SECOND).view("M8[us]")
         if offsets is not None and axis.unit == "stored" and axis.step < DAY:
             clock = t + (offsets - offsets[0]) * (SECOND / axis.step)
+    elif calendar.occasions:
+        raise InputError("--holidays and --events need a column of dates")
     y, curved = np.append(y, np.full(ahead, np.nan)), len(regressors) <= MOST_CURVED
     terms = (
         term
         for name in regressors
-        for term in regressor_terms(name, series.extra[name], t, ~np.isnan(y), curved=curved)
+        for term in regressor_terms(name, _padded(series.extra[name], len(t)), t, ~np.isnan(y), curved=curved)
     )
     return Readings(y, t, clock, dates, tuple(terms))
+
+
+def _padded(column: Column, count: int) -> Column:
+    blanks = np.full(max(count - len(column), 0), np.nan if column.dtype.kind == "f" else None)
+    return np.concatenate([column[:count], blanks])
 
 
 def with_absent_rows(series: Series) -> Series:
@@ -45,8 +100,8 @@ def with_absent_rows(series: Series) -> Series:
         return series
     axis, rows = series.axis.filled()
 
-    def spread(column: Floats) -> Floats:
-        filled = np.full((len(axis.t), *column.shape[1:]), np.nan)
+    def spread(column: Column) -> Column:
+        filled = np.full((len(axis.t), *column.shape[1:]), np.nan if column.dtype.kind == "f" else None)
         filled[rows] = column
         return filled
 

@@ -11,6 +11,7 @@ import numpy as np
 from priorly.errors import InputError
 from priorly.jobs.running import Progress, run_series
 from priorly.jobs.sources import open_series
+from priorly.jobs.track.inputs import checked_calendar
 from priorly.jobs.track.results import Tracking
 from priorly.jobs.track.work import MOST_PICTURES, TrackWork, checked_model
 from priorly.storage import FilePath
@@ -34,6 +35,9 @@ def track(
     lat: Any = None,
     lon: Any = None,
     regressors: Any = None,
+    holidays: str | None = None,
+    events: Any = None,
+    timezone: str | None = None,
     sensitivity: float = 1.0,
     holdout: int = 0,
     level: float = 0.95,
@@ -61,8 +65,12 @@ def track(
         model: "auto"; "level" or "trend" for a fixed structure, which is quicker; or an adaptive learner.
             "motion" tracks the value columns together, as one path.
         lat, lon: The columns of latitude and longitude in degrees, for "motion", which they imply.
-        regressors: Columns that help to explain the value (`--with`). To forecast with them, add
-            rows that have the regressors and no value.
+        regressors: Columns of numbers or text that help to explain the value (`--with`). Rows that have
+            them and no value give their future; without such rows they are forecast too.
+        holidays: A country, or a part of one, whose public holidays may matter: "US", "DE-BY".
+        events: Your own events, past and future: a file or frame with a name, a start and perhaps an end,
+            or a dictionary of names and their dates.
+        timezone: The clock that seasons follow, such as "Europe/Berlin", where the times do not say.
         sensitivity: Above 1, weaker anomalies and changes are flagged; below 1, only stronger ones.
         holdout: Also forecast the last this many readings from the rest, and report the errors.
         level: The probability that an interval holds.
@@ -83,18 +91,15 @@ def track(
         raise InputError(f"there is no example {example!r}; the examples are {' and '.join(EXAMPLES)}")
     if len(listed(regressors)) > MOST_REGRESSORS:
         raise InputError(f"there are {len(listed(regressors))} regressors; the limit is {MOST_REGRESSORS}")
-    if forecast and listed(regressors):
-        raise InputError(
-            "a forecast --with regressors needs their future values: "
-            "leave out --forecast, and add rows that have the regressors and a blank value"
-        )
+    calendar = checked_calendar(holidays, events, timezone, reading)
+    structural = listed(season) + listed(regressors) + ["occasions"] * bool(calendar.occasions)
     moving = model.lower() == "motion" or lat is not None or lon is not None
     if moving:
         from priorly.jobs.track import motion, motion_results
 
-        value = motion.checked_columns(model, lat, lon, value, listed(season) + listed(regressors))
+        value = motion.checked_columns(model, lat, lon, value, structural)
     work = TrackWork(
-        "motion" if moving else checked_model(model, listed(season) + listed(regressors)),
+        "motion" if moving else checked_model(model, structural),
         None if season is None else tuple(listed(season)),
         tuple(listed(regressors)),
         int(forecast),
@@ -104,6 +109,7 @@ def track(
         keep_rows if keep_pictures is None else keep_pictures,
         _checked_quantiles(quantiles),
         fill,
+        calendar,
     )
     with (
         _saving(save_state, work) as save,

@@ -11,7 +11,14 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.errors import InputError
 from priorly.jobs.running import Piece
-from priorly.jobs.track.inputs import readings_of, settings_for, with_absent_rows
+from priorly.jobs.track.inputs import (
+    NO_CALENDAR,
+    Calendar,
+    blank_regressors,
+    prepared,
+    readings_of,
+    settings_for,
+)
 from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series, timeline
 from priorly.tables.frames import Table
@@ -52,9 +59,10 @@ class TrackWork:
     pictures: bool
     quantiles: tuple[float, ...] = ()
     fill: bool = False
+    calendar: Calendar = NO_CALENDAR
 
     def __call__(self, series: Sequence[Series]) -> Piece:
-        return self._piece(list(map(with_absent_rows, series)) if self.fill else series)
+        return self._piece([prepared(one, self.forecast, fill=self.fill) for one in series])
 
     def _piece(self, series: Sequence[Series]) -> Piece:
         outcomes, overview = zip(*map(self._track, series), strict=True)
@@ -97,9 +105,7 @@ class TrackWork:
         if not count:
             raise InputError("it has no readings")
         outcome = self._analyse(series, series.values, self.forecast, parts=self.pictures)
-        if self.regressors:
-            blank = np.isnan([series.extra[name] for name in self.regressors]).any(axis=0)
-            outcome.blank_regressors = int(np.count_nonzero(blank))
+        outcome.blank_regressors = blank_regressors(series, self.forecast)
         anomalies = sum(event.kind in ANOMALIES for event in outcome.events)
         overview = {
             "series": series.name,
@@ -119,7 +125,7 @@ class TrackWork:
 
     def _analyse(self, series: Series, y: Floats, ahead: int, *, parts: bool) -> Outcome:
         readings, request = (
-            readings_of(series, y, ahead, self.regressors),
+            readings_of(series, y, ahead, self.regressors, self.calendar),
             Request(self.level, self.quantiles, parts),
         )
         if self.model in STRUCTURES:
@@ -143,7 +149,7 @@ def checked_model(name: str, structural_options: Sequence[str]) -> str:
 
     name = full_name(name, [*STRUCTURES, *SERIES_LEARNERS])
     if name in SERIES_LEARNERS and structural_options:
-        raise InputError(f"--model {name} has neither seasons nor regressors")
+        raise InputError(f"--model {name} has neither seasons nor regressors, holidays or events")
     return name
 
 
