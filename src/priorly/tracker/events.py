@@ -17,6 +17,7 @@ from priorly.tracker.kernels.layout import BEND, JUMP_KINDS, Records
 _REACH = 300  # rows to either side over which a jump's place is summed
 _DIFFUSE = 100.0  # a jump enters the filter with this many times the variance of its estimate
 _FAINT = -4.5  # log odds below which a row is no part of a candidate
+_HIDDEN = 8  # rows before a new jump whose spikes are judged again
 _IMPOSSIBLE = -1e300
 
 
@@ -229,7 +230,7 @@ def _weigh(
         for kind in range(JUMP_KINDS):
             score, information = found["score"][kind], found["information"][kind]
             births[index, kind] = rates[0, kind] + _odds(score, information, row, kind, prior)
-            if row["jump_var"] > 0.0:
+            if row["jump_var"] > 0.0 or index + 1 == count:  # there a step is a spike, until more is known
                 births[index, kind] = _IMPOSSIBLE
     for which in range(len(jumps)):
         # Take the window's own jump out of the covariance, by the Sherman-Morrison formula.
@@ -247,6 +248,8 @@ def _weigh(
                 placed[0, index, kind] = rates[2 if own_kind == BEND else 1, kind]
                 placed[0, index, kind] += _odds(score, information, rows[index], kind, prior)
                 placed[1, index, kind], placed[2, index, kind] = _size(score, information, kind, prior)
+                if index + 1 == count:
+                    placed[0, index, kind] = _IMPOSSIBLE
                 if index == jumps[which] and kind == own_kind:
                     evidence -= _gaussian_factor(score, information, size, var)
         evidence += max(_likeliest(placed[0], firsts[which], stops[which])[0], -10.0)
@@ -289,7 +292,10 @@ def _revise(
         waits = neighbour_changed and first == stops[which - 1]
         neighbour_changed = (total < 0.0 or better) and not waits
         if not neighbour_changed:
-            _place(rows[at], own_kind, sizes[at, own_kind], variances[at, own_kind], prior)
+            held, size, var = rows[at], sizes[at, own_kind], variances[at, own_kind]
+            if not prior.gaussian and (size - held["jump_size"]) ** 2 + 10.0 * var > held["jump_var"]:
+                _place(held, own_kind, size, var, prior)  # it no longer leaves the data free to set its size
+                changes += 1
             continue
         rows[at]["jump_size"] = rows[at]["jump_var"] = 0.0
         if total >= 0.0:
@@ -319,6 +325,10 @@ def _revise(
                 found = smoothed[row]
                 size, var = _size(found["score"][kind], found["information"][kind], kind, prior)
                 _place(rows[row], kind, size, var, prior)
+                for earlier in range(row - 1, max(row - _HIDDEN, -1), -1):
+                    if not rows[earlier]["is_spike"]:
+                        break
+                    rows[earlier]["is_spike"] = 0  # it may be the jump's first row
                 changes += 1
             elif spike > 0.0:
                 for index in range(first, stop):

@@ -257,7 +257,7 @@ class Model:
             if sweep + 1 == sweeps or changed < 0.1 * changes:
                 self.weigh()
                 break
-        return changes > 5e-4 * len(self.rows)
+        return changes > 0
 
     def weigh(self) -> None:
         """The odds of the events, from the last smoothing pass."""

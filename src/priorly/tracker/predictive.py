@@ -7,6 +7,7 @@ from scipy import linalg, special
 
 from priorly._arrays import Floats
 from priorly._numba.simd import WIDTH
+from priorly.tracker import priors
 from priorly.tracker.calibration import error_shape, expected_volatility
 from priorly.tracker.kernels import layout as k
 from priorly.tracker.kernels.scoring import HIGHEST, LOWEST
@@ -19,6 +20,7 @@ from priorly.tracker.volatility import phase_bins
 #: Eight sigma points, one sd out along every axis: a Hadamard matrix keeps them uncorrelated.
 _SIGNS = np.tile(linalg.hadamard(WIDTH)[1:], (2, 1)).astype(np.float64)
 _FARTHEST_SIGMA = 1.5  # in the log of a parameter
+_INCREDIBLE = 100.0  # sds: a reading so far out is garbled, and no new level
 _NOISY_ROWS = 4.0  # a disturbance that fades within this many rows is autocorrelated noise
 
 
@@ -162,10 +164,39 @@ def marginals(posterior: Posterior, smoothed: Moments, levels: Floats) -> tuple[
     ahead = np.zeros((4 + len(levels), len(best.readings.t) - count))
     for weight, model in posterior.candidates:
         moments = forecast_moments(model)
-        found = (*_signal(model, moments, scores[:2]), *_reading(model, moments, levels, scores))
+        if shape is not None and model.rows["is_spike"][-1]:
+            moments, own = _after_a_spike(model, moments, levels, scores)
+        else:
+            own = scores
+        found = (*_signal(model, moments, own[:2]), *_reading(model, moments, levels, own))
         ahead += weight * np.vstack(found)
     ahead[4:] = ahead[4:] if shape else np.rint(ahead[4:])
     return _joined(signal, Marginals(ahead[0], ahead[1:3])), _joined(reading, Marginals(ahead[3], ahead[4:]))
+
+
+def _after_a_spike(model: Model, moments: Moments, levels: Floats, scores: Floats) -> tuple[Moments, Floats]:
+    """A last reading that is a spike may be a step's first, by their prior odds. That makes a mixture.
+
+    Returns its median, and its quantiles in sds from there.
+    """
+    rows, sd = model.rows, np.sqrt(moments.reading_var)
+    steps = np.count_nonzero(rows["jump_kind"][model.windows.rows] != k.BEND)
+    spikes = np.count_nonzero(rows["is_spike"]) - 1
+    share = special.expit(
+        priors.jump_rates(steps, 0, len(rows), 0.0).step - priors.spike_rate(spikes, len(rows), 0.0)
+    )
+    away = (rows["y"][-1] - model.smoothed["cavity_mean"][-1]) / sd
+    if abs(away[0]) > _INCREDIBLE:
+        return moments, scores
+    wanted = special.ndtr(np.vstack([np.zeros(scores.shape[1]), scores]))
+    low, width = np.minimum(away, 0.0) - 8.0 + 0.0 * wanted, np.abs(away) + 16.0
+    for _ in range(24):  # bisection
+        width = 0.5 * width
+        middle = low + width
+        low = np.where(
+            (1.0 - share) * special.ndtr(middle) + share * special.ndtr(middle - away) < wanted, middle, low
+        )
+    return moments._replace(mean=moments.mean + sd * low[0]), low[1:] - low[0]
 
 
 def _signal(model: Model, moments: Moments, scores: Floats) -> Marginals:

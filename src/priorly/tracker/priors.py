@@ -20,7 +20,7 @@ DISTURBANCE = (k.ROUGH_VAR, k.SMOOTH_VAR, k.FADE_SCALE)
 _SEASON = (k.EVEN_DRIFT, k.SHAPED_DRIFT, k.SMOOTH_SEASON, k.SHARP_SEASON)
 #: The parameters that each structure has besides the noise and the season. The first of each is the fullest.
 STRUCTURES = {
-    "auto": (LEVEL + TREND + DISTURBANCE, LEVEL, LEVEL + TREND, LEVEL + DISTURBANCE),
+    "auto": (LEVEL + TREND + DISTURBANCE, LEVEL, LEVEL + TREND, LEVEL + DISTURBANCE, LEVEL + LINE),
     "level": (LEVEL,),
     "trend": (LEVEL + TREND,),
 }
@@ -30,6 +30,10 @@ RIGID = {
     "level": ((),),
     "trend": (LINE,),
 }
+#: Those in which the level drifts, and only bends move the slope.
+BENDING = {"auto": (LEVEL + LINE + DISTURBANCE, LEVEL + LINE), "level": (LEVEL,), "trend": (LEVEL + LINE,)}
+WALK = 2.0
+FOREVER = 1e12  # the life of a slope that does not fade
 RIGID_ODDS = -1.0
 
 #: The centres of the half-Cauchy priors (Gelman 2006), as variances.
@@ -52,7 +56,7 @@ FADE_ROWS, FADE_SPREAD = 5.0, 1.2
 TEMPERING = 0.5
 
 #: Each rate of events has a Gamma prior: so many events seen, in so many rows.
-SPIKES_SEEN, SPIKE_ROWS = 0.3, 150.0
+SPIKES_SEEN, SPIKE_ROWS = 0.6, 150.0
 JUMPS_SEEN, BENDS_SEEN, JUMP_ROWS = 0.15, 0.1, 30.0
 #: A series has a few lasting steps at most. The more jumps it has, the larger the share that are kicks.
 LASTING_STEPS, KICKS_SEEN = 3.0, 0.02
@@ -116,6 +120,6 @@ def free_parameters(structure: tuple[int, ...], *, noisy: bool, seasonal: bool) 
 def first_guess(priors: Floats, free: Ints) -> Floats:
     """Where the search starts. The parts that are not `free` are switched off."""
     theta = np.zeros(k.PARAMETERS)
-    theta[k.SLOPE_SCALE], theta[k.FADE_SCALE] = 1e12, 1.0
+    theta[k.SLOPE_SCALE], theta[k.FADE_SCALE] = FOREVER, 1.0
     theta[free] = (priors[CENTRE] * np.where(priors[SPREAD] > 0, 1.0, 0.2))[free]
     return theta

@@ -75,8 +75,10 @@ def propose_seasons(values: Floats, clock: Floats, calendar: Mapping[float, str]
     if span != len(clock) or clock[-1] - clock[0] != span - 1:
         values = np.interp(clock[-1] - np.arange(span - 1, -1, -1), np.maximum.accumulate(clock), values)
     steps = values[1:] - values[:-1]
-    steps -= steps.sum() / len(steps)
+    steps -= np.sort(steps)[len(steps) // 2]
     sizes = np.sort(np.abs(steps))
+    if not sizes[-1]:
+        return []
     usual = 4.0 * sizes[int(0.8 * len(sizes))]
     # Clipping keeps events from drowning a season, but a sharp season is made of large steps.
     spectrum = _Spectrum(np.clip(steps, -usual, usual) if usual else steps)
@@ -147,7 +149,8 @@ class _Spectrum:
     def __init__(self, steps: Floats) -> None:
         self.span = span = len(steps) + 1
         self.size = size = 8 * 2 ** math.ceil(math.log2(span) - 0.5)
-        transform = np.fft.rfft(steps, size)
+        steps = steps / (np.abs(steps).max() or 1.0)
+        transform = np.fft.rfft(steps - steps.sum() / len(steps), size)
         self.power = transform.real**2 + transform.imag**2 + 1e-20
         sums = np.cumsum(np.log(self.power))
         bins = np.arange(len(sums))

@@ -112,7 +112,7 @@ class _Builder:
         self.values = values = readings.y[self.observed]
         self.low, self.high = float(values.min()), float(values.max())
         self.countable = self.low >= 0 and self.high < 2**53 and bool((values == np.rint(values)).all())
-        self.resolution = max(resolution_of(values), float(self.countable))
+        self.resolution = max(resolution_of(values), float(self.countable and self.low == 0))
         self.zeros = np.count_nonzero(values == 0) if self.low == 0 else 0
         self._pairs: dict[float, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -145,7 +145,7 @@ class _Builder:
             values = values - x @ np.linalg.solve(
                 moves.T @ moves + np.eye(x.shape[1]), np.diff(values) @ moves
             )
-        return propose_seasons(values / np.abs(values).max(), self.readings.clock[self.observed], calendar)
+        return propose_seasons(values, self.readings.clock[self.observed], calendar)
 
     def model(self, kind: Kind, seasons: Sequence[Season]) -> Model:
         wild = np.zeros(self.observed[-1] + 1, dtype=bool)
@@ -306,29 +306,51 @@ def _alternatives(full: Model, settings: Settings) -> list[Model]:
         restless.mode = full.mode
         restless.fit()
         models.append(restless.reweighed())
-
-    # Drift can grow to cover a jump, so jumps are also sought with hardly any.
-    rigid, theta = best.copy(), best.mode.theta.copy()
-    if not best.likelihood.of_rate:
-        theta[k.NOISE_VAR] += np.median(best.forward.filtered["var"] / best.rows["drift_weight"])
-    theta[[k.LEVEL_VAR, k.SLOPE_VAR]] *= _RIGID
-    theta[k.SLOPE_SCALE] = max(theta[k.SLOPE_SCALE], 10.0 * len(best.rows))
-    rigid.mode = Mode(theta, best.mode.free)
-    rigid.smooth()
-    rigid.search(3)
-    if len(rigid.windows.rows) > len(best.windows.rows) + _MOST_RIGID_JUMPS:
-        return models
-    if len(rigid.windows.rows) > len(best.windows.rows):
-        loosened = rigid.copy().converge()
-        if len(loosened.windows.rows) > len(best.windows.rows):
-            models.append(loosened)
-    if 0 < len(rigid.windows.rows) <= _MOST_RIGID_JUMPS:
+    if (rigid := _with_less_drift(best, k.NOISE_VAR)) is not None:
+        if len(rigid.windows.rows) > len(best.windows.rows):
+            models.append(rigid.copy().converge())
         fullest, *others = priors.RIGID[settings.structure]
-        rigid.mode = full.mode._replace(theta=np.where(theta > 0, theta, full.mode.theta))
         rigid = _restructured(rigid, fullest).converge()
         if len(rigid.windows.rows) and rigid.evidence() > best.evidence() - 3 * _HOPELESS:
             models += _simplified(rigid, others)
-    return models
+    turns = best.mode.theta[k.SLOPE_SCALE] < priors.FOREVER or any(map(_has_bends, models))
+    if turns and (walk := _with_less_drift(best, k.LEVEL_VAR)) is not None:
+        if _has_bends(walk):
+            fullest, *others = priors.BENDING[settings.structure]
+            walk = _restructured(walk, fullest).converge()
+            models += _simplified(walk, others) if len(walk.windows.rows) else []
+    return _distinct(models)
+
+
+def _has_bends(model: Model) -> bool:
+    return bool((model.rows["jump_kind"][model.windows.rows] == k.BEND).any())
+
+
+def _with_less_drift(best: Model, instead: int) -> Model | None:
+    """Drift can grow to cover a jump, so jumps are also sought with its variance given to another part.
+
+    None if there are then no jumps, or so many that the series plainly drifts.
+    """
+    model, theta = best.copy(), best.mode.theta.copy()
+    theta[[k.LEVEL_VAR, k.SLOPE_VAR]] *= _RIGID
+    theta[k.SLOPE_SCALE] = max(theta[k.SLOPE_SCALE], 10.0 * len(best.rows))
+    if instead == k.LEVEL_VAR:
+        theta[k.ROUGH_VAR] = theta[k.SMOOTH_VAR] = 0.0
+        theta[instead] += np.median(best.forward.filtered["var"] / best.rows["drift_weight"]) * priors.WALK
+    elif not best.likelihood.of_rate:
+        theta[instead] += np.median(best.forward.filtered["var"] / best.rows["drift_weight"])
+    model.mode = Mode(theta, best.mode.free)
+    model.smooth()
+    model.search(4)
+    return model if 0 < len(model.windows.rows) <= _MOST_RIGID_JUMPS else None
+
+
+def _distinct(models: Sequence[Model]) -> list[Model]:
+    """Two searches may end in one mode, which counts once."""
+    found = {
+        (one.mode.free.tobytes(), len(one.windows.rows)): one for one in sorted(models, key=Model.evidence)
+    }
+    return list(found.values())
 
 
 def _simplified(full: Model, structures: Sequence[tuple[int, ...]]) -> list[Model]:

@@ -117,29 +117,40 @@ def _differentiate(rows: Records, predictions: Floats, inflation: float, slopes:
 
 
 @lean
+def _products(slopes: Floats, lane: int, others: Floats, totals: Floats) -> None:
+    """The dot products of one lane of `slopes` with each lane of `others`."""
+    values = in_lanes(others)
+    total = slopes[0, lane] * values[0]
+    for index in range(1, len(slopes)):
+        total += slopes[index, lane] * values[index]
+    in_lanes(totals)[0] = total
+
+
+@lean
 def _newton_step(theta: Floats, free: Ints, priors: Floats, slopes: Floats, work: Floats) -> float:
     """Write the step and the curvature's factor into `work`, and return the gain that the step promises."""
     size, step, root, span = len(free), work[_STEP], work[SCORING_ROWS:], WIDTH - 1
     totals, gain = work[SCORING_ROWS + PARAMETERS], 0.0
     for slot in range(size):
         block, lane = slot // span, slot % span + 1
-        for other in range(block + 1):
-            values = in_lanes(slopes[other])
-            total = slopes[block, 0, lane] * values[0]
-            for index in range(1, slopes.shape[1]):
-                total += slopes[block, index, lane] * values[index]
-            in_lanes(totals)[0] = total
-            for column in range(other * span, min((other + 1) * span, slot + 1)):
-                root[slot, column] = totals[column % span + 1]
         which = free[slot]
         _, gradient, curvature = _log_prior(priors, which, theta[which])
-        step[slot], root[slot, slot] = gradient + totals[0], root[slot, slot] + curvature
+        _products(slopes[block], lane, slopes[block], totals)
+        step[slot] = gradient + totals[0]
         if (
             theta[which] <= priors[LOWEST, which]
             if step[slot] < 0
             else theta[which] >= priors[HIGHEST, which]
         ):
-            step[slot], root[slot, slot] = 0.0, 1e3 * root[slot, slot]  # held at its bound
+            for index in range(slopes.shape[1]):  # held at its bound
+                slopes[block, index, lane] = 0.0
+            step[slot] = in_lanes(totals)[0] = 0.0
+        for other in range(block, -1, -1):
+            if other < block:
+                _products(slopes[block], lane, slopes[other], totals)
+            for column in range(other * span, min((other + 1) * span, slot + 1)):
+                root[slot, column] = totals[column % span + 1]
+        root[slot, slot] += curvature
         for column in range(slot + 1):  # Cholesky's factorisation and the forward substitution
             for inner in range(column):
                 root[slot, column] -= root[slot, inner] * root[column, inner]
