@@ -19,7 +19,7 @@ _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 _LOG_WEIGHTS = np.log(_WEIGHTS) + 0.5 * _NODES**2
 _LEAST_SHAPE, _MOST_SHAPE = 0.05, 1e5
 _SUMMED_COUNTS = 500.0  # above this mean, Wilson and Hilferty's approximation gives a count's quantile
-_WIDEST_RATE = 2.0  # the variance of a log rate beyond which its mean is a matter of the far tail
+WIDEST_RATE = 2.0  # the variance of a log rate beyond which its mean is a matter of the far tail
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class PowerGaussian:
 
     def expected(self, mean: Floats, var: Floats) -> Floats:
         """The mean of a reading, where `original` is its median."""
-        var = np.minimum(var * self.unit**2, _WIDEST_RATE if self.power == 0.0 else math.inf)
+        var = np.minimum(var * self.unit**2, WIDEST_RATE if self.power == 0.0 else math.inf)
         median: Floats = self.original(mean)
         return median * np.exp(0.5 * var) if self.power == 0.0 else median + var * (self.power == 0.5)
 
@@ -127,11 +127,11 @@ class NegativeBinomial:
         return _tempered_exp(self.centre + self.unit * standard, self.ceiling)
 
     def expected(self, mean: Floats, var: Floats) -> Floats:
-        return np.asarray(self.original(mean) * np.exp(0.5 * np.minimum(self.unit**2 * var, _WIDEST_RATE)))
+        return np.asarray(self.original(mean) * np.exp(0.5 * np.minimum(self.unit**2 * var, WIDEST_RATE)))
 
     def quantiles(self, mean: Floats, var: Floats, levels: Floats) -> Floats:
         """Those of the negative binomial whose two moments include the variance of the rate."""
-        growth = np.exp(np.minimum(self.unit**2 * var, _WIDEST_RATE))
+        growth = np.exp(np.minimum(self.unit**2 * var, WIDEST_RATE))
         found = np.array(np.broadcast_to(levels, (len(levels), len(mean))), order="C")
         shapes = 1.0 / (growth * (1.0 + 1.0 / self.shape) - 1.0)
         _count_quantiles(self.expected(mean, var), shapes, special.ndtri(found), found)
@@ -188,7 +188,7 @@ def _tempered_exp(value: Any, ceiling: float) -> Any:
 
 def _matched(y: Floats, trials: Floats, offset: float, unit: float, mean: Floats, var: Floats) -> Floats:
     sites = np.empty((3, len(y)))
-    _match_moments(y, trials, offset + unit * mean, unit**2 * var, sites)
+    match_moments(y, trials, offset + unit * mean, unit**2 * var, sites)
     sites[0], sites[1] = (sites[0] - offset) / unit, sites[1] / unit**2
     return sites
 
@@ -199,7 +199,7 @@ def _softplus(x: float) -> float:
 
 
 @lean_kernel
-def _match_moments(y: Floats, trials: Floats, means: Floats, variances: Floats, sites: Floats) -> None:
+def match_moments(y: Floats, trials: Floats, means: Floats, variances: Floats, sites: Floats) -> None:
     """For the likelihood exp(y x) / (1 + exp x) ** trials, by Gauss-Hermite quadrature about the mode."""
     for row in range(len(y)):
         mean, var, count, total = means[row], max(variances[row], 1e-9), y[row], trials[row]

@@ -14,9 +14,9 @@ from priorly._numba.jit import lean_kernel
 from priorly.tracker import priors
 from priorly.tracker.kernels.chains import backward, forward
 
-_VARIANCES = np.exp(0.7 * np.arange(-14.0, 11.0))
-_SCALES = 1.0 / (0.78 * 7.0 * _VARIANCES)  # Student's t with 7 degrees of freedom, fitted to a Gaussian
-_HEIGHTS = _VARIANCES**-0.5
+LEVELS = np.exp(0.7 * np.arange(-14.0, 11.0))
+_SCALES = 1.0 / (0.78 * 7.0 * LEVELS)  # Student's t with 7 degrees of freedom, fitted to a Gaussian
+_HEIGHTS = LEVELS**-0.5
 _DRIFTS, _DRIFT_ODDS = (0.0, 0.01, 0.1, 0.6), (0.0, -2.0, -2.0, -2.0)
 _MOST_BLOCKS = 8000
 _FEWEST = 12  # innovations that can show a changing size
@@ -44,10 +44,10 @@ def infer_volatility(squares: Floats, bias: float) -> Volatility | None:
     if count < _FEWEST:
         return None
     block = -(-count // _MOST_BLOCKS)
-    emissions = np.empty((-(-count // block), len(_VARIANCES)))
-    _emit(squares, block, emissions)
+    emissions = np.empty((-(-count // block), len(LEVELS)))
+    write_emissions(squares, block, emissions)
     leap = min(priors.NOISE_CHANGES_SEEN * math.exp(bias) * block / (count + priors.JUMP_ROWS), 0.01)
-    predicted = np.empty((len(emissions) + 2, len(_VARIANCES)))
+    predicted = np.empty((len(emissions) + 2, len(LEVELS)))
     steady, evidences = forward(emissions, 0.0, 0.0, predicted), list[float]()
     for drift, odds in zip(_DRIFTS, _DRIFT_ODDS, strict=True):
         evidences.append(forward(emissions, drift, leap, predicted) + odds)
@@ -57,8 +57,8 @@ def infer_volatility(squares: Floats, bias: float) -> Volatility | None:
         return None
     drift, leaps = _DRIFTS[int(np.argmax(evidences))], np.empty(len(emissions))
     forward(emissions, drift, leap, predicted)
-    backward(emissions, drift, leap, predicted, np.empty((2, len(_VARIANCES))), leaps)
-    logs = np.log(_VARIANCES)
+    backward(emissions, drift, leap, predicted, np.empty((2, len(LEVELS))), leaps)
+    logs = np.log(LEVELS)
     smoothed, expected = emissions @ logs, predicted[:-1] @ logs
     expected[: _FEWEST // 2] = smoothed[0]  # the start is learned with the parameters
     by_row = np.zeros(count)
@@ -90,7 +90,7 @@ def phase_bins(cycles: Floats, size: int) -> np.ndarray:
 
 
 @lean_kernel
-def _emit(squares: Floats, block: int, emissions: Floats) -> None:
+def write_emissions(squares: Floats, block: int, emissions: Floats) -> None:
     for index in range(len(emissions)):
         out = emissions[index]
         for level in range(len(out)):

@@ -7,7 +7,7 @@ from priorly._numba.jit import lean, lean_kernel
 
 
 @lean
-def _mix(source: Floats, drift: float, leap: float, target: Floats) -> None:
+def transition(source: Floats, drift: float, leap: float, target: Floats) -> None:
     """One transition. It is symmetric, so it serves both passes."""
     size, total = len(source), 0.0
     for level in range(size):
@@ -32,7 +32,7 @@ def forward(emissions: Floats, drift: float, leap: float, predicted: Floats) -> 
             total += filtered[level]
         for level in range(size):
             filtered[level] *= 1.0 / total
-        _mix(filtered, drift, leap, predicted[index + 1])
+        transition(filtered, drift, leap, predicted[index + 1])
         product *= total
         if not 1e-100 < product < 1e100:
             evidence, product = evidence + math.log(product), 1.0
@@ -57,4 +57,4 @@ def backward(
         for level in range(size):
             emissions[index, level] = joint[level] * predicted[index, level] * (1.0 / total)
             joint[level] *= 1.0 / weight
-        _mix(joint, drift, leap, later)
+        transition(joint, drift, leap, later)
