@@ -5,6 +5,7 @@ An argument N sets the number of series of each kind.
 
 import sys
 from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 from scipy.signal import lfilter
@@ -109,7 +110,7 @@ def main(count=100):
     print("Events: the mean stated probability / the share that are true (their number)")
     for kind in ("spike", "incident", "step", "bend", "noise"):
         stated, true = np.array([one[1:3] for one in events if one[0] == kind]).reshape(-1, 2).T
-        bins = [(low <= stated) & (stated < high) for low, high in zip(EDGES, EDGES[1:], strict=False)]
+        bins = [(low <= stated) & (stated < high) for low, high in pairwise(EDGES)]
         cells = (
             f"{stated[one].mean():.2f} / {true[one].mean():.2f} ({one.sum()})" for one in bins if one.any()
         )

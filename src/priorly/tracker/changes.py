@@ -9,8 +9,8 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.tracker.kernels import layout as k
 from priorly.tracker.model import Model
+from priorly.tracker.modes import Candidate
 from priorly.tracker.outcome import Event
-from priorly.tracker.selection import Candidate
 
 _RAMP = 3  # rows within which jumps the same way are one
 _NEAR = 5  # rows within which two explanations are of the same change

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from priorly._arrays import Floats
+from priorly.tracker.standardising import middle
 
 MOST_EDGES = 12
 _LARGE = 5.0  # robust sds of a step
@@ -20,7 +21,7 @@ def find_edges(values: Floats, cycles: Floats, period: float) -> tuple[float, ..
     if period < _SHORTEST_PERIOD:
         return ()
     steps, slots = values[1:] - values[:-1], math.ceil(period - 1e-6)
-    steps -= np.median(steps)
+    steps -= middle(steps)
     large = np.abs(steps) > _LARGE * np.quantile(np.abs(steps), 0.7) / 1.04
     adjacent = (cycles[1:] - cycles[:-1]) * period < 1.5
     slot = (np.rint(cycles[1:] * slots) % slots).astype(np.int64)[adjacent]

@@ -10,8 +10,9 @@ from priorly._arrays import Floats
 from priorly.tracker import changes, incidents, predictive
 from priorly.tracker.kernels.layout import KICK
 from priorly.tracker.model import Model
+from priorly.tracker.modes import Candidate
 from priorly.tracker.outcome import Event
-from priorly.tracker.selection import Candidate, Posterior
+from priorly.tracker.selection import Posterior
 from priorly.tracker.stuck import StuckRun
 
 Columns = dict[str, np.ndarray]

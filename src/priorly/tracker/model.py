@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from scipy import special
 
 from priorly._arrays import Bools, Floats
 from priorly.tracker import priors
@@ -23,20 +22,18 @@ from priorly.tracker.events import (
     weigh_events,
     windows_of,
 )
+from priorly.tracker.harmonics import drifting_harmonics, fixed_shapes, spectral_densities
 from priorly.tracker.kernels import layout as k
+from priorly.tracker.kernels.filtering import first_level
 from priorly.tracker.kernels.layout import Records
 from priorly.tracker.likelihoods import Likelihood, PowerGaussian
 from priorly.tracker.passes import Forward, Mode, Structure
-from priorly.tracker.profiles import Profile
 from priorly.tracker.readings import Readings, Term
 from priorly.tracker.regression import Regression
-from priorly.tracker.seasons import Season, apart
+from priorly.tracker.seasons import Season
+from priorly.tracker.standardising import middle
 from priorly.tracker.volatility import Volatility, infer_rhythm, infer_volatility, phase_bins
 
-#: A season up to a year of weeks drifts in all its harmonics. A longer one drifts in the first few, and a
-#: fixed shape holds the rest. Fewer still drift in a very long series, which bounds its memory.
-_WHOLLY_DRIFTING, _DRIFTING = 27, 12
-_DRIFTING_IF_LONGER = {10_000: 6, 200_000: 3}  # by the number of rows
 _FIT_BUDGET = 2_000_000  # rows, times the cost of one, on which the variances are learned
 _FEWEST_FITTED = 3000  # rows, however costly
 _LEAST_VARIANCE = 1e-6
@@ -52,6 +49,7 @@ class Model:
     """`readings` includes the rows to forecast; everything else that is by row ends at the last reading.
 
     The first of the `seasons` drifts. `sites` are the readings as the filter sees them, with the regression.
+    `variants` are fits of other structures to the same events, each with its log odds against `mode`.
     """
 
     forward: Forward
@@ -65,10 +63,11 @@ class Model:
         seasons: Sequence[Season],
         structure: tuple[int, ...],
         wild: Bools,
-        bias: float,
+        prior: priors.Prior,
     ) -> None:
         count = len(wild)
-        self.readings, self.likelihood, self.seasons, self.bias = readings, likelihood, seasons, bias
+        self.readings, self.likelihood, self.seasons, self.prior = readings, likelihood, seasons, prior
+        self.bias = prior.bias
         self.y, t = readings.y[:count], readings.t[:count]
         self.rows = rows = np.zeros(count, k.ROW)
         np.subtract(t[1:], t[:-1], out=rows["gap"][1:])
@@ -80,7 +79,7 @@ class Model:
             if likelihood.resolution:
                 grids = likelihood.resolution * likelihood.slope(np.fmax(self.y, likelihood.resolution))
                 self.site_var = np.maximum(grids**2 / 12, _LEAST_VARIANCE)
-                self.least = 1.5 * float(np.sort(grids)[count // 2])
+                self.least = 1.5 * middle(grids)
         else:
             self.sites, self.site_var = likelihood.first_sites(self.y)
         rows["y"], rows["site_var"] = self.sites, self.site_var
@@ -88,55 +87,25 @@ class Model:
         self.volatility: Volatility | None = None
         self.rhythm: Floats | None = None
 
-        self.priors = priors.parameter_priors(float(t[-1] - t[0]) + 2.0, of_rate=likelihood.of_rate)
+        self.priors = prior.table(float(t[-1] - t[0]) + 2.0, of_rate=likelihood.of_rate)
         free = priors.free_parameters(structure, noisy=not likelihood.of_rate, seasonal=bool(seasons))
         self.mode = Mode(priors.first_guess(self.priors, free), free)
-        self.loadings, self.shapes, profiles = (
-            np.empty((len(readings.t), 0)),
-            np.empty((4, 0)),
-            list[Profile](),
-        )
+        self.variants: list[tuple[float, Mode]] = []
+        self.loadings, self.shapes = np.empty((len(readings.t), 0)), np.empty((4, 0))
         edges = [Term(one, edge_columns(one.cycles(readings), one.edges)) for one in seasons if one.edges]
         if seasons:
-            profiles = self._lay_out_seasons(t[-1] - t[0] + 1.0, edges)
+            found = drifting_harmonics(seasons[0], readings, self.sites, self.used.nonzero()[0], edges)
+            self.loadings, self.shapes = found.loadings, found.shapes
+            # A Newton step from the overall rate understates a strong season.
+            self.mode.theta[k.SMOOTH_SEASON :] = (
+                found.smooth * (4.0 if likelihood.of_rate else 1.0),
+                found.sharp,
+            )
+        profiles = fixed_shapes(seasons, self.shapes.shape[1] // 2, readings, t[-1] - t[0] + 1.0)
         self.regression = Regression([*readings.terms, *edges], profiles, len(readings.t))
         fitted = max(_FEWEST_FITTED, _FIT_BUDGET // self.row_cost)
         seen = (~np.isnan(self.y)).nonzero()[0]
         self.first_fitted = int(seen[-fitted]) if len(seen) > fitted else 0
-
-    def _lay_out_seasons(self, span: float, edges: Sequence[Term]) -> list[Profile]:
-        """Set the drifting harmonics, and return the fixed shapes that hold all others."""
-        main, count = self.seasons[0], len(self.rows)
-        drifting = main.harmonics if main.harmonics <= _WHOLLY_DRIFTING else _DRIFTING
-        orders = np.arange(
-            1, 1 + min([drifting, *(most for rows, most in _DRIFTING_IF_LONGER.items() if count > rows)])
-        )
-        turns = np.exp(2j * np.pi * (main.cycles(self.readings) % 1.0))
-        self.loadings = np.cumprod(np.broadcast_to(turns[:, None], (len(turns), len(orders))), axis=1).view(
-            np.float64
-        )
-        used = self.used.nonzero()[0][-20 * _FEWEST_FITTED :]
-        moves = self.loadings[used[1:]] - self.loadings[used[:-1]]
-        steps = self.sites[used[1:]] - self.sites[used[:-1]]
-        if edges:
-            sharp = np.diff(np.hstack([term.columns[used] for term in edges]), axis=0)
-            steps -= sharp @ np.linalg.lstsq(sharp, steps)[0]
-        sizes = steps @ moves / (np.einsum("ij,ij->j", moves, moves) + 1e-3)
-        powers = 0.5 * (sizes[::2] ** 2 + sizes[1::2] ** 2) + _LEAST_VARIANCE
-        even = np.ones(len(orders))
-        self.shapes = np.array([even / (len(orders) * main.period), powers / main.period, orders**-3.0, even])
-        self.shapes = self.shapes.repeat(2, axis=1)
-        self.mode.theta[k.SMOOTH_SEASON] = (powers[0] + 0.1) * (4.0 if self.likelihood.of_rate else 1.0)
-        self.mode.theta[k.SHARP_SEASON] = powers[len(powers) // 2 :].mean() + 0.01
-
-        profiles: list[Profile] = []
-        for index, season in enumerate(self.seasons):
-            harmonics = np.arange(1 if index else len(orders) + 1, season.harmonics + 1)
-            others = [other.period for other in self.seasons[:index]]
-            harmonics = harmonics[apart(harmonics / season.period, others, 0.7 / span)]
-            if len(harmonics):
-                profiles.append(Profile(season, harmonics, self.readings))
-        return profiles
 
     def without(self, seasons: Sequence[Season]) -> Self:
         """Drop these seasons, which have only fixed shapes."""
@@ -149,7 +118,9 @@ class Model:
 
     def copy(self) -> Self:
         twin = copy.copy(self)
-        twin.rows, twin.regression = self.rows.copy(), self.regression.copy()
+        twin.rows, twin.variants = self.rows.copy(), []
+        if self.regression:
+            twin.regression = self.regression.copy()
         return twin
 
     @property
@@ -172,11 +143,7 @@ class Model:
     def structure(self, first: int = 0) -> Structure:
         """The Gaussian model of the rows from `first` on."""
         rows = self.rows[first:]
-        early = rows["y"][:50]
-        early = early[~np.isnan(early) & (rows["is_spike"][:50] == 0)][:5]
-        if not len(early):
-            early = np.append(rows["y"][~np.isnan(rows["y"]) & (rows["is_spike"] == 0)][:5], [])
-        level = 0.0 if self.likelihood.of_rate or not len(early) else sorted(early.tolist())[len(early) // 2]
+        level = 0.0 if self.likelihood.of_rate else first_level(rows)
         return Structure(self.shapes, level, rows, self.loadings[first : len(self.rows)])
 
     def converge(self, rounds: int = _MOST_ROUNDS) -> Self:
@@ -233,9 +200,13 @@ class Model:
         return self
 
     def fit(self) -> None:
-        self.mode = self.structure(self.first_fitted).fit(self.mode, self.priors, self.inflation)
-        if not math.isfinite(self.mode.evidence):
+        self.mode = self.fitted(self.mode)
+
+    def fitted(self, start: Mode) -> Mode:
+        mode = self.structure(self.first_fitted).fit(start, self.priors, self.inflation)
+        if not math.isfinite(mode.evidence):
             raise FloatingPointError("the readings have no finite likelihood")
+        return mode
 
     def smooth(self) -> None:
         self.windows = windows_of(self.rows)
@@ -244,10 +215,8 @@ class Model:
 
     def search(self, sweeps: int = _MOST_SWEEPS) -> bool:
         """Revise the events at the present parameters. Returns whether enough changed to fit again."""
-        changes, sweeps = (
-            0,
-            min(sweeps, max(_SWEEP_BUDGET // (self.row_cost * len(self.rows)), 2 + 3 * (not self.seasons))),
-        )
+        affordable = max(_SWEEP_BUDGET // (self.row_cost * len(self.rows)), 2 if self.seasons else 5)
+        changes, sweeps = 0, min(sweeps, affordable)
         for sweep in range(sweeps):
             self.weigh()
             if not (changed := revise_events(self.rows, self.smoothed, self.odds)):
@@ -321,31 +290,15 @@ class Model:
 
     def _information(self, frequencies: Floats) -> Floats:
         """About the amplitude of a wave, from the spectral density of everything else (Whittle 1953)."""
-        theta, angles = self.mode.theta, 2.0 * np.pi * frequencies
-        fade, rate = math.exp(-1.0 / theta[k.FADE_SCALE]), 1.0 / theta[k.FADE_SCALE]
-        head = theta[k.LEVEL_VAR] / (2.0 - 2.0 * np.cos(angles))
-        head += (
-            2.0
-            * theta[k.SLOPE_VAR]
-            / theta[k.SLOPE_SCALE]
-            / (angles**2 * (angles**2 + theta[k.SLOPE_SCALE] ** -2))
-        )
-        head += theta[k.ROUGH_VAR] * (1.0 - fade**2) / (1.0 - 2.0 * fade * np.cos(angles) + fade**2)
-        head += 4.0 * theta[k.SMOOTH_VAR] * rate**3 / (angles**2 + rate**2) ** 2
-        drifts = theta[k.EVEN_DRIFT : k.SHAPED_DRIFT + 1] @ self.shapes[:2, ::2]
-        others = 2.0 * np.pi * np.arange(1, len(drifts) + 1) / self.seasons[0].period
-        season = (0.5 / (2.0 + 1e-12 - 2.0 * np.cos(angles[:, None] - others))) @ drifts
-        used = self.used.nonzero()[0]
+        head, season = spectral_densities(self.mode.theta, self.shapes, self.seasons[0].period, frequencies)
+        filtered, used = self.forward.filtered, self.used.nonzero()[0]
         some = used[(np.arange(32) * GOLDEN % 1.0 * len(used)).astype(np.int64)]
-        filtered = self.forward.filtered
-        noise, weights = filtered["noise_var"][some], self.rows["drift_weight"][some]
-        misfit = max(float(np.mean(filtered["innovation"][used] ** 2 * filtered["precision"][used])), 1.0)
-        return np.asarray(
-            0.5
-            * len(used)
-            / min(misfit, 4.0)
-            * np.mean(1.0 / (noise + head[:, None] * weights + season[:, None]), axis=1)
+        densities = (
+            filtered["noise_var"][some] + head[:, None] * self.rows["drift_weight"][some] + season[:, None]
         )
+        # Variances that were learned on the latest rows may understate the earlier ones'.
+        misfit = min(max(filtered["innovation"] ** 2 @ filtered["precision"] / len(used), 1.0), 4.0)
+        return np.asarray(0.5 * len(used) / misfit * np.mean(1.0 / densities, axis=1))
 
     def _update_volatility(self, turn: int) -> bool:
         """Returns whether the weights of the rows changed enough to fit again."""
@@ -354,7 +307,7 @@ class Model:
         spikes = rows["is_spike"] != 0
         squares[spikes] = np.minimum(squares[spikes], _SPIKE_SQUARE)
         unusable = (rows["jump_var"] > 0.0) | (
-            filtered["var"] > 30.0 * np.median(filtered["var"]) + 30.0 * filtered["noise_var"]
+            filtered["var"] > 30.0 * middle(filtered["var"]) + 30.0 * filtered["noise_var"]
         )
         unusable[1:] |= spikes[1:] & spikes[:-1]
         unusable[:-1] |= spikes[1:] & spikes[:-1]
@@ -373,38 +326,5 @@ class Model:
         if self.volatility is not None:
             found = found * self.volatility.smoothed
         rows["noise_weight"] = rows["drift_weight"] = found
-        return bool(np.mean(np.log(found / weights) ** 2) > (0.03 if turn else 1e-9))
-
-    def evidence(self) -> float:
-        """Of the readings that the variances were learned from, given the first, in the data's own units.
-
-        Probabilities of rounded readings count as densities over their grid, so all likelihoods compare.
-        """
-        rows, likelihood, count = self.rows, self.likelihood, len(self.rows)
-        recent = self.first_fitted + (~np.isnan(self.y[self.first_fitted :])).nonzero()[0][1:]
-        spikes = rows["is_spike"][recent] != 0
-        var = self.smoothed["cavity_var"][recent] + self.forward.filtered["noise_var"][recent]
-        squares = (rows["y"] - self.smoothed["cavity_mean"])[recent] ** 2 / var
-        if isinstance(likelihood, PowerGaussian):
-            terms = np.log(likelihood.slope(self.y[recent]))
-            if (rounded := self.site_var[recent] > 0.05 * var).any():
-                half, away = np.sqrt(3.0 * self.site_var[recent] / var), np.sqrt(squares)
-                mass = special.log_ndtr(half - away)
-                mass += np.log(-np.expm1(np.minimum(special.log_ndtr(-half - away) - mass, -1e-300)))
-                terms += rounded * ~spikes * (mass - np.log(half * (2 / math.pi) ** 0.5) + 0.5 * squares)
-            if spikes.any():
-                scales = priors.SPIKE_SIZE * np.sqrt(var[spikes])
-                terms[spikes] -= np.log(math.pi * scales * (1.0 + squares[spikes] / priors.SPIKE_SIZE**2))
-                if likelihood.power == 0.0:  # half the spikes of such a scale are taken to be dropouts
-                    terms[self.y[recent] == 0.0] = math.log(
-                        0.5 / (likelihood.resolution or likelihood.original(0.0))
-                    )
-        else:
-            gaussian = -0.5 * (squares + np.log(2.0 * math.pi * var))
-            log_spikes = likelihood.log_spike(self.y, self.cavity()[0])[recent]
-            terms = np.where(spikes, log_spikes, self.log_probabilities[recent] - gaussian)
-        total = -sum(len(season.edges) * math.log(season.period) for season in self.seasons)
-        share = 1.0 - self.first_fitted / count
-        total += self.mode.evidence + self.likelihood_cost + float(terms.sum())
-        total += share * (self.odds.evidence + self.regression.evidence)
-        return total + 0.5 * (1.0 - 1.0 / self.inflation) * len(recent)
+        moves = np.log(found / weights)
+        return bool(moves @ moves > (0.03 if turn else 1e-9) * len(rows))

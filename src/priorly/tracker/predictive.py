@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, special
+from scipy.linalg import lapack
 
 from priorly._arrays import Floats
 from priorly._numba.simd import WIDTH
 from priorly.tracker import priors
 from priorly.tracker.calibration import error_shape, expected_volatility
 from priorly.tracker.kernels import layout as k
-from priorly.tracker.kernels.scoring import HIGHEST, LOWEST
+from priorly.tracker.kernels.scoring import LOWEST
 from priorly.tracker.likelihoods import PowerGaussian
 from priorly.tracker.model import Model
+from priorly.tracker.modes import shares
 from priorly.tracker.passes import Structure
 from priorly.tracker.selection import Posterior
 from priorly.tracker.volatility import phase_bins
@@ -49,14 +51,21 @@ def disturbance_is_noise(model: Model) -> bool:
 
 
 def sigma_points(model: Model) -> Floats:
-    """Parameters, as (parameter, point), with the mean and covariance of their Laplace approximation."""
-    theta, free, _, root = model.mode
-    moves = np.linalg.solve(root.T, _SIGNS[: len(free)]).clip(-_FARTHEST_SIGMA, _FARTHEST_SIGMA)
-    points = theta.repeat(WIDTH).reshape(-1, WIDTH)
-    points[free] *= np.exp(moves)
-    points[free] = np.minimum(
-        np.maximum(points[free], model.priors[LOWEST, free, None]), model.priors[HIGHEST, free, None]
-    )
+    """Parameters, as (parameter, point), spread as their Laplace approximations are.
+
+    The points are shared among the model's structures by their tempered odds.
+    """
+    modes = [model.mode, *(mode for _, mode in model.variants)]
+    edges = np.cumsum(shares([0.0, *(odds for odds, _ in model.variants)], priors.TEMPERING))
+    owners, points = np.searchsorted(edges, (np.arange(WIDTH) + 0.5) / WIDTH), np.empty((k.PARAMETERS, WIDTH))
+    for owner in set(owners.tolist()):
+        theta, free, _, root = modes[owner]
+        signs = _SIGNS[: len(free), : np.count_nonzero(owners == owner)]
+        moves = lapack.dtrtrs(root, signs, lower=True, trans=True)[0].clip(-_FARTHEST_SIGMA, _FARTHEST_SIGMA)
+        own = theta.repeat(signs.shape[1]).reshape(k.PARAMETERS, -1)
+        moved = own[free] * np.exp(moves - moves.sum(axis=1, keepdims=True) / signs.shape[1])
+        own[free] = np.maximum(moved, model.priors[LOWEST, free, None])
+        points[:, owners == owner] = own
     return points
 
 
@@ -72,7 +81,7 @@ def with_future(model: Model) -> Structure:
             weights * model.rhythm[phase_bins(model.seasons[0].cycles(readings)[count:], len(model.rhythm))]
         )
     future["noise_weight"] = future["drift_weight"] = weights
-    future["site_var"] = 0.0 if model.likelihood.of_rate else np.nanmean(model.site_var[-10:])
+    future["site_var"] = 0.0 if model.likelihood.of_rate else model.site_var[-1]
     return past._replace(rows=rows, loadings=model.loadings[model.first_fitted :])
 
 
@@ -180,8 +189,8 @@ def _after_a_spike(model: Model, moments: Moments, levels: Floats, scores: Float
     Returns its median, and its quantiles in sds from there.
     """
     rows, sd = model.rows, np.sqrt(moments.reading_var)
-    steps = np.count_nonzero(rows["jump_kind"][model.windows.rows] != k.BEND)
-    spikes = np.count_nonzero(rows["is_spike"]) - 1
+    steps = int(np.count_nonzero(rows["jump_kind"][model.windows.rows] != k.BEND))
+    spikes = int(np.count_nonzero(rows["is_spike"])) - 1
     share = special.expit(
         priors.jump_rates(steps, 0, len(rows), 0.0).step - priors.spike_rate(spikes, len(rows), 0.0)
     )

@@ -6,6 +6,8 @@ family of series left out.
 """
 
 import math
+from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,9 +34,9 @@ RIGID = {
 }
 #: Those in which the level drifts, and only bends move the slope.
 BENDING = {"auto": (LEVEL + LINE + DISTURBANCE, LEVEL + LINE), "level": (LEVEL,), "trend": (LEVEL + LINE,)}
-WALK = 2.0
 FOREVER = 1e12  # the life of a slope that does not fade
 RIGID_ODDS = -1.0
+STRUCTURE_ODDS: dict[tuple[int, ...], float] = dict.fromkeys([*STRUCTURES["auto"], *BENDING["auto"]], 0.0)
 
 #: The centres of the half-Cauchy priors (Gelman 2006), as variances.
 VARIANCES = {
@@ -87,7 +89,7 @@ def jump_rates(jumps: float, bends: float, rows: int, bias: float) -> EventRates
     """For one more jump, given the others. `bias` is the user's addition to the log odds."""
     steps, shift = jumps / (1.0 + jumps / LASTING_STEPS), bias - math.log(rows + JUMP_ROWS)
     seen = JUMPS_SEEN + steps, BENDS_SEEN + bends / (1.0 + bends / LASTING_STEPS), KICKS_SEEN + jumps - steps
-    return EventRates(*(math.log(one) + shift for one in seen))
+    return EventRates(math.log(seen[0]) + shift, math.log(seen[1]) + shift, math.log(seen[2]) + shift)
 
 
 def cost_of_the_first(jumps: int, bends: int) -> float:
@@ -103,14 +105,56 @@ def spike_rate(spikes: float, rows: int, bias: float) -> float:
     return math.log((SPIKES_SEEN + spikes) / (rows + SPIKE_ROWS)) + bias
 
 
-def parameter_priors(span: float, *, of_rate: bool) -> Floats:
-    """The table that `fit_parameters` reads, for a series of `span` usual steps."""
-    priors, centres = np.zeros((4, k.PARAMETERS)), RATE_VARIANCES if of_rate else VARIANCES
-    priors[CENTRE, list(centres)] = list(centres.values())
-    priors[LOWEST], priors[HIGHEST] = 1e-16, 1e9
-    priors[:, k.SLOPE_SCALE] = SLOPE_LIFE * span, SLOPE_LIFE_SPREAD, 1.0, 1e4 * span
-    priors[:, k.FADE_SCALE] = FADE_ROWS, FADE_SPREAD, 0.6, max(span / 4, FADE_ROWS)
-    return priors
+class PanelPrior(NamedTuple):
+    """What the series of one file have in common.
+
+    `parameters` holds, for measurements and for rates, each parameter's median and the sd of its log, or
+    NaN. `scales` has log odds by power, and `structures` by structure.
+    """
+
+    parameters: Floats
+    scales: Mapping[float, float]
+    structures: Mapping[tuple[int, ...], float]
+
+
+class Prior(NamedTuple):
+    """The priors of one series. `bias` is the user's addition to the log odds of every event."""
+
+    bias: float = 0.0
+    panel: PanelPrior | None = None
+
+    def table(self, span: float, *, of_rate: bool) -> Floats:
+        """What `fit_parameters` reads, for a series of `span` usual steps."""
+        table = _tables(of_rate).copy()
+        table[:, k.SLOPE_SCALE] = SLOPE_LIFE * span, SLOPE_LIFE_SPREAD, 1.0, 1e4 * span
+        table[:, k.FADE_SCALE] = FADE_ROWS, FADE_SPREAD, 0.6, max(span / 4, FADE_ROWS)
+        if self.panel is not None:
+            learned = self.panel.parameters[int(of_rate)]
+            np.copyto(table[CENTRE : SPREAD + 1], learned, where=~np.isnan(learned))
+        return table
+
+    def scale_odds(self, power: float) -> float:
+        """Against the plain scale."""
+        return CURVED_ODDS if self.panel is None else self.panel.scales.get(power, CURVED_ODDS)
+
+    def structure_odds(self, free: Ints) -> float:
+        parts = parts_of(free)
+        return STRUCTURE_ODDS.get(parts, RIGID_ODDS) + (
+            self.panel.structures.get(parts, 0.0) if self.panel else 0.0
+        )
+
+
+@cache
+def _tables(of_rate: bool) -> Floats:
+    table, centres = np.zeros((4, k.PARAMETERS)), RATE_VARIANCES if of_rate else VARIANCES
+    table[CENTRE, list(centres)] = list(centres.values())
+    table[LOWEST], table[HIGHEST] = 1e-16, 1e9
+    return table
+
+
+def parts_of(free: Ints) -> tuple[int, ...]:
+    """The structure that has these free parameters."""
+    return tuple(one for one in free.tolist() if k.LEVEL_VAR <= one <= k.FADE_SCALE)
 
 
 def free_parameters(structure: tuple[int, ...], *, noisy: bool, seasonal: bool) -> Ints:
@@ -121,5 +165,6 @@ def first_guess(priors: Floats, free: Ints) -> Floats:
     """Where the search starts. The parts that are not `free` are switched off."""
     theta = np.zeros(k.PARAMETERS)
     theta[k.SLOPE_SCALE], theta[k.FADE_SCALE] = FOREVER, 1.0
-    theta[free] = (priors[CENTRE] * np.where(priors[SPREAD] > 0, 1.0, 0.2))[free]
+    guesses = priors[CENTRE] * np.where(priors[SPREAD] > 0, 1.0, 0.2)
+    theta[free] = np.minimum(guesses, priors[HIGHEST])[free]
     return theta

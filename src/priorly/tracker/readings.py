@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly._arrays import Bools, Floats, Ints
+from priorly.tracker.priors import PanelPrior
 
 
 class Term(NamedTuple):
@@ -65,3 +66,4 @@ class Settings:
     calendar: Mapping[float, str] = field(default_factory=dict)
     sensitivity: float = 1.0
     step: str = "step"  # in words
+    panel: PanelPrior | None = None

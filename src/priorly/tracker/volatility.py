@@ -13,6 +13,7 @@ from priorly._arrays import Floats
 from priorly._numba.jit import lean_kernel
 from priorly.tracker import priors
 from priorly.tracker.kernels.chains import backward, forward
+from priorly.tracker.standardising import middle
 
 LEVELS = np.exp(0.7 * np.arange(-14.0, 11.0))
 _SCALES = 1.0 / (0.78 * 7.0 * LEVELS)  # Student's t with 7 degrees of freedom, fitted to a Gaussian
@@ -74,7 +75,7 @@ def infer_rhythm(squares: Floats, cycles: Floats, period: float) -> Floats | Non
     if size < 2:
         return None
     bins, squares = phase_bins(cycles[seen], size), squares[seen]
-    counts, means = np.bincount(bins, minlength=size), np.full(size, np.median(squares) / 0.455 + 1e-12)
+    counts, means = np.bincount(bins, minlength=size), np.full(size, middle(squares) / 0.455 + 1e-12)
     for _ in range(3):
         totals = np.bincount(bins, np.minimum(squares, _CLIP * means[bins]), size)
         means = (totals + 1e-3 * means) / (counts + 1e-3)

@@ -185,6 +185,20 @@ def jump(state: State, kind: int, size: Entry, var: Entry) -> None:
     state.cov[entry(kind, kind)] += var
 
 
+@lean_kernel
+def first_level(rows: Records) -> float:
+    """The median of the first three readings that are not spikes, on which the level's prior is centred."""
+    first = second = math.nan
+    for index in range(len(rows)):
+        y = rows[index]["y"]
+        if math.isnan(y) or rows[index]["is_spike"]:
+            continue
+        if not math.isnan(second):
+            return float(max(min(first, second), min(max(first, second), y)))
+        first, second = (y, second) if math.isnan(first) else (first, y)
+    return 0.0 if math.isnan(first) else first
+
+
 @lean
 def filter_lanes(
     thetas: Floats,

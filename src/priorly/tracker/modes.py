@@ -1,0 +1,122 @@
+"""The structures of a model, and the separate modes of its posterior in which jumps replace drift.
+
+Drift can grow to cover a jump, and jumps to cover drift, so no local search gets from one to the other.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from priorly.tracker import priors
+from priorly.tracker.evidence import log_evidence
+from priorly.tracker.kernels import layout as k
+from priorly.tracker.model import Model
+from priorly.tracker.passes import Mode
+from priorly.tracker.standardising import middle
+
+_HOPELESS = 5.0  # in log evidence, below the best
+_MOST_JUMPS = 20  # a series that needs more in place of its drift is plainly drifting
+_RIGID = 0.003  # what is left of the drift, in a start from which jumps must explain the rest
+_WALK = 2.0  # a random walk that stands in for a smooth trend needs this many times its variance
+
+
+class Candidate(NamedTuple):
+    weight: float
+    model: Model
+
+
+def shares(logs: Sequence[float], power: float = 1.0) -> list[float]:
+    highest = max(logs)
+    weights = [math.exp(power * (one - highest)) for one in logs]
+    return [one / sum(weights) for one in weights]
+
+
+def find_modes(full: Model, structure: str) -> list[Candidate]:
+    """Each set of jumps that the search ends in, by its probability. The likeliest is first."""
+    best = with_structures(full, priors.STRUCTURES[structure][1:])
+    if best.first_fitted and best.seasons:  # each further mode would take as long again
+        return [Candidate(1.0, best)]
+    models, bar = [best], _weight(best)
+    if 0 < len(best.windows.rows) <= _MOST_JUMPS:
+        restless = best.copy()
+        restless.rows["jump_size"] = restless.rows["jump_var"] = 0.0
+        models.append(restless.refit())
+    if rigid := _with_less_drift(best, k.NOISE_VAR):
+        if len(rigid.windows.rows) > len(best.windows.rows):
+            models.append(rigid.copy().converge())
+        models += _settled(rigid, priors.RIGID[structure], bar)
+    turns = best.mode.theta[k.SLOPE_SCALE] < priors.FOREVER or any(map(_has_bends, models))
+    if turns and (walk := _with_less_drift(best, k.LEVEL_VAR)) and _has_bends(walk):
+        models += _settled(walk, priors.BENDING[structure], bar)
+    if len(models) == 1:
+        return [Candidate(1.0, best)]
+    # Two searches may end in one mode, which counts once.
+    weighed = sorted(zip([bar, *map(_weight, models[1:])], models, strict=True), key=lambda pair: pair[0])
+    distinct = {(tuple(one.mode.free.tolist()), len(one.windows.rows)): (log, one) for log, one in weighed}
+    logs, models = zip(*sorted(distinct.values(), key=lambda pair: -pair[0]), strict=True)  # type: ignore[assignment]
+    return list(map(Candidate, shares(logs), models))
+
+
+def with_structures(full: Model, structures: Sequence[tuple[int, ...]]) -> Model:
+    """The model in its likeliest structure, with the others that its events allow as `variants`."""
+    fits = [full.mode, *(full.fitted(_restructured(full, parts)) for parts in structures)]
+    fits.sort(key=lambda mode: -mode.evidence - full.prior.structure_odds(mode.free))
+    if fits[0] is not full.mode:
+        full = full.copy()
+        full.mode = fits[0]
+        full.smooth()
+        if full.search():
+            full.converge(1)
+    odds = [mode.evidence + full.prior.structure_odds(mode.free) for mode in fits]
+    full.variants = [(one - odds[0], mode) for one, mode in zip(odds, fits, strict=True)][1:]
+    return full
+
+
+def _weight(model: Model) -> float:
+    """The log posterior of the model's events, summed over its structures."""
+    variants = sum(math.exp(odds) for odds, _ in model.variants)
+    return log_evidence(model) + model.prior.structure_odds(model.mode.free) + math.log1p(variants)
+
+
+def _restructured(model: Model, parts: tuple[int, ...]) -> Mode:
+    """A start with these parts, from the model's own parameters where it has them."""
+    free = priors.free_parameters(parts, noisy=not model.likelihood.of_rate, seasonal=bool(model.seasons))
+    theta, shared = (
+        priors.first_guess(model.priors, free),
+        [one for one in free.tolist() if one in model.mode.free and model.mode.theta[one]],
+    )
+    theta[shared] = model.mode.theta[shared]
+    return Mode(theta, free)
+
+
+def _settled(start: Model, structures: Sequence[tuple[int, ...]], bar: float) -> list[Model]:
+    """The mode that the start's jumps lead to under these structures, unless it is hopeless."""
+    start.mode = _restructured(start, structures[0])
+    if log_evidence(start.refit()) < bar - 4 * _HOPELESS:
+        return []
+    if start.search():
+        start.converge()
+    if not len(start.windows.rows) or log_evidence(start) < bar - 3 * _HOPELESS:
+        return []
+    return [with_structures(start, structures[1:])]
+
+
+def _has_bends(model: Model) -> bool:
+    return bool((model.rows["jump_kind"][model.windows.rows] == k.BEND).any())
+
+
+def _with_less_drift(best: Model, instead: int) -> Model | None:
+    """The jumps that appear when the drift's variance is given to the parameter `instead`, if any do."""
+    model, theta = best.copy(), best.mode.theta.copy()
+    var = middle(best.forward.filtered["var"] / best.rows["drift_weight"])
+    theta[k.LEVEL_VAR : k.SLOPE_VAR + 1] *= _RIGID
+    theta[k.SLOPE_SCALE] = max(theta[k.SLOPE_SCALE], 10.0 * len(best.rows))
+    if instead == k.LEVEL_VAR:
+        theta[k.ROUGH_VAR] = theta[k.SMOOTH_VAR] = 0.0
+        theta[instead] += _WALK * var
+    elif not best.likelihood.of_rate:
+        theta[instead] += var
+    model.mode = Mode(theta, best.mode.free)
+    model.smooth()
+    model.search(4)
+    return model if 0 < len(model.windows.rows) <= _MOST_JUMPS else None
