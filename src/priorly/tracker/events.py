@@ -12,12 +12,12 @@ import numpy as np
 from priorly._arrays import Floats, Ints
 from priorly._numba.jit import lean, lean_kernel
 from priorly.tracker import priors
-from priorly.tracker.kernels.layout import BEND, JUMP_KINDS, Records
+from priorly.tracker.kernels.layout import BEND, JUMP_KINDS, KICK, Records
 
 _REACH = 300  # rows to either side over which a jump's place is summed
 _DIFFUSE = 100.0  # a jump enters the filter with this many times the variance of its estimate
 _FAINT = -4.5  # log odds below which a row is no part of a candidate
-_HIDDEN = 8  # rows before a new jump whose spikes are judged again
+_ALIKE = 0.25  # a spike within this share of the next row's step may be that step's first row
 _IMPOSSIBLE = -1e300
 
 
@@ -32,13 +32,15 @@ class Windows(NamedTuple):
 class SizePrior(NamedTuple):
     """The scales of a step or a kick, and of a bend. No step is smaller than `least`.
 
-    Sizes are Cauchy, or `gaussian` in a rate, whose sites hold only near the present signal.
+    Sizes are Cauchy, or `gaussian` in a rate, whose sites hold only near the present signal. There are
+    `kicks` only if they would last long enough to differ from spikes.
     """
 
     step: float
     bend: float
     least: float
     gaussian: bool
+    kicks: bool
 
 
 class EventOdds(NamedTuple):
@@ -75,8 +77,9 @@ def weigh_events(
     spike_factors: Floats,
     prior: SizePrior,
     bias: float,
+    first: int,
 ) -> EventOdds:
-    """`spike_factors` are log Bayes factors, and become odds. `cross` is from `cross_information`."""
+    """`spike_factors` are log Bayes factors, and become odds. The evidence is of the rows from `first` on."""
     count, kinds = len(rows), rows["jump_kind"][windows.rows]
     bends = int(np.count_nonzero(kinds == BEND))
     jumps, runs = len(kinds) - bends, _count_runs(rows)
@@ -91,14 +94,15 @@ def weigh_events(
     alone, again = priors.spike_rate(runs, count, bias), math.log(priors.SPIKE_AFTER_SPIKE)
     held = priors.spike_rate(max(runs - 1, 0), count, bias)
     evidence = _weigh(
-        rows, smoothed, *windows, cross, rates, prior, alone, held, again, spike_factors, births, placed
+        rows, smoothed, *windows, cross, rates, prior, alone, held, again, first, spike_factors, births, placed
     )
     # Each event was weighed at the rate that all the others imply; in turn, the first ones cost more.
     if runs:
+        runs = _count_runs(rows[first:])
         evidence += math.lgamma(priors.SPIKES_SEEN + runs) - math.lgamma(priors.SPIKES_SEEN)
-        evidence += runs * (bias - math.log(count + priors.SPIKE_ROWS))
-        evidence += again * (np.count_nonzero(rows["is_spike"]) - runs)
-    if len(kinds) > 1:
+        evidence += runs * (bias - math.log(count - first + priors.SPIKE_ROWS))
+        evidence += again * (np.count_nonzero(rows["is_spike"][first:]) - runs)
+    if len(kinds) > 1 and not first:
         evidence += priors.cost_of_the_first(jumps, bends)
     return EventOdds(windows, spike_factors, births, placed[0], placed[1], placed[2], prior, evidence)
 
@@ -166,7 +170,7 @@ def _size(score: float, information: float, kind: int, prior: SizePrior) -> tupl
 def _odds(score: float, information: float, row: Records, kind: int, prior: SizePrior) -> float:
     if math.isnan(row["y"]) or row["is_spike"] or not information > 1e-12:
         return _IMPOSSIBLE
-    if kind != BEND and abs(score) < prior.least * information:
+    if (kind != BEND and abs(score) < prior.least * information) or (kind == KICK and not prior.kicks):
         return _IMPOSSIBLE
     scale = prior.bend if kind == BEND else prior.step
     if prior.gaussian:
@@ -211,6 +215,7 @@ def _weigh(
     alone: float,
     held: float,
     again: float,
+    first: int,
     spikes: Floats,
     births: Floats,
     placed: Floats,
@@ -250,9 +255,10 @@ def _weigh(
                 placed[1, index, kind], placed[2, index, kind] = _size(score, information, kind, prior)
                 if index + 1 == count:
                     placed[0, index, kind] = _IMPOSSIBLE
-                if index == jumps[which] and kind == own_kind:
+                if index == jumps[which] >= first and kind == own_kind:
                     evidence -= _gaussian_factor(score, information, size, var)
-        evidence += max(_likeliest(placed[0], firsts[which], stops[which])[0], -10.0)
+        if jumps[which] >= first:
+            evidence += max(_likeliest(placed[0], firsts[which], stops[which])[0], -10.0)
     return evidence
 
 
@@ -291,6 +297,11 @@ def _revise(
         better = places[row, kind] > places[at, own_kind] + 0.1 or (kind != own_kind and row == at)
         waits = neighbour_changed and first == stops[which - 1]
         neighbour_changed = (total < 0.0 or better) and not waits
+        for earlier in range(at - 1, first - 1, -1):
+            size, residual = sizes[at, own_kind], rows[earlier]["y"] - smoothed[earlier]["cavity_mean"]
+            if not (rows[earlier]["is_spike"] and own_kind != BEND and abs(residual - size) < _ALIKE * abs(size)):
+                break
+            rows[earlier]["is_spike"], spikes[earlier], changes = 0, math.nan, changes + 1
         if not neighbour_changed:
             held, size, var = rows[at], sizes[at, own_kind], variances[at, own_kind]
             if not prior.gaussian and (size - held["jump_size"]) ** 2 + 10.0 * var > held["jump_var"]:
@@ -325,10 +336,6 @@ def _revise(
                 found = smoothed[row]
                 size, var = _size(found["score"][kind], found["information"][kind], kind, prior)
                 _place(rows[row], kind, size, var, prior)
-                for earlier in range(row - 1, max(row - _HIDDEN, -1), -1):
-                    if not rows[earlier]["is_spike"]:
-                        break
-                    rows[earlier]["is_spike"] = 0  # it may be the jump's first row
                 changes += 1
             elif spike > 0.0:
                 for index in range(first, stop):

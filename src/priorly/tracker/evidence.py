@@ -37,7 +37,7 @@ def log_evidence(model: Model) -> float:
         terms = model.log_probabilities[recent] + 0.5 * (squares + np.log(2.0 * math.pi * var))
         terms[spikes] = likelihood.log_spike(y[spikes], model.cavity()[0][recent][spikes])
     total = model.mode.evidence + model.likelihood_cost + float(terms.sum())
-    total += (1.0 - first / len(rows)) * (model.odds.evidence + model.regression.evidence)
+    total += model.odds.evidence + (1.0 - first / len(rows)) * model.regression.evidence
     total -= sum(len(season.edges) * math.log(season.period) for season in model.seasons)
     return total + 0.5 * (1.0 - 1.0 / model.inflation) * len(recent)
 

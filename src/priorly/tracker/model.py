@@ -240,10 +240,11 @@ class Model:
             self.log_probabilities = likelihood.match(self.y, mean, var)[2]
             factors = likelihood.log_spike(self.y, mean) - self.log_probabilities
             step = priors.RATE_EVENT_SIZE / likelihood.unit
-        prior = SizePrior(step, step / (priors.BEND_SPAN * len(rows) + 1.0), self.least, likelihood.of_rate)
+        bend, kicks = step / (priors.BEND_SPAN * len(rows) + 1.0), bool(self.mode.theta[k.FADE_SCALE] >= 2.0)
+        prior = SizePrior(step, bend, self.least, likelihood.of_rate, kicks)
         kinds = rows["jump_kind"][self.windows.rows].astype(np.int64)
         cross = self.forward.cross_information(self.windows, kinds, self._saved)
-        self.odds = weigh_events(rows, self.smoothed, self.windows, cross, factors, prior, self.bias)
+        self.odds = weigh_events(rows, self.smoothed, self.windows, cross, factors, prior, self.bias, self.first_fitted)
 
     def cavity(self) -> tuple[Floats, Floats]:
         """The signal at each row, given all the other rows."""

@@ -34,7 +34,7 @@ def shares(logs: Sequence[float], power: float = 1.0) -> list[float]:
 def find_modes(full: Model, structure: str) -> list[Candidate]:
     """Each set of jumps that the search ends in, by its probability. The likeliest is first."""
     best = with_structures(full, priors.STRUCTURES[structure][1:])
-    if best.first_fitted and best.seasons:  # each further mode would take as long again
+    if best.first_fitted:  # the evidence covers too few of the jumps, and so many rows leave little doubt
         return [Candidate(1.0, best)]
     models, bar = [best], _weight(best)
     if 0 < len(best.windows.rows) <= _MOST_JUMPS:
