@@ -52,7 +52,12 @@ def cases(name, most):
         seconds = (rows.time.iloc[-1] - rows.time.iloc[0]).total_seconds() / (len(y) - 1)
         calendar = {float(round(period)): cycle for period, cycle in calendar_periods(seconds).items()}
         if len(past) > 2 and (scale := np.nanmean(np.abs(past[lag:] - past[:-lag]))) > 0:
-            yield Readings.of(np.append(past, np.full(horizon, np.nan))), Settings(calendar=calendar), y[-horizon:], scale
+            yield (
+                Readings.of(np.append(past, np.full(horizon, np.nan))),
+                Settings(calendar=calendar),
+                y[-horizon:],
+                scale,
+            )
 
 
 def loss(task):
@@ -91,7 +96,9 @@ def main(most=120):
     chosen = {family: table.drop(columns=family).mean(axis=1).idxmin() for family in FAMILIES}
     for family, setting in chosen.items():
         print(f"{family:<10} left out: {np.exp(table.loc[setting, family]):.3f} with {setting}")
-    print(f"Geometric mean: {np.exp(np.mean([table.loc[one, family] for family, one in chosen.items()])):.3f}")
+    print(
+        f"Geometric mean: {np.exp(np.mean([table.loc[one, family] for family, one in chosen.items()])):.3f}"
+    )
 
 
 if __name__ == "__main__":

@@ -204,7 +204,11 @@ def test_regressors_explain_and_forecast():
     x[10] = np.nan
     result = pr.track({"x": x, "y": y}, time=[], value="y", regressors="x")
     assert_allclose(result["predicted"][380:], truth[380:], atol=0.2)
-    assert np.isnan(result["estimate"][10]) and result["observed"][10] == y[10]
+    assert result["estimate"][10] == pytest.approx(truth[10], abs=0.4) and result["observed"][10] == y[10]
+    assert (
+        result["lower"][10] < truth[10] < result["upper"][10]
+        and "blank regressor in 1 row" in result.summary()
+    )
 
 
 def test_a_long_series_is_tracked_to_its_first_row():

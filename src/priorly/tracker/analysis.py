@@ -36,7 +36,7 @@ def analyse(readings: Readings, ahead: int, settings: Settings, request: Request
     levels, reach = np.array([tail, 1.0 - tail, *request.quantiles]), float(special.ndtri(1.0 - tail))
     smoothed, jumps = predictive.smoothed_moments(best), changes.find_jumps(best, posterior.rivals)
     sharp = smoothed.mean.copy()
-    changes.blur_steps(jumps, smoothed.mean, smoothed.var)
+    changes.blur_steps(best, jumps, smoothed.mean, smoothed.var)
     signal, reading = predictive.marginals(posterior, smoothed, levels)
     for run in posterior.stuck[-1:]:
         if run.stop >= readings.past:

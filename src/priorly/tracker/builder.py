@@ -69,7 +69,8 @@ class Builder:
         structure = priors.STRUCTURES[self.settings.structure][0]
         if isinstance(kind, str):
             rate = (Bernoulli if kind == BINARY else NegativeBinomial).of(self.values)
-            return Model(self.readings, rate, seasons, structure, wild, self.prior)
+            # Sites hold only near the fit that they were matched to, so a rate starts simple.
+            return Model(self.readings, rate, seasons, priors.LEVEL, wild, self.prior)
         clock = self.readings.clock[self.observed]
         for season in seasons:
             if season.period not in self._pairs:

@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorly._arrays import Floats
+from priorly._arrays import Bools, Floats
 from priorly.tracker.kernels import layout as k
 from priorly.tracker.model import Model
 from priorly.tracker.modes import Candidate
 from priorly.tracker.outcome import Event
 
 _RAMP = 3  # rows within which jumps the same way are one
-_NEAR = 5  # rows within which two explanations are of the same change
+NEAR = 5  # rows within which two explanations are of the same change
 _LASTING = 0.05  # of the series' length: how long a new slope must hold to be a regime
 _LOG_SD_VARIANCE = 0.65  # times 1/n: the sampling variance of the log of an sd
 
 
 class Jump(NamedTuple):
-    """On the standard scale. `probability` is that of a lasting change, which a kick is not.
+    """On the standard scale. `probability` is that of a lasting change, and `passing` that of a kick.
 
     `shares` says how that probability is spread over the rows from `first` on.
     """
@@ -31,6 +31,7 @@ class Jump(NamedTuple):
     probability: float
     first: int
     shares: Floats
+    passing: float
 
 
 def find_jumps(model: Model, rivals: Sequence[Candidate]) -> list[Jump]:
@@ -41,25 +42,46 @@ def find_jumps(model: Model, rivals: Sequence[Candidate]) -> list[Jump]:
         places, kind = odds.places[first:stop], int(model.rows["jump_kind"][row])
         peak = max(places.max(), 0.0)
         weights = np.exp(places - peak)
-        shares = weights @ lasting / (weights.sum() + math.exp(-peak))
+        weights /= weights.sum() + math.exp(-peak)
+        shares, passing = weights @ lasting, float(weights[:, k.KICK].sum())
         total = float(shares.sum())
-        reach = _NEAR + 3.0 * math.sqrt(shares @ (np.arange(first, stop) - row) ** 2 / (total + 1e-300))
+        reach = NEAR + 3.0 * math.sqrt(shares @ (np.arange(first, stop) - row) ** 2 / (total + 1e-300))
         support = sum(weight for weight, rival in rivals if (np.abs(rival.windows.rows - row) <= reach).any())
         probability = min(total, support) if rivals else total
         shares *= probability / (total + 1e-300)
-        jump = Jump(row, kind, odds.sizes[row, kind], odds.variances[row, kind], probability, first, shares)
+        jump = Jump(
+            row,
+            kind,
+            odds.sizes[row, kind],
+            odds.variances[row, kind],
+            probability,
+            first,
+            shares,
+            min(passing, support if rivals else 1.0),
+        )
         jumps.append(jump)
     return jumps
 
 
-def merged(jumps: Sequence[Jump]) -> list[Jump]:
-    """A step that takes a few rows to complete is one step."""
-    found, last_row = list[Jump](), 0
+def merged(model: Model, jumps: Sequence[Jump], spiked: Bools) -> list[Jump]:
+    """A step that takes a few rows to complete is one step. Its rows are no longer `spiked`."""
+    found, last_row, residuals = list[Jump](), 0, model.rows["y"] - model.smoothed["cavity_mean"]
     for jump in jumps:
+        row = after = jump.row
+        if jump.kind == k.STEP:
+            while row and spiked[row - 1] and 0.0 < residuals[row - 1] / jump.size < 1.0:
+                row -= 1
+            while (
+                after + 1 < len(spiked)
+                and spiked[after + 1]
+                and -1.0 < residuals[after + 1] / jump.size < 0.0
+            ):
+                after += 1
+            spiked[row : after + 1] = False
         earlier = found[-1] if found else None
         if (
             earlier
-            and jump.row - last_row < _RAMP
+            and row - last_row < _RAMP
             and jump.size * earlier.size > 0
             and k.BEND not in (jump.kind, earlier.kind)
         ):
@@ -68,10 +90,11 @@ def merged(jumps: Sequence[Jump]) -> list[Jump]:
                 size=earlier.size + jump.size,
                 var=max(earlier.var, jump.var),
                 probability=max(earlier.probability, jump.probability),
+                passing=min(earlier.passing, jump.passing),
             )
         else:
-            found.append(jump)
-        last_row = jump.row
+            found.append(jump._replace(row=row))
+        last_row = after
     return found
 
 
@@ -88,14 +111,21 @@ def change_chances(model: Model, jumps: Sequence[Jump]) -> Floats:
     return np.asarray(chances)
 
 
-def blur_steps(jumps: Sequence[Jump], mean: Floats, var: Floats) -> None:
+def blur_steps(model: Model, jumps: Sequence[Jump], mean: Floats, var: Floats) -> None:
     """Average the smoothed signal over where each step may lie."""
     for jump in jumps:
         if jump.kind == k.STEP and jump.probability > 0.0:
             rows = slice(jump.first, jump.first + len(jump.shares))
             passed = np.minimum(np.cumsum(jump.shares) / jump.probability, 1.0)
+            passed = _across_gaps(passed, model.used[rows])
             mean[rows] += jump.size * (passed - (np.arange(rows.start, rows.stop) >= jump.row))
             var[rows] += jump.size**2 * passed * (1.0 - passed)
+
+
+def _across_gaps(passed: Floats, used: Bools) -> Floats:
+    """A step that first shows after rows that say nothing may have come at any of them."""
+    rows = np.arange(len(passed))
+    return np.interp(rows, rows[used], passed[used]) if used.any() else passed
 
 
 def jump_event(model: Model, jump: Jump, mean: Floats, reach: float) -> Event:
@@ -104,26 +134,24 @@ def jump_event(model: Model, jump: Jump, mean: Floats, reach: float) -> Event:
     sizes = original(before + jump.size + math.sqrt(jump.var) * np.array([0.0, -reach, reach])) - original(
         before
     )
+    if jump.passing > jump.probability:
+        return Event(jump.row, "spike", sizes[0], jump.passing, *sizes[1:])
     return Event(jump.row, "bend" if jump.kind == k.BEND else "step", sizes[0], jump.probability, *sizes[1:])
 
 
-def noise_changes(model: Model, reach: float) -> Iterator[Event]:
-    """The leaps of the volatility, each summed over the rows around its likeliest one."""
+def noise_changes(model: Model, reach: float) -> Iterator[tuple[Event, Floats]]:
+    """The leaps of the volatility, each summed over the rows around its likeliest one; and those rows' shares."""
     if model.volatility is None:
         return
     leaps, logs = model.volatility.leaps, np.log(model.volatility.smoothed)
     rows = (leaps > 0.002).nonzero()[0]
-    groups = np.split(rows, 1 + (np.diff(rows) > _NEAR * (1 + len(leaps) // 8000)).nonzero()[0])
+    groups = np.split(rows, 1 + (np.diff(rows) > NEAR * (1 + len(leaps) // 8000)).nonzero()[0])
     groups = [group for group in groups if leaps[group].sum() > 0.5]
     edges = [0, *(int(group[leaps[group].argmax()]) for group in groups), len(leaps)]
     for group, earlier, row, later in zip(groups, edges, edges[1:], edges[2:], strict=False):
         ratio = 0.5 * (np.median(logs[row:later]) - np.median(logs[earlier:row]))
         error = reach * math.sqrt(_LOG_SD_VARIANCE * (1 / (row - earlier) + 1 / (later - row)))
         if abs(ratio) > error:
-            yield Event(
-                row,
-                "noise",
-                math.exp(ratio),
-                min(leaps[group].sum(), 1.0),
-                *np.exp([ratio - error, ratio + error]),
-            )
+            own, ends = np.zeros(len(leaps)), np.exp([ratio - error, ratio + error])
+            own[group] = leaps[group]
+            yield Event(row, "noise", math.exp(ratio), min(own.sum(), 1.0), *ends), own

@@ -91,10 +91,23 @@ def weigh_events(
         ]
     )
     births, placed = np.empty((count, JUMP_KINDS)), np.empty((3, count if len(kinds) else 0, JUMP_KINDS))
-    alone, again = priors.spike_rate(runs, count, bias), math.log(priors.SPIKE_AFTER_SPIKE)
+    alone = priors.spike_rate(runs, count, bias)
+    again = priors.spike_repeat(int(np.count_nonzero(rows["is_spike"])) if runs else 0, runs)
     held = priors.spike_rate(max(runs - 1, 0), count, bias)
     evidence = _weigh(
-        rows, smoothed, *windows, cross, rates, prior, alone, held, again, first, spike_factors, births, placed
+        rows,
+        smoothed,
+        *windows,
+        cross,
+        rates,
+        prior,
+        alone,
+        held,
+        again,
+        first,
+        spike_factors,
+        births,
+        placed,
     )
     # Each event was weighed at the rate that all the others imply; in turn, the first ones cost more.
     if runs:
@@ -299,7 +312,9 @@ def _revise(
         neighbour_changed = (total < 0.0 or better) and not waits
         for earlier in range(at - 1, first - 1, -1):
             size, residual = sizes[at, own_kind], rows[earlier]["y"] - smoothed[earlier]["cavity_mean"]
-            if not (rows[earlier]["is_spike"] and own_kind != BEND and abs(residual - size) < _ALIKE * abs(size)):
+            if not (
+                rows[earlier]["is_spike"] and own_kind != BEND and abs(residual - size) < _ALIKE * abs(size)
+            ):
                 break
             rows[earlier]["is_spike"], spikes[earlier], changes = 0, math.nan, changes + 1
         if not neighbour_changed:

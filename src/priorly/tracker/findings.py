@@ -8,18 +8,22 @@ from scipy import special
 
 from priorly._arrays import Floats
 from priorly.tracker import changes, incidents, predictive
-from priorly.tracker.kernels.layout import KICK
+from priorly.tracker.changes import Jump
+from priorly.tracker.incidents import Spell
+from priorly.tracker.kernels.layout import FADE_SCALE
 from priorly.tracker.model import Model
 from priorly.tracker.modes import Candidate
-from priorly.tracker.outcome import Event
+from priorly.tracker.outcome import ANOMALIES, Event, EventKind
 from priorly.tracker.selection import Posterior
 from priorly.tracker.stuck import StuckRun
 
 Columns = dict[str, np.ndarray]
 
+_SURE = 0.999  # what an incident lends its rows, below the scores of plain spikes
+
 
 def report_events(
-    columns: Columns, posterior: Posterior, jumps: Sequence[changes.Jump], sharp: Floats, reach: float
+    columns: Columns, posterior: Posterior, jumps: Sequence[Jump], sharp: Floats, reach: float
 ) -> list[Event]:
     """`columns` has the estimates. `sharp` is the standard signal, and intervals are `reach` sds wide."""
     best = posterior.best
@@ -32,60 +36,62 @@ def report_events(
     return sorted(events)
 
 
-def _events(
-    columns: Columns, model: Model, jumps: Sequence[changes.Jump], mean: Floats, reach: float
-) -> list[Event]:
+def _events(columns: Columns, model: Model, jumps: Sequence[Jump], mean: Floats, reach: float) -> list[Event]:
     """Add one model's events to the columns, and list them."""
-    count, events = len(model.rows), list[Event]()
+    count = len(model.rows)
     scores, chances = incidents.ranking_probability(model.odds.spikes), changes.change_chances(model, jumps)
-    spikes = ((model.rows["is_spike"] != 0) & (scores > 0.5)).nonzero()[0]
-    inside, jumps = np.zeros(count, dtype=bool), changes.merged(jumps)
-    edges = []
-    for spell in incidents.cancelling_jumps(jumps, count, model.bias):
-        rows = slice(spell.first, spell.stop)
-        course = mean[rows].mean() - spell.size
-        sizes = model.likelihood.original(
-            course + spell.size + math.sqrt(spell.var) * np.array([0, -reach, reach])
-        )
-        sizes -= model.likelihood.original(course)
-        length = spell.stop - spell.first
-        kind = "incident" if length > 1 else "spike"
-        events.append(Event(spell.first, kind, sizes[0], spell.probability, sizes[1], sizes[2], length))  # type: ignore[arg-type]
-        scores[rows], inside[rows] = np.maximum(scores[rows], min(spell.probability, 0.999)), True
+    spiked = (model.rows["is_spike"] != 0) & (scores > 0.5)
+    jumps, events = changes.merged(model, jumps, spiked), list[Event]()
+    shifts = list(incidents.cancelling_jumps(jumps, count, model.mode.theta[FADE_SCALE], model.bias))
+    for spell in shifts:
+        events.append(_shift(model, spell, mean, reach))
         jumps = [jump for jump in jumps if not spell.first <= jump.row <= spell.stop]
-        edges += [spell.first, spell.stop] * (length >= incidents.SHORTEST)
-    spikes = spikes[~inside[spikes]]
-    for spell in incidents.spike_runs(spikes, scores):
-        rows = slice(spell.first, spell.stop)
+        spiked[spell.first : spell.stop] = False
+    for spell in incidents.spike_runs(spiked.nonzero()[0], scores):
         events.append(_departure(columns, "incident", spell))
-        scores[rows], inside[rows] = np.maximum(scores[rows], min(spell.probability, 0.9)), True
-    for row in spikes[~inside[spikes]].tolist():
-        events.append(_departure(columns, "spike", incidents.Spell(row, row + 1, scores[row])))
+        spiked[spell.first : spell.stop] = False
+    events += [
+        _departure(columns, "spike", Spell(row, row + 1, scores[row])) for row in spiked.nonzero()[0].tolist()
+    ]
     for jump in jumps:
-        if jump.probability > 0.5:
+        if max(jump.probability, jump.passing) > 0.5:
             events.append(changes.jump_event(model, jump, mean, reach))
-            edges.append(jump.row)
-        elif jump.kind == KICK:
-            scores[jump.row] = max(scores[jump.row], 0.49)
-    for event in changes.noise_changes(model, reach):
+        elif jump.passing:
+            scores[jump.row] = max(scores[jump.row], jump.passing)
+
+    flagged = np.zeros(count, dtype=bool)
+    for event in events:
+        if event.kind in ANOMALIES:
+            rows = slice(event.row, event.row + event.length)
+            scores[rows], flagged[rows] = np.maximum(scores[rows], min(event.probability, _SURE)), True
+    starts = [event.row for event in events if event.kind not in ANOMALIES]
+    starts += [row for one in shifts if one.stop - one.first >= incidents.SHORTEST for row in one[:2]]
+    for event, leaps in changes.noise_changes(model, reach):
         events.append(event)
-        if all(abs(event.row - row) > 5 for row in edges):
-            edges.append(event.row)
-            assert model.volatility is not None
-            near = slice(max(event.row - 20, 0), event.row + 20)
-            chances[near] = np.maximum(chances[near], model.volatility.leaps[near])
-    inside[spikes] = True
-    for name, values in (
-        ("anomaly_score", np.where(inside, scores, np.minimum(scores, 0.5))),
-        ("change_probability", chances),
-    ):
-        np.maximum(columns[name][:count], values, out=columns[name][:count])
-    columns["is_anomaly"][:count] |= inside
-    columns["is_change"][edges] = True
+        if all(abs(event.row - row) > changes.NEAR for row in starts):
+            starts.append(event.row)
+            np.maximum(chances, leaps, out=chances)
+    scores[~flagged] = np.minimum(scores[~flagged], 0.5)
+    np.maximum(columns["anomaly_score"][:count], scores, out=columns["anomaly_score"][:count])
+    np.maximum(columns["change_probability"][:count], chances, out=columns["change_probability"][:count])
+    columns["is_anomaly"][:count] |= flagged
+    columns["is_change"][starts] = True
     return events
 
 
-def _departure(columns: Columns, kind: str, spell: incidents.Spell) -> Event:
+def _shift(model: Model, spell: Spell, mean: Floats, reach: float) -> Event:
+    """An incident that the estimate follows, by its mean distance from the course that it left."""
+    original, inside = model.likelihood.original, mean[spell.first : spell.stop].mean()
+    size, lower, upper = original(inside + math.sqrt(spell.var) * np.array([0, -reach, reach])) - original(
+        inside - spell.size
+    )
+    length = spell.stop - spell.first
+    return Event(
+        spell.first, "incident" if length > 1 else "spike", size, spell.probability, lower, upper, length
+    )
+
+
+def _departure(columns: Columns, kind: EventKind, spell: Spell) -> Event:
     """Readings that were left out of the estimate, by their mean distance from it."""
     rows = slice(spell.first, spell.stop)
     seen = ~np.isnan(columns["observed"][rows])
@@ -93,7 +99,7 @@ def _departure(columns: Columns, kind: str, spell: incidents.Spell) -> Event:
         float((columns["observed"][rows] - columns[name][rows])[seen].mean())
         for name in ("estimate", "upper", "lower")
     )
-    return Event(spell.first, kind, size, spell.probability, lower, upper, spell.stop - spell.first)  # type: ignore[arg-type]
+    return Event(spell.first, kind, size, spell.probability, lower, upper, spell.stop - spell.first)
 
 
 def _stuck_event(columns: Columns, run: StuckRun) -> Event:
@@ -101,8 +107,8 @@ def _stuck_event(columns: Columns, run: StuckRun) -> Event:
     rows = slice(run.first, run.stop)
     probability = float(incidents.ranking_probability(special.logit(min(run.probability, 1.0 - 1e-12))))
     columns["anomaly_score"][rows], columns["is_anomaly"][rows] = probability, True
-    kind = "stuck" if columns["observed"][run.stop - 1] else "incident"
-    return _departure(columns, kind, incidents.Spell(run.first, run.stop, probability))
+    kind: EventKind = "stuck" if columns["observed"][run.stop - 1] else "incident"
+    return _departure(columns, kind, Spell(run.first, run.stop, probability))
 
 
 def _as_amount(event: Event, amounts: Model, mean: Floats) -> Event:

@@ -10,7 +10,7 @@ from scipy import special
 from priorly._arrays import Floats, Ints
 from priorly.tracker import priors
 from priorly.tracker.changes import Jump
-from priorly.tracker.kernels.layout import BEND
+from priorly.tracker.kernels.layout import BEND, KICK
 
 SHORTEST = 4  # rows; a shorter spell is a few spikes
 _USUAL_LENGTH = 10.0  # rows, and then one for every so many of the series
@@ -43,10 +43,11 @@ def spike_runs(spikes: Ints, scores: Floats) -> Iterator[Spell]:
             yield Spell(int(run[0]), int(run[-1]) + 1, float(scores[run].max()))
 
 
-def cancelling_jumps(jumps: Sequence[Jump], rows: int, bias: float) -> Iterator[Spell]:
+def cancelling_jumps(jumps: Sequence[Jump], rows: int, fade: float, bias: float) -> Iterator[Spell]:
     """Consecutive jumps that are likelier one incident than unrelated.
 
     Under an incident their sizes sum to zero, so the Savage-Dickey ratio of that sum gives the Bayes factor.
+    Kicks count as steps only well within the rows over which they `fade`.
     """
     rate = priors.jump_rates(max(len(jumps) - 1, 0), 0, rows, bias).step
     usual, start = _USUAL_LENGTH + rows / _ROWS_PER_LENGTH, 0
@@ -54,7 +55,7 @@ def cancelling_jumps(jumps: Sequence[Jump], rows: int, bias: float) -> Iterator[
         first, net, var, area = jumps[start], 0.0, 0.0, 0.0
         for end in range(start, min(start + _MOST_JUMPS, len(jumps))):
             last = jumps[end]
-            if last.kind == BEND:
+            if last.kind == BEND or (KICK in (first.kind, last.kind) and 3 * (last.row - first.row) > fade):
                 break
             area += net * (last.row - jumps[max(end - 1, start)].row)
             net, var, length = (

@@ -110,9 +110,15 @@ class Model:
     def without(self, seasons: Sequence[Season]) -> Self:
         """Drop these seasons, which have only fixed shapes."""
         self.seasons = [one for one in self.seasons if one not in seasons]
+        dropped = sum(
+            one.values(one.coefficients) for one in self.regression.profiles if one.season in seasons
+        )
         self.regression.profiles = [one for one in self.regression.profiles if one.season not in seasons]
         if not self.regression:
             self.regression = Regression((), (), len(self.readings.t))
+            self._set_rows()
+        elif seasons:
+            self.regression.effect = self.regression.effect - dropped
             self._set_rows()
         return self
 
@@ -244,7 +250,9 @@ class Model:
         prior = SizePrior(step, bend, self.least, likelihood.of_rate, kicks)
         kinds = rows["jump_kind"][self.windows.rows].astype(np.int64)
         cross = self.forward.cross_information(self.windows, kinds, self._saved)
-        self.odds = weigh_events(rows, self.smoothed, self.windows, cross, factors, prior, self.bias, self.first_fitted)
+        self.odds = weigh_events(
+            rows, self.smoothed, self.windows, cross, factors, prior, self.bias, self.first_fitted
+        )
 
     def cavity(self) -> tuple[Floats, Floats]:
         """The signal at each row, given all the other rows."""

@@ -33,7 +33,7 @@ def shares(logs: Sequence[float], power: float = 1.0) -> list[float]:
 
 def find_modes(full: Model, structure: str) -> list[Candidate]:
     """Each set of jumps that the search ends in, by its probability. The likeliest is first."""
-    best = with_structures(full, priors.STRUCTURES[structure][1:])
+    best = with_structures(full, priors.STRUCTURES[structure])
     if best.first_fitted:  # the evidence covers too few of the jumps, and so many rows leave little doubt
         return [Candidate(1.0, best)]
     models, bar = [best], _weight(best)
@@ -59,13 +59,14 @@ def find_modes(full: Model, structure: str) -> list[Candidate]:
 
 def with_structures(full: Model, structures: Sequence[tuple[int, ...]]) -> Model:
     """The model in its likeliest structure, with the others that its events allow as `variants`."""
-    fits = [full.mode, *(full.fitted(_restructured(full, parts)) for parts in structures)]
+    others = (parts for parts in structures if parts != priors.parts_of(full.mode.free))
+    fits = [full.mode, *(full.fitted(_restructured(full, parts)) for parts in others)]
     fits.sort(key=lambda mode: -mode.evidence - full.prior.structure_odds(mode.free))
     if fits[0] is not full.mode:
         full = full.copy()
         full.mode = fits[0]
         full.smooth()
-        if full.search():
+        if full.likelihood.of_rate or full.search():
             full.converge(1)
     odds = [mode.evidence + full.prior.structure_odds(mode.free) for mode in fits]
     full.variants = [(one - odds[0], mode) for one, mode in zip(odds, fits, strict=True)][1:]
@@ -98,7 +99,7 @@ def _settled(start: Model, structures: Sequence[tuple[int, ...]], bar: float) ->
         start.converge()
     if not len(start.windows.rows) or log_evidence(start) < bar - 3 * _HOPELESS:
         return []
-    return [with_structures(start, structures[1:])]
+    return [with_structures(start, structures)]
 
 
 def _has_bends(model: Model) -> bool:

@@ -62,7 +62,8 @@ SPIKES_SEEN, SPIKE_ROWS = 0.6, 150.0
 JUMPS_SEEN, BENDS_SEEN, JUMP_ROWS = 0.15, 0.1, 30.0
 #: A series has a few lasting steps at most. The more jumps it has, the larger the share that are kicks.
 LASTING_STEPS, KICKS_SEEN = 3.0, 0.02
-SPIKE_AFTER_SPIKE = 0.15
+#: The chance that a spike is followed by another, and how many spikes that belief is worth.
+SPIKE_AFTER_SPIKE, REPEAT_SPIKES = 0.15, 10.0
 #: The scales of the Cauchy sizes, in sds of an innovation.
 SPIKE_SIZE, STEP_SIZE = 4.0, 3.0
 #: A bend takes this share of the rows to add up to a step.
@@ -103,6 +104,11 @@ def cost_of_the_first(jumps: int, bends: int) -> float:
 def spike_rate(spikes: float, rows: int, bias: float) -> float:
     """For one more run of spikes, given the others."""
     return math.log((SPIKES_SEEN + spikes) / (rows + SPIKE_ROWS)) + bias
+
+
+def spike_repeat(spikes: int, runs: int) -> float:
+    """The log chance that a run of spikes goes on. It is at most a half, so that a long run is two steps."""
+    return math.log(min((SPIKE_AFTER_SPIKE * REPEAT_SPIKES + spikes - runs) / (REPEAT_SPIKES + spikes), 0.5))
 
 
 class PanelPrior(NamedTuple):

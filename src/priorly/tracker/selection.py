@@ -24,6 +24,7 @@ _LARGE_COUNT = 200.0  # from here on, a count's likelihood is a Gaussian on a po
 _NEGLIGIBLE = 0.03  # a share of the forecast
 _CHOOSING_ROUNDS = 2  # of coordinate ascent, for a model that is only being tried
 _SHAPE_SUPPORT = 1.0  # the log Bayes factor that a season's fixed shape must have
+_MANY_CYCLES = 10
 _CURVATURE = 3.0  # n times the variance of log y, below which the square root is much like its neighbours
 
 
@@ -107,6 +108,12 @@ def _with_seasons(builder: Builder, kind: Kind, proposals: Sequence[Proposal]) -
         supports = {profile.season: profile.support for profile in model.regression.profiles}
         kept += [one for one in shapes if supports.get(one.season, 0.0) > one.cost + _SHAPE_SUPPORT]
         model = model.without([one.season for one in shapes if one not in kept]).converge(1)
+    for one in shapes:
+        # Variances that were learned with a shape of few cycles flatter it.
+        if one in kept and len(model.rows) < _MANY_CYCLES * one.season.period and not model.first_fitted:
+            plainer = model.copy().without([one.season]).converge(_CHOOSING_ROUNDS)
+            if log_evidence(plainer) + one.cost > log_evidence(model):
+                model, kept = plainer, [other for other in kept if other is not one]
 
     def attempt(others: list[Proposal], cost: float) -> None:
         nonlocal model, kept

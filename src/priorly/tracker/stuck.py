@@ -1,7 +1,7 @@
 """Stuck sensors and stock-outs: runs of one value that are too long to be chance.
 
 In an ordinary run, each reading repeats the last with a probability of that run's own, so its length is
-Beta-geometric. The mean length is learned from the other runs of the same value.
+Beta-geometric. Its mean and its tail are learned from the other runs of the same value.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from scipy import special
 from priorly._arrays import Floats, Ints
 from priorly.tracker import priors
 
-_TAIL = 4.0  # the power at which long ordinary runs grow rare
+_TAIL = 4.0  # the power at which long ordinary runs grow rare, where no other runs say more
 _SHORTEST = 4  # repeats
 _USUAL_LENGTH = 10.0  # the median of an incident's length
 
@@ -44,11 +44,20 @@ def find_stuck(
     stuck = np.log(priors.INCIDENTS_SEEN / (len(values) + priors.JUMP_ROWS)) + bias
     stuck += np.log(_USUAL_LENGTH / (_USUAL_LENGTH + extra))
     for _ in range(3):
-        counted, weights = repeats * (1.0 - chances), 1.0 - chances
+        weights = 1.0 - chances
+        counted = repeats * weights
         overall = (counted.sum() - counted[long] + 2.0) / (weights.sum() - weights[long] + 1.0)
-        total, runs = (np.bincount(kind, one)[kind[long]] - one[long] for one in (counted, weights))
-        shape = (_TAIL - 1.0) * (total + overall) / (runs + 1.0)
-        ordinary = special.betaln(_TAIL, shape + extra) - special.betaln(_TAIL, shape)
+        runs, total, squares = (
+            np.bincount(kind, one)[kind[long]] - one[long] for one in (weights, counted, counted * repeats)
+        )
+        mean = (total + overall) / (runs + 1.0)
+        var = squares / (runs + 1e-9) - mean**2
+        tail = np.clip(
+            2.0 * var / np.maximum(var - mean * (mean + 1.0), 1e-9), _TAIL, _TAIL + runs
+        )  # by moments
+        tail = np.where(var > mean * (mean + 1.0), tail, _TAIL + runs)
+        shape = (tail - 1.0) * mean
+        ordinary = special.betaln(tail, shape + extra) - special.betaln(tail, shape)
         chances[long] = special.expit(stuck - ordinary)
 
     found, times, run_of = [], clock[observed], np.cumsum(np.append(0, moved))
