@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.extending import is_jitted, register_jitable
+from numba.extending import is_jitted, overload, register_jitable
 
 from priorly._numba.cache import KernelCache
 from priorly._numba.fingerprint import OPTIONS_ATTRIBUTE
@@ -58,6 +58,20 @@ def accessor(function: F) -> F:
 def reassociated(function: F) -> F:
     """Like `inlined`, for a sum that may be reordered so that it vectorises."""
     return _register(function, _nrt=False, forceinline=True, fastmath={"contract", "reassoc"})
+
+
+def lean_where(is_needed: Callable[..., bool]) -> Callable[[F], F]:
+    """Like `lean`, for a procedure. It compiles to nothing unless `is_needed` for its arguments' types."""
+
+    def register(function: F) -> F:
+        options = _mark(function, {"_nrt": False}) | {"pipeline_class": LinkOnlyCompiler}
+        implement: Any = overload
+        implement(function, jit_options=options, strict=False)(
+            lambda *kinds: function if is_needed(*kinds) else lambda *arguments: None
+        )
+        return function
+
+    return register
 
 
 def kernel(function: F) -> F:

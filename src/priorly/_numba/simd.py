@@ -18,7 +18,7 @@ from numba.core import cgutils, config
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from priorly._arrays import Floats
-from priorly._numba.jit import inlined
+from priorly._numba.jit import inlined, lean_where
 
 Pointer: TypeAlias = Any
 Lanes: TypeAlias = Any
@@ -254,6 +254,10 @@ _native(
 )
 _native(total, lambda value: _types.float64, _emit_total)
 _native(from_lane, lambda value, first: value, _emit_from_lane)
+
+
+#: Marks a procedure that is called only with a pointer to vectors as its first argument.
+vector_only = lean_where(lambda start, *others: start.lanes > 1)
 
 
 @inlined

@@ -9,6 +9,7 @@ from priorly._arrays import Floats
 from priorly._numba.jit import inlined, lean
 from priorly._numba.simd import (
     SCALAR,
+    Lanes,
     Pointer,
     at,
     combine,
@@ -19,6 +20,7 @@ from priorly._numba.simd import (
     pointer,
     store,
     times,
+    vector_only,
     width,
     zeros,
 )
@@ -43,19 +45,28 @@ def householder(top: Pointer, rows: Pointer, count: int, column: int, stride: in
     pivot, squares = top[column], spare[column]
     if squares < TINY:
         return
-    length = math.sqrt(pivot * pivot + squares)
-    normalise, reflect = 1.0 / length, -1.0 / (pivot + length)
     block = start
     while block < stride:
-        old = load(top, block)
-        new = from_lane(times(normalise, fma(pivot, old, load(spare, block))), column - block)
-        store(top, block, new)
+        change = reflect_top(top, block, column, pivot, squares, load(spare, block))
         if column + 1 < block + width(top):
-            change = from_lane(times(reflect, fma(1.0, old, new)), column + 1 - block)
             for row in range(count):
                 entry = row * stride + block
                 store(rows, entry, fma(rows[row * stride + column], change, load(rows, entry)))
         block += width(top)
+
+
+@inlined
+def reflect_top(
+    top: Pointer, block: int, column: int, pivot: float, squares: float, products: Lanes
+) -> Lanes:
+    """One vector of a reflection's top row. Returns what each other row gains, per unit of its `column`.
+
+    `squares` and `products` are those of that column of the other rows, with itself and with this vector.
+    """
+    length, old = math.sqrt(pivot * pivot + squares), load(top, block)
+    new = from_lane(times(1.0 / length, fma(pivot, old, products)), column - block)
+    store(top, block, new)
+    return from_lane(times(-1.0 / (pivot + length), fma(1.0, old, new)), column + 1 - block)
 
 
 @lean
@@ -99,18 +110,52 @@ def carlson_update(
         else:
             cosines[row], sines[row] = 1.0, 0.0
     precision = 1.0 / variance if variance > TINY else 0.0
-    block = 0
-    while block < stride:
+    block, stop, lanes = 0, stride, width(factor)
+    while lanes > 1 and stop >= 4 * lanes:
+        stop -= 4 * lanes
+        _rotate_four(
+            at(factor, stop), min(n, stop + 4 * lanes), stride, projections, n, precision, at(gain, stop)
+        )
+    while block < stop:
         covariance = zeros(factor)
         count = min(n, block + width(factor))
         for step in range(count):
             row = count - 1 - step
-            old = load(factor, row * stride + block)
-            store(factor, row * stride + block, fma(sines[row], covariance, times(cosines[row], old)))
-            covariance = fma(projections[row], old, covariance)
+            rotation = projections[row], cosines[row], sines[row]
+            covariance = _rotate(at(factor, row * stride), block, rotation, covariance)
         store(gain, block, times(precision, covariance))
         block += width(factor)
     return precision
+
+
+@vector_only
+def _rotate_four(
+    factor: Pointer, count: int, stride: int, projections: Pointer, n: int, precision: float, gain: Pointer
+) -> None:
+    """The last loop of `carlson_update` on four vectors at once, so that no sum has to wait for itself."""
+    lanes = width(factor)
+    one = two = three = four = zeros(factor)
+    for step in range(count):
+        row = count - 1 - step
+        line, rotation = (
+            at(factor, row * stride),
+            (projections[row], projections[n + row], projections[2 * n + row]),
+        )
+        one, two = _rotate(line, 0, rotation, one), _rotate(line, lanes, rotation, two)
+        three, four = _rotate(line, 2 * lanes, rotation, three), _rotate(line, 3 * lanes, rotation, four)
+    store(gain, 0, times(precision, one))
+    store(gain, lanes, times(precision, two))
+    store(gain, 2 * lanes, times(precision, three))
+    store(gain, 3 * lanes, times(precision, four))
+
+
+@inlined
+def _rotate(line: Pointer, column: int, rotation: tuple[float, float, float], covariance: Lanes) -> Lanes:
+    """Rotate one vector of a row, and add its part to the covariance of the state and the reading."""
+    projection, cosine, sine = rotation
+    old = load(line, column)
+    store(line, column, fma(sine, covariance, times(cosine, old)))
+    return fma(projection, old, covariance)
 
 
 @lean

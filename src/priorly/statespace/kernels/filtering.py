@@ -15,7 +15,6 @@ from priorly._numba.simd import (
     at,
     clear,
     combine,
-    combine_into,
     copy,
     dot,
     fma,
@@ -27,6 +26,7 @@ from priorly._numba.simd import (
 )
 from priorly.sequential.recursion import FAILED
 from priorly.statespace.events import extend_run, run_is_jump
+from priorly.statespace.kernels.blocked import FEWEST_TILED, UPPER, multiply, reflect_panel
 from priorly.statespace.kernels.diffuse import (
     cancelling_dot,
     diffuse_update,
@@ -96,7 +96,7 @@ def predict_and_update(space: Workspace, params: Floats, readings: Floats, outpu
 
 @inlined
 def predict_mean(space: Workspace) -> None:
-    _transform(space, space.mean, 0, space.spare)
+    _transform(space, space.mean, 0, 0, space.spare)
     block = 0
     while block < space.stride:
         store(space.mean, block, fma(1.0, load(space.intercept, block), load(space.spare, block)))
@@ -105,26 +105,32 @@ def predict_mean(space: Workspace) -> None:
 
 @inlined
 def predict_factor(space: Workspace) -> None:
-    n, stride = space.n, space.stride
+    n, stride, lanes = space.n, space.stride, width(space.mean)
+    tiled = lanes > 1 and n >= FEWEST_TILED
+    done = n & -lanes if tiled and space.bands[0] == n else 0  # F is dense, so there are no bands to follow
+    if done:
+        multiply(space.pre_array, space.factor, stride, 1, space.transition, n, n, done, stride, UPPER, False)
     for row in range(n):
-        _transform(space, at(space.factor, row * stride), row, at(space.pre_array, row * stride))
+        _transform(space, at(space.factor, row * stride), row, done, at(space.pre_array, row * stride))
     copy(space.factor, space.noise, n * stride)
-    for column in range(n):
-        count = int(space.bands[column]) if width(space.mean) > 1 else n
-        householder(at(space.factor, column * stride), space.pre_array, count, column, stride, space.spare)
+    for column in range(0, n, lanes if tiled else 1):
+        top, stop = at(space.factor, column * stride), min(column + lanes, n) if tiled else column + 1
+        count = int(space.bands[stop - 1]) if lanes > 1 else n
+        if tiled:
+            reflect_panel(top, space.pre_array, count, column, stop, stride, space.cov)
+        else:
+            householder(top, space.pre_array, count, column, stride, space.spare)
     if space.status[IS_DIFFUSE]:
         predict_diffuse(space)
 
 
 @inlined
-def _transform(space: Workspace, row: Pointer, first: int, target: Pointer) -> None:
-    """`row`, which is zero before `first`, times F'. Columns past the n-th are copied."""
+def _transform(space: Workspace, row: Pointer, first: int, block: int, target: Pointer) -> None:
+    """`row`, which is zero before `first`, times F', from column `block` on.
+
+    Columns past the n-th are copied.
+    """
     n, stride, lanes = space.n, space.stride, width(row)
-    block = 0
-    if lanes > 1 and n >= 4 * lanes and space.bands[0] == n:  # dense, so there are no bands to follow
-        block = n & -lanes
-        rows = at(space.transition, first * stride)
-        combine_into(target, at(row, first), 1, rows, stride, n - first, 0, block)
     while block < stride:
         value = from_lane(load(row, block), n - block)
         if block < n:

@@ -10,23 +10,28 @@ from functools import cache
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly._numba.jit import lean_kernel
+from priorly._numba.jit import inlined, lean_kernel
 from priorly._numba.simd import (
     VECTOR,
+    Pointer,
     add_scaled,
     at,
     clear,
     combine_into,
     copy,
+    dot,
     pointer,
     store,
     width,
     zeros,
 )
+from priorly.statespace.kernels.blocked import BOTH_UPPER, DENSE, FEWEST_TILED, UPPER, multiply, reflect_panel
 from priorly.statespace.kernels.diffuse import cancelling_dot
 from priorly.statespace.kernels.factors import qr_update
 from priorly.statespace.kernels.moments import mark_infinite, write_covariance, write_signal, write_variance
 from priorly.statespace.kernels.workspace import CONVERGENCE, NOISE_GIVEN, NOISE_USED, TRANSIENT, workspace_of
+
+_FEWEST_TILED_SENSORS = 4  # fewer would leave most of a vector empty
 
 
 @cache
@@ -72,7 +77,7 @@ def backward_pass(
 ) -> None:
     """`work` starts with the smoothed mean, factor and diffuse rows of the last page's shocks."""
     stride, diffuse_rows = tape.shape[2], shocks - n
-    dropped = tape.shape[1] - 1 - shocks - m
+    dropped, tiled = tape.shape[1] - 1 - shocks - m, n >= FEWEST_TILED
     mean = pointer(work, VECTOR)
     factor, flat = at(mean, stride), at(mean, (2 * n + 1) * stride)
     rows = at(flat, n * stride)  # 3 n + m: the shocks' rows, and those of the dropped shocks
@@ -82,7 +87,12 @@ def backward_pass(
         page = pointer(tape[index], VECTOR)
         coefficients = at(page, stride)
         combine_into(spare, at(mean, n), 1, coefficients, stride, shocks, 0, stride)
-        for row in range(shocks):
+        if tiled:
+            shape = UPPER if diffuse_rows else BOTH_UPPER
+            multiply(
+                rows, at(factor, n), stride, 1, coefficients, shocks, shocks, n + shocks, stride, shape, False
+            )
+        for row in range(0 if tiled else shocks):
             line, weights = at(rows, row * stride), at(factor, row * stride + n + row)
             first = 0
             while not diffuse_rows and first + width(line) <= row:  # a product of triangles is one too
@@ -110,11 +120,45 @@ def backward_pass(
             mark_infinite(flat, n, stride, cov, full)
         copy(pointer(covariances[index], VECTOR), cov, covariances.shape[1])
         sensors, signal = at(coefficients, (shocks + dropped) * stride), pointer(signals[index], VECTOR)
-        write_signal(mean, rows, shocks, flat, diffuse_rows, sensors, n, m, stride, cov, signal)
+        if tiled and not diffuse_rows and _FEWEST_TILED_SENSORS <= m <= n:
+            _write_tiled_signal(mean, rows, sensors, n, m, stride, at(rows, n * stride), signal)
+        else:
+            write_signal(mean, rows, shocks, flat, diffuse_rows, sensors, n, m, stride, cov, signal)
 
         copy(at(rows, shocks * stride), at(coefficients, shocks * stride), dropped * stride)
         clear(factor, shocks * stride)
-        qr_update(factor, rows, shocks + dropped, n, n + shocks, stride, spare)
+        if not tiled:
+            qr_update(factor, rows, shocks + dropped, n, n + shocks, stride, spare)
+        column = n
+        while tiled and column < n + shocks:
+            stop = min((column + width(rows)) & -width(rows), n + shocks)
+            reflect_panel(
+                at(factor, (column - n) * stride), rows, shocks + dropped, column, stop, stride, cov
+            )
+            column = stop
+
+
+@inlined
+def _write_tiled_signal(
+    mean: Pointer,
+    rows: Pointer,
+    sensors: Pointer,
+    n: int,
+    m: int,
+    stride: int,
+    scratch: Pointer,
+    out: Pointer,
+) -> None:
+    """`write_signal` for a triangular factor. `scratch` has room for 2 n rows."""
+    transposed, projected = scratch, at(scratch, n * stride)
+    for sensor in range(m):
+        out[sensor] = dot(mean, at(sensors, sensor * stride), 0, n)
+        for state in range(n):
+            transposed[state * stride + sensor] = sensors[sensor * stride + state]
+    multiply(projected, rows, stride, 1, transposed, n, n, m, stride, UPPER, False)
+    multiply(transposed, projected, 1, stride, projected, m, n, m, stride, DENSE, False)
+    for sensor in range(m):
+        copy(at(out, m + sensor * m), at(transposed, sensor * stride), m)
 
 
 @lean_kernel
