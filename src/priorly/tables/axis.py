@@ -11,6 +11,7 @@ from priorly._arrays import Floats, Ints
 from priorly.errors import InputError
 from priorly.tables.frames import Column
 from priorly.tables.notation.times import DAY, HOUR, SECOND
+from priorly.tables.opening_hours import OpeningHours, find_opening_hours
 from priorly.tables.options import MAX_FORECAST
 
 TimeKind: TypeAlias = Literal["row", "whole", "number", "year", "date", "stamp", "zoned", "elapsed"]
@@ -18,6 +19,7 @@ Unit: TypeAlias = Literal["stored", "local", "month", "business day"]
 
 MAX_ABSENT = 10_000_000
 _MONTH = 30.436875 * DAY
+_LATEST = 253_402_300_799 * SECOND  # the end of the year 9999
 _SLACK = 0.05  # of a step: clock jitter, rounded decimals, or a day of 23 hours
 _MONTH_WORDS = {1: "month", 3: "quarter", 12: "year"}
 _UNIT_WORDS = {
@@ -61,6 +63,24 @@ class TimeAxis:
     on_grid: bool
     even: bool  # t is 0, 1, 2, ...
     whole: "TimeAxis | None" = None  # the longer axis whose further rows are the first to forecast
+    hours: OpeningHours | None = None
+    clock_zone: str | None = None  # the zone whose clock seasons follow, if the times do not give it
+
+    def following(self, zone: str) -> "TimeAxis":
+        """With seasons on this zone's clock. Times without an offset are UTC, unless they show that clock."""
+        if self.type.kind not in ("stamp", "zoned") or self.unit != "stored":
+            return self
+        if self.offsets is None and _on_local_clock(self.stored, int(self.step), zone):
+            return self
+        return _with_hours(replace(self, clock_zone=zone))
+
+    def clock_offsets(self, stored: Ints, offsets: Ints | None) -> Ints | None:
+        """How many seconds the clock that seasons follow is ahead of these stored times."""
+        return offsets if self.clock_zone is None else offsets_at(stored, self.clock_zone)
+
+    def _on_clock(self, stored: Ints, offsets: Ints | None) -> Ints:
+        offsets = self.clock_offsets(stored, offsets)
+        return stored if offsets is None else stored + offsets * SECOND
 
     def without_last(self, count: int) -> "TimeAxis":
         """Its forecast starts at the times that were taken off."""
@@ -133,9 +153,16 @@ class TimeAxis:
 
     @property
     def absent(self) -> int:
-        """The steps between the first row and the last that have no row. Uneven times have none."""
+        """The steps between the first row and the last that have no row, closed hours aside.
+
+        Uneven times have none.
+        """
         if self.even or not self.on_grid:
             return 0
+        if self.hours is not None:
+            local = self._on_clock(self.stored, self.offsets)
+            present = np.count_nonzero(self.hours.holds(local) & (np.diff(self.t, prepend=-1.0) > 0))
+            return max(self.hours.open_between(int(local[0]), int(local[-1])) - int(present), 0)
         return int(self.t[-1]) - int(np.count_nonzero(self.t[1:] > self.t[:-1]))
 
     def filled(self) -> "tuple[TimeAxis, Ints]":
@@ -162,7 +189,13 @@ class TimeAxis:
         if offsets is not None and self.type.zone:
             earlier, offsets = offsets, offsets_at(stored, self.type.zone)
             stored = stored + (earlier - offsets) * SECOND * (self.unit != "stored")
-        return _axis(self.type, stored, offsets, self.t[source] + steps, self.step, self.unit, True), rows
+        t = self.t[source] + steps
+        if self.hours is not None:
+            kept = (steps == 0) | self.hours.holds(self._on_clock(stored, offsets))
+            stored, t, rows = stored[kept], t[kept], np.cumsum(kept)[rows] - 1
+            offsets = None if offsets is None else offsets[kept]
+        axis = _axis(self.type, stored, offsets, t, self.step, self.unit, True)
+        return replace(axis, hours=self.hours, clock_zone=self.clock_zone), rows
 
     def future(self, ahead: int) -> Floats:
         """The positions of the next `ahead` steps."""
@@ -170,7 +203,25 @@ class TimeAxis:
         if self.whole is not None:
             further = self.whole.future(max(len(self.t) + ahead - len(self.whole.t), 0))
             return np.append(self.whole.t[len(self.t) :], further)[:ahead]
-        return np.asarray(self.t[-1] + np.arange(1.0, ahead + 1))
+        return np.asarray(self.t[-1] + self._next_steps(ahead))
+
+    def _next_steps(self, ahead: int) -> Ints:
+        """How many usual steps after the last row the next ones fall, which is only in opening hours."""
+        if self.hours is None or not ahead:
+            return np.arange(1, ahead + 1)
+        hours, last, size = self.hours, self.stored[-1:], len(self.hours.is_open)
+        offset = None if self.offsets is None else self.offsets[-1:]
+        now = self._on_clock(last, offset)
+        cycle = 1 + np.flatnonzero(hours.holds(now + hours.step * np.arange(1, size + 1)))
+        steps = (size * np.arange(ahead // len(cycle) + 2)[:, None] + cycle).ravel()
+        if self.unit == "stored" and (zone := self.clock_zone or self.type.zone):
+            # Those were steps of the local clock, which daylight saving moves.
+            times = last + np.minimum(steps * float(hours.step), _LATEST - 7.0 * DAY - last).astype(np.int64)
+            steps = steps - np.rint((offsets_at(times, zone) * SECOND - now + last) / hours.step).astype(
+                np.int64
+            )
+            steps = np.unique(steps[steps > 0])
+        return np.asarray(steps[:ahead])
 
     def extended(self, ahead: int) -> tuple[Column, Ints | None]:
         """The stored times and their offsets, followed by those of the next `ahead` steps."""
@@ -181,7 +232,7 @@ class TimeAxis:
             count = len(self.t) + ahead
             stored, known = self.whole.extended(max(count - len(self.whole.t), 0))
             return stored[:count], None if known is None else known[:count]
-        steps, last = np.arange(1, ahead + 1), self.stored[-1]
+        steps, last = self._next_steps(ahead), self.stored[-1]
         offset = 0 if self.offsets is None else int(self.offsets[-1])
         if self.unit == "stored":
             times = last + (steps * self.step if self.type.kind == "number" else steps * int(self.step))
@@ -191,7 +242,7 @@ class TimeAxis:
         if (
             self.seconds
             and self.type.kind != "year"
-            and float(last) + ahead * self.seconds * SECOND > 253_402_300_799 * SECOND
+            and float(last) + steps[-1] * self.seconds * SECOND > _LATEST
         ):
             raise InputError(f"a forecast of {ahead:,} steps of one {self.word} runs past the year 9999")
         if self.offsets is None:
@@ -248,7 +299,29 @@ def time_axis(type: TimeType, stored: Column, offsets: Ints | None = None) -> Ti
     np.cumsum(counts, out=t[1:])
     if type.kind == "number" and t[-1]:
         step = float(f"{(stored[-1] - stored[0]) / t[-1]:.12g}")
-    return _axis(type, stored, offsets, t, step, unit, True)
+    axis = _axis(type, stored, offsets, t, step, unit, True)
+    return _with_hours(axis) if dated else axis
+
+
+def _with_hours(axis: TimeAxis) -> TimeAxis:
+    if axis.even or not axis.on_grid:
+        return axis
+    return replace(axis, hours=find_opening_hours(axis._on_clock(axis.stored, axis.offsets), int(axis.step)))
+
+
+def _on_local_clock(times: Ints, step: int, zone: str) -> bool:
+    """Whether times without an offset skip or repeat an hour where the zone does, or keep to its hours."""
+    offsets = offsets_at(times, zone) * SECOND
+    local = times + offsets
+    if len(np.unique(times % DAY // step)) < len(np.unique(local % DAY // step)):
+        return True
+    gaps = np.diff(times)
+    for row in np.flatnonzero(np.diff(offsets)):
+        change = offsets[row + 1] - offsets[row]
+        near = gaps[slice(*np.searchsorted(times, local[row] + np.array([-2, 2]) * HOUR))]
+        if (near == (step + change if change > 0 else 0)).any():
+            return True
+    return False
 
 
 def _axis(

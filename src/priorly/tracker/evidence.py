@@ -31,8 +31,8 @@ def log_evidence(model: Model) -> float:
         if spikes.any():
             scales = priors.SPIKE_SIZE * np.sqrt(var[spikes])
             terms[spikes] -= np.log(math.pi * scales * (1.0 + squares[spikes] / priors.SPIKE_SIZE**2))
-            if likelihood.power == 0.0:  # half the spikes of such a scale are taken to be dropouts
-                terms[y == 0.0] = math.log(0.5 / (likelihood.resolution or likelihood.original(0.0)))
+        if likelihood.power == 0.0:  # half the spikes of such a scale are taken to be dropouts
+            terms[y == 0.0] = math.log(0.5 / (likelihood.resolution or likelihood.original(0.0)))
     else:
         terms = model.log_probabilities[recent] + 0.5 * (squares + np.log(2.0 * math.pi * var))
         terms[spikes] = likelihood.log_spike(y[spikes], model.cavity()[0][recent][spikes])

@@ -30,6 +30,7 @@ from priorly.tracker.likelihoods import Likelihood, PowerGaussian
 from priorly.tracker.passes import Forward, Mode, Structure
 from priorly.tracker.readings import Readings, Term
 from priorly.tracker.regression import Regression
+from priorly.tracker.regressors import on_scale
 from priorly.tracker.seasons import Season
 from priorly.tracker.standardising import middle
 from priorly.tracker.volatility import Volatility, infer_rhythm, infer_volatility, phase_bins
@@ -102,7 +103,8 @@ class Model:
                 found.sharp,
             )
         profiles = fixed_shapes(seasons, self.shapes.shape[1] // 2, readings, t[-1] - t[0] + 1.0)
-        self.regression = Regression([*readings.terms, *edges], profiles, len(readings.t))
+        terms = on_scale(readings.terms, likelihood, ~np.isnan(self.y))
+        self.regression = Regression([*terms, *edges], profiles, len(readings.t))
         fitted = max(_FEWEST_FITTED, _FIT_BUDGET // self.row_cost)
         seen = (~np.isnan(self.y)).nonzero()[0]
         self.first_fitted = int(seen[-fitted]) if len(seen) > fitted else 0
@@ -116,10 +118,10 @@ class Model:
         self.regression.profiles = [one for one in self.regression.profiles if one.season not in seasons]
         if not self.regression:
             self.regression = Regression((), (), len(self.readings.t))
-            self._set_rows()
+            self.set_rows()
         elif seasons:
             self.regression.effect = self.regression.effect - dropped
-            self._set_rows()
+            self.set_rows()
         return self
 
     def copy(self) -> Self:
@@ -259,7 +261,7 @@ class Model:
         mean = self.smoothed["cavity_mean"] + self.regression.effect[: len(self.rows)]
         return mean, self.smoothed["cavity_var"].copy()
 
-    def _set_rows(self) -> None:
+    def set_rows(self) -> None:
         count = len(self.rows)
         self.rows["y"] = self.sites - self.regression.effect[:count]
         self.rows["site_var"] = (
@@ -275,7 +277,7 @@ class Model:
         sites, site_var, _ = self.likelihood.match(self.y, mean, var)
         new, old = _SITE_DAMPING / site_var, (1.0 - _SITE_DAMPING) / self.site_var
         self.sites, self.site_var = (new * sites + old * self.sites) / (new + old), 1.0 / (new + old)
-        self._set_rows()
+        self.set_rows()
         self.smooth()
         moved, spread = self.cavity()
         return bool(
@@ -294,7 +296,7 @@ class Model:
 
     def _update_regression(self) -> float:
         gained = self.regression.update(self.forward, self.weighted_residuals(), self._information)
-        self._set_rows()
+        self.set_rows()
         return gained
 
     def _information(self, frequencies: Floats) -> Floats:

@@ -76,6 +76,10 @@ INCIDENTS_SEEN = 0.3
 NOISE_CHANGES_SEEN = 0.05
 #: The log odds that whole numbers from 0 up are counts, and that a series is on a curved scale.
 COUNT_ODDS, CURVED_ODDS = 3.0, -1.0
+#: Minus the log prior odds of each term that is tried unasked.
+TERM_COST = 2.0
+#: The median sd of a dated effect from one occasion to the next, as a share of its size.
+DATED_SCATTER = 0.15
 
 
 class EventRates(NamedTuple):

@@ -6,26 +6,41 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorly._arrays import Bools, Floats, Ints
+from priorly._arrays import Floats, Ints
+from priorly.tracker.occasions import Occasions
 from priorly.tracker.priors import PanelPrior
 
 
 class Term(NamedTuple):
     """Columns of a regression, as (row, column), whose coefficients share one learned prior variance.
 
-    `blank` marks the rows in which the columns are a guess. `labels` name the effect that each column is a
-    part of, where that is not the term's own name: a holiday, an event, or a value of a text column.
+    Attributes:
+        blank: By row, how much of the term is a guess, as a share of its variance.
+        labels: The effect that each column is a part of, where that is not the term's own name: a holiday,
+            an event, or a value of a text column. An empty one is common to the others under that name.
+        form: What tells the term from others of its name, in words.
+        raw: The regressor in its own units, if this is its straight line.
+        uneven: Whether the prior is Student's t, so that a few coefficients may be far larger than the rest.
+        dated: Whether the columns are zero but on some occasions. Such a term is uneven too, and its effect
+            differs a little from one occasion to the next.
     """
 
     name: Any  # a text, or the `Season` whose edges these are
     columns: Floats
-    blank: Bools | None = None
+    blank: Floats | None = None
     labels: tuple[str, ...] = ()
+    form: str = ""
+    raw: Floats | None = None
+    uneven: bool = False
+    dated: bool = False
+
+    @property
+    def key(self) -> tuple[Any, str]:
+        return self.name, self.form
 
     def take(self, rows: slice | Ints) -> "Term":
-        return self._replace(
-            columns=self.columns[rows], blank=None if self.blank is None else self.blank[rows]
-        )
+        blank, raw = (None if one is None else one[rows] for one in (self.blank, self.raw))
+        return self._replace(columns=self.columns[rows], blank=blank, raw=raw)
 
 
 class Readings(NamedTuple):
@@ -40,6 +55,7 @@ class Readings(NamedTuple):
     clock: Floats
     dates: Any = None
     terms: tuple[Term, ...] = ()
+    occasions: Occasions = Occasions()
 
     @classmethod
     def of(cls, y: Floats, t: Floats | None = None) -> "Readings":
@@ -49,7 +65,7 @@ class Readings(NamedTuple):
     def take(self, rows: slice | Ints) -> "Readings":
         dates = None if self.dates is None else self.dates[rows]
         terms = tuple(term.take(rows) for term in self.terms)
-        return Readings(self.y[rows], self.t[rows], self.clock[rows], dates, terms)
+        return Readings(self.y[rows], self.t[rows], self.clock[rows], dates, terms, self.occasions)
 
     @property
     def past(self) -> int:

@@ -7,17 +7,21 @@ section 6.2.2). Shapes have too many slots for that, so they join by preconditio
 import copy
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
-from priorly._arrays import Floats
+from priorly._arrays import Bools, Floats
+from priorly.tracker import priors
 from priorly.tracker.passes import Forward
 from priorly.tracker.profiles import Profile
 from priorly.tracker.readings import Term
 
 _MOST_ITERATIONS = 30
 _TOLERANCE = 0.05  # in the log density
+_FIRST_VARIANCE = 100.0
+_TAILS = 2.0  # the degrees of freedom of an uneven term's prior
 
 
 class Regression:
@@ -28,9 +32,15 @@ class Regression:
         widths = [term.columns.shape[1] for term in terms]
         self.design = np.hstack([term.columns for term in terms]) if terms else np.empty((rows, 0))
         self.term_of = np.repeat(np.arange(len(terms)), widths)
-        self.variances = np.full(len(terms), 100.0)
+        self.is_dated = np.repeat(np.array([term.dated for term in terms], dtype=bool), widths)
+        self.is_uneven = np.repeat(
+            np.array([(one.dated or one.uneven) and one.columns.shape[1] > 1 for one in terms], dtype=bool),
+            widths,
+        )
+        self.variances, self.scales = np.full(len(terms), _FIRST_VARIANCE), np.ones(sum(widths))
+        self.determined, self.scatter = np.zeros(len(terms)), priors.DATED_SCATTER
         self.coefficients, self.covariance = np.zeros(sum(widths)), np.zeros((sum(widths),) * 2)
-        self.effect = np.zeros(rows)
+        self.effect = self.term_effect = self.dated_effect = np.zeros(rows)
         self.degrees_of_freedom = self.evidence = 0.0
 
     def __bool__(self) -> bool:
@@ -41,19 +51,37 @@ class Regression:
         twin.profiles = [copy.copy(profile) for profile in self.profiles]
         return twin
 
+    def with_terms(self, terms: Sequence[Term]) -> "Regression":
+        """With further terms, whose coefficients start at zero."""
+        twin = Regression([*self.terms, *terms], self.copy().profiles, len(self.effect))
+        size = len(self.coefficients)
+        twin.coefficients[:size], twin.scales[:size] = self.coefficients, self.scales
+        twin.variances[: len(self.terms)] = np.where(
+            [term.dated for term in self.terms], np.maximum(self.variances, _FIRST_VARIANCE), self.variances
+        )
+        twin.effect, twin.term_effect, twin.dated_effect = self.effect, self.term_effect, self.dated_effect
+        twin.scatter = self.scatter
+        return twin
+
+    @cached_property
+    def marked(self) -> Bools:
+        """The rows that a dated term bears on."""
+        marked = np.zeros(len(self.effect), dtype=bool)
+        for term in self.terms:
+            if term.dated:
+                marked |= term.columns.any(axis=1)
+        return marked
+
     def effect_of(self, term: int) -> Floats:
         return np.asarray(self.terms[term].columns @ self.coefficients[self.term_of == term])
 
     def blank_var(self) -> Floats | float:
-        """What the rows with a guessed regressor add to the signal's variance."""
-        return sum(
-            (
-                term.blank * np.var(self.effect_of(index))
-                for index, term in enumerate(self.terms)
-                if term.blank is not None
-            ),
-            0.0,
-        )
+        """What guessed regressors, and the scatter of dated effects, add to the signal's variance."""
+        added = (self.scatter * self.dated_effect) ** 2 if self.is_dated.any() else 0.0
+        for name, blank in {one.name: one.blank for one in self.terms if one.blank is not None}.items():
+            effect = sum(self.effect_of(index) for index, one in enumerate(self.terms) if one.name == name)
+            added = added + blank * np.var(effect, where=blank == blank.min())
+        return added
 
     def update(self, forward: Forward, residuals: Floats, information: Callable[[Floats], Floats]) -> float:
         """Learn the priors, and move to the posterior mean. Returns the gain in log density.
@@ -104,6 +132,10 @@ class Regression:
             direction = turned + promise / earlier * direction
 
         self.coefficients, self.effect = point[:size], spread(point)
+        if size:
+            self.term_effect = self.design @ self.coefficients if self.profiles else self.effect
+        if self.is_dated.any():
+            self.dated_effect = self.design @ (self.coefficients * self.is_dated)
         for profile, part in parts:
             profile.coefficients = point[part].view(np.complex128)
         self.degrees_of_freedom = float(np.sum(self.covariance * gram))
@@ -112,26 +144,32 @@ class Regression:
         if size:
             occam = np.linalg.slogdet(self.covariance)[1] + np.log(precisions[:size]).sum()
             self.evidence += 0.5 * float(occam - precisions[:size] @ self.coefficients**2)
+            self.evidence -= 0.5 * _TAILS * float(np.sum(1.0 / self.scales - 1.0 + np.log(self.scales)))
         return gained
 
     def _learn_priors(self, gram: Floats, score: Floats) -> Floats:
         """Each term's variance by MacKay's (1992) fixed point, so that a useless term shrinks to nothing.
 
+        Student's t is a Gaussian whose variance has its own scale in each column, which is learned likewise.
         Sets `covariance`, and returns each coefficient's prior precision.
         """
-        information = np.bincount(self.term_of, gram.diagonal()) / np.bincount(self.term_of) + 1e-9
-        variances = np.maximum(self.variances, 0.3 / information)
+        term_of, own = self.term_of, gram.diagonal()
+        information = np.bincount(term_of, own) / np.maximum(np.bincount(term_of, own > 0.0), 1.0)
+        # A term that the rows say nothing of keeps a moderate variance.
+        information = np.where(information > 1e-6, information, 0.02)
+        variances, scales = np.maximum(self.variances, 0.3 / information), self.scales
         for _ in range(_MOST_ITERATIONS):
-            precisions = 1.0 / variances[self.term_of]
-            sds = np.sqrt(variances[self.term_of])
+            self.variances, self.scales, each = variances, scales, variances[term_of] * scales
+            sds = np.sqrt(each)
             whitened = gram * sds * sds[:, None] + np.eye(len(sds))
-            covariance = linalg.inv(whitened, check_finite=False) * sds * sds[:, None]
-            mean = covariance @ score
-            determined = np.bincount(self.term_of, 1.0 - covariance.diagonal() * precisions)
-            learned = np.bincount(self.term_of, mean**2) / np.maximum(determined, 1e-9)
-            learned = np.clip(learned, 0.02 / information, 1e12)
-            if np.abs(np.log(learned / variances)).max() < math.log(1.3):
+            self.covariance = linalg.inv(whitened, check_finite=False) * sds * sds[:, None]
+            squares = (self.covariance @ score) ** 2
+            determined = np.maximum(1.0 - self.covariance.diagonal() / each, 0.0)
+            self.determined = np.asarray(np.bincount(term_of, determined), np.float64)
+            variances = np.bincount(term_of, squares / scales) / np.maximum(self.determined, 1e-9)
+            variances = np.clip(variances, 0.02 / information, 1e12)
+            scales = (_TAILS + squares / variances[term_of]) / (_TAILS + determined)
+            scales = np.where(self.is_uneven, scales, 1.0)
+            if np.abs(np.log(variances[term_of] * scales / each)).max() < math.log(1.3):
                 break
-            variances = learned
-        self.variances, self.covariance = variances, covariance
-        return np.asarray(precisions)
+        return np.asarray(1.0 / each)

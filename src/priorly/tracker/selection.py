@@ -9,11 +9,13 @@ import numpy as np
 from priorly.errors import InputError
 from priorly.tracker import priors
 from priorly.tracker.builder import BINARY, COUNTS, Builder, Kind
+from priorly.tracker.calendars.holidays import on_an_occasion
 from priorly.tracker.evidence import log_evidence
 from priorly.tracker.likelihoods import PowerGaussian
 from priorly.tracker.model import Model
 from priorly.tracker.modes import Candidate, find_modes, shares
 from priorly.tracker.readings import Readings, Settings
+from priorly.tracker.screening import extended, follows_months
 from priorly.tracker.seasons import FEWEST_CYCLES, Proposal, Season, cost_of_unrounding
 from priorly.tracker.stuck import StuckRun, find_stuck
 
@@ -25,6 +27,8 @@ _NEGLIGIBLE = 0.03  # a share of the forecast
 _CHOOSING_ROUNDS = 2  # of coordinate ascent, for a model that is only being tried
 _SHAPE_SUPPORT = 1.0  # the log Bayes factor that a season's fixed shape must have
 _MANY_CYCLES = 10
+_SEARCH_COST = 5.0  # in log evidence, of a period that is not the calendar's
+_NEAR = 6.0  # likewise: a scale so far behind the best may yet overtake it
 _CURVATURE = 3.0  # n times the variance of log y, below which the square root is much like its neighbours
 
 
@@ -61,7 +65,7 @@ def learn(readings: Readings, settings: Settings) -> Posterior:
     stuck = find_stuck(
         readings.y, whole.observed, readings.clock, [one.season.period for one in proposals], whole.prior.bias
     )
-    if stuck:
+    if stuck := [run for run in stuck if not on_an_occasion(readings, slice(run.first, run.stop))]:
         y = readings.y.copy()
         for run in stuck:
             y[run.first : run.stop] = np.nan
@@ -74,6 +78,7 @@ def learn(readings: Readings, settings: Settings) -> Posterior:
         choices = _likelihoods(whole, _with_seasons(whole, whole.first_kind, proposals))
     else:
         choices = [_choose_on_latest(whole, proposals)]
+    choices = _with_further_terms(choices, settings)
     rivals = find_modes(choices[0].model.learn_volatility(), settings.structure)
     scales = shares([one.evidence for one in choices], priors.TEMPERING)
     modes = shares([math.log(max(one.weight, 1e-300)) for one in rivals], priors.TEMPERING)
@@ -86,6 +91,38 @@ def learn(readings: Readings, settings: Settings) -> Posterior:
     total = sum(one.weight for one in kept)
     candidates = [Candidate(one.weight / total, one.model) for one in kept]
     return Posterior(candidates, rivals, choices[0].occurrence, stuck)
+
+
+def _with_further_terms(choices: list[_Choice], settings: Settings) -> list[_Choice]:
+    """With the calendar's terms and the regressors' further forms. These may change the best scale."""
+
+    def extend(choice: _Choice) -> _Choice:
+        model, readings = choice.model, choice.model.readings
+        found, gain = extended(model)
+        if found is not model and settings.periods is None:
+            profiles = found.regression.profiles
+            if idle := [
+                one.season
+                for one in profiles
+                if one.season != found.seasons[0] and not one.season.edges and one.support < _SHAPE_SUPPORT
+            ]:
+                found = found.without(idle).converge(1)  # their support was the new terms'
+        others = [one for one in model.seasons if not follows_months(one, readings)]
+        if settings.periods is None and len(others) < len(model.seasons):
+            plain = Builder(readings, settings).model(choice.kind, others)
+            plain.first_fitted = model.first_fitted
+            rival, more = extended(plain.converge())
+            if (more := more + log_evidence(plain) - log_evidence(model)) > gain - _SEARCH_COST:
+                found, gain = rival, more
+        occurrence = choice.occurrence and extended(choice.occurrence).model
+        return _Choice(choice.evidence + gain, choice.kind, found, occurrence)
+
+    best = extend(choices[0])
+    if best.model is choices[0].model:
+        return [best, *choices[1:]]
+    reach = _NEAR + 0.1 * abs(best.evidence - choices[0].evidence)
+    near = [one for one in choices[1:] if one.evidence > choices[0].evidence - reach]
+    return sorted([best, *map(extend, near)], key=lambda one: -one.evidence)
 
 
 def _ordered(proposals: Sequence[Proposal]) -> list[Season]:

@@ -2,14 +2,20 @@
 
 import math
 
+import numpy as np
+
+from priorly.tracker.calendars.days import RECURRING
 from priorly.tracker.kernels import layout as k
 from priorly.tracker.likelihoods import Bernoulli, PowerGaussian
 from priorly.tracker.predictive import disturbance_is_noise
 from priorly.tracker.readings import Settings
+from priorly.tracker.regression import Regression
 from priorly.tracker.seasons import Season
 from priorly.tracker.selection import Posterior
 
 _ADJECTIVES = {"day": "daily", "minute": "per-minute"}
+_KEPT = 0.7  # degrees of freedom
+_MOST_NAMED = 3
 _LARGER = {"second": (60, "minute"), "minute": (60, "hour"), "hour": (24, "day")}
 _SCALES = {0.0: ", on a log scale", 0.5: ", on a square-root scale"}
 
@@ -44,8 +50,7 @@ def describe(posterior: Posterior, settings: Settings, last: float) -> str:
         parts = ["a drifting level" if theta[k.LEVEL_VAR] * span > 0.5 * noise else "a steady level"]
     names = [season_name(season, step) for season in sorted(model.seasons)]
     parts += [f"{'an' if name.startswith('hour') else 'a'} {name}" for name in names]
-    if model.readings.terms:
-        parts.append("the regressors")
+    parts += _kept_terms(model.regression)
     if fleeting := disturbance_is_noise(model):
         noise += (theta[k.ROUGH_VAR] + theta[k.SMOOTH_VAR]) * weight
     elif theta[k.ROUGH_VAR]:
@@ -68,5 +73,29 @@ def describe(posterior: Posterior, settings: Settings, last: float) -> str:
     return _listed(parts) + _SCALES.get(likelihood.power, "")
 
 
+def _kept_terms(regression: Regression) -> list[str]:
+    """The terms that the data have given a part in the signal, each with its forms or its largest days."""
+    details: dict[str, list[str]] = {}
+    sizes = regression.coefficients**2 / np.maximum(regression.covariance.diagonal(), 1e-300)
+    for index, term in enumerate(regression.terms):
+        own = sizes[regression.term_of == index]
+        if isinstance(term.name, str) and regression.determined[index] > _KEPT and own.max() > 1.0:
+            days = (
+                [term.labels[one] for one in np.argsort(-own) if own[one] > 4.0]
+                if term.name == RECURRING
+                else []
+            )
+            details.setdefault(term.name, []).extend(days or [term.form] * bool(term.form))
+    named = []
+    for name, found in details.items():
+        found = list(dict.fromkeys(found))
+        if len(found) > _MOST_NAMED + 1:
+            found = [*found[:_MOST_NAMED], f"{len(found) - _MOST_NAMED} more"]
+        named.append(f"{name} ({_listed(found)})" if found else name)
+    if len(named) > 2 * _MOST_NAMED + 1:
+        return [*named[: 2 * _MOST_NAMED], f"{len(named) - 2 * _MOST_NAMED} more effects"]
+    return named
+
+
 def _listed(parts: list[str]) -> str:
-    return f"{', '.join(parts[:-1])} and {parts[-1]}"
+    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"

@@ -12,17 +12,20 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.errors import InputError
 from priorly.jobs.track.event_table import read_events
-from priorly.tables.axis import TimeAxis, offsets_at
+from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series
 from priorly.tables.frames import Column
 from priorly.tables.notation.times import DAY, SECOND
 from priorly.tables.options import Reading
+from priorly.tracker.analysis import Request, analyse
+from priorly.tracker.calendars.holidays import event_terms
 from priorly.tracker.occasions import Occasions
 from priorly.tracker.readings import Readings, Settings
-from priorly.tracker.regressors import MOST_CURVED, regressor_terms
+from priorly.tracker.regressors import MOST_CURVED, regressor_terms, text_terms
 from priorly.tracker.seasons import calendar_periods
 
 _MOST_SEASONS = 8
+_TWO_SDS = 0.9545
 _CYCLE_NAMES = {"hourly": "hour", "daily": "day", "weekly": "week", "yearly": "year", "annual": "year"}
 
 
@@ -45,11 +48,12 @@ def checked_calendar(holidays: str | None, events: Any, zone: Any, reading: Read
     return Calendar(Occasions(holidays, read_events(events, reading)), zone)
 
 
-def prepared(series: Series, ahead: int, *, fill: bool) -> Series:
+def prepared(series: Series, ahead: int, *, fill: bool, zone: str | None = None) -> Series:
     """With regressors, the rows after the last reading are the first of the `ahead` to forecast.
 
     They leave `values` and the axis, but stay in `extra`.
     """
+    series = replace(series, axis=series.axis.following(zone)) if zone else series
     series = with_absent_rows(series) if fill else series
     planned = min(int(np.isnan(series.values[::-1]).argmin()), ahead) if series.extra and ahead else 0
     if not planned:
@@ -73,25 +77,37 @@ def readings_of(
     dates = None
     if axis.type.kind in ("date", "stamp", "zoned"):
         stored, offsets = axis.extended(ahead)
-        if calendar.zone and (offsets is not None or axis.step < DAY) and axis.unit == "stored":
-            offsets = offsets_at(stored, calendar.zone)
+        offsets = axis.clock_offsets(stored, offsets)
         dates = (stored if offsets is None else stored + offsets * SECOND).view("M8[us]")
         if offsets is not None and axis.unit == "stored" and axis.step < DAY:
             clock = t + (offsets - offsets[0]) * (SECOND / axis.step)
     elif calendar.occasions:
         raise InputError("--holidays and --events need a column of dates")
-    y, curved = np.append(y, np.full(ahead, np.nan)), len(regressors) <= MOST_CURVED
-    terms = (
-        term
-        for name in regressors
-        for term in regressor_terms(name, _padded(series.extra[name], len(t)), t, ~np.isnan(y), curved=curved)
-    )
-    return Readings(y, t, clock, dates, tuple(terms))
+    readings = Readings(np.append(y, np.full(ahead, np.nan)), t, clock, dates, (), calendar.occasions)
+    terms = list(event_terms(readings))
+    for name in regressors:
+        column, seen = series.extra[name][: len(t)], ~np.isnan(readings.y)
+        if column.dtype.kind == "f":
+            x, unknown = _with_forecast(readings._replace(y=_padded(column, len(t))), axis)
+            terms += regressor_terms(name, x, t, seen, curved=len(regressors) <= MOST_CURVED, unknown=unknown)
+        else:
+            terms += text_terms(name, column, seen)
+    return readings._replace(terms=tuple(terms))
+
+
+def _with_forecast(regressor: Readings, axis: TimeAxis) -> tuple[Floats, Floats | None]:
+    """A regressor whose last rows are blank is tracked itself. Returns its values, and their variances."""
+    x, past = regressor.y, regressor.past
+    if past == len(x) or np.nanmin(x) == np.nanmax(x):
+        return x, None
+    settings = settings_for(axis, "auto", None, 1.0)
+    columns = analyse(regressor, 0, settings, Request(_TWO_SDS)).columns
+    sds = np.nan_to_num(columns["predicted_upper"] - columns["predicted_lower"])[past:] / 4.0
+    return np.append(x[:past], columns["predicted"][past:]), np.append(np.zeros(past), sds**2)
 
 
 def _padded(column: Column, count: int) -> Column:
-    blanks = np.full(max(count - len(column), 0), np.nan if column.dtype.kind == "f" else None)
-    return np.concatenate([column[:count], blanks])
+    return np.append(column[:count], np.full(max(count - len(column), 0), np.nan))
 
 
 def with_absent_rows(series: Series) -> Series:

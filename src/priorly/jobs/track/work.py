@@ -62,7 +62,9 @@ class TrackWork:
     calendar: Calendar = NO_CALENDAR
 
     def __call__(self, series: Sequence[Series]) -> Piece:
-        return self._piece([prepared(one, self.forecast, fill=self.fill) for one in series])
+        return self._piece(
+            [prepared(one, self.forecast, fill=self.fill, zone=self.calendar.zone) for one in series]
+        )
 
     def _piece(self, series: Sequence[Series]) -> Piece:
         outcomes, overview = zip(*map(self._track, series), strict=True)

@@ -1,0 +1,157 @@
+"""Days that stand out each month or each year, found without being named: month ends, 25 December, Easter.
+
+Each rule of the calendar picks some days. Its Bayes factor sets one effect that they share against their
+being ordinary days or unrelated spikes, and must outweigh the number of rules of its kind.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from priorly._arrays import Bools, Floats, Ints
+from priorly.tracker import priors
+from priorly.tracker.calendars.days import RECURRING, Days, Departures, easter
+from priorly.tracker.readings import Term
+
+_MOST_RULES, _MOST_TESTED = 30, 150
+_WORTH_TESTING = 3.3  # the standard score of a rule's clipped departures
+_EXCEPTIONS = 0.1  # the share of a rule's days on which it fails
+_CODES = 400  # more than any kind of rule has
+_MONTHS = (
+    *("January", "February", "March", "April", "May", "June", "July"),
+    *("August", "September", "October", "November", "December"),
+)
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+_FROM_THE_END = ("last", "second-last", "third-last", "fourth-last")
+
+
+class _Kind(NamedTuple):
+    """`cost` is minus the log prior odds of one rule. `words` name the rule with some code."""
+
+    cost: float
+    words: Callable[[int], str]
+
+
+_KINDS = (
+    _Kind(5.5, lambda code: f"{code % 31 + 1} {_MONTHS[code // 31]}"),
+    _Kind(7.0, lambda code: f"{_ORDINALS[code // 84]} {_WEEKDAYS[code % 7]} of {_MONTHS[code // 7 % 12]}"),
+    _Kind(6.5, lambda code: f"last {_WEEKDAYS[code % 7]} of {_MONTHS[code // 7]}"),
+    _Kind(6.0, lambda code: f"Easter {code - 48:+d} days" if code != 48 else "Easter"),
+    _Kind(5.0, lambda code: f"day {code + 1} of the month"),
+    _Kind(3.5, lambda code: f"{_FROM_THE_END[code]} day of the month"),
+    _Kind(5.0, lambda code: f"{_ORDINALS[code]} business day of the month"),
+    _Kind(4.5, lambda code: f"{_FROM_THE_END[code]} business day of the month"),
+    _Kind(6.5, lambda code: f"{(*_ORDINALS[:4], 'last')[code // 7]} {_WEEKDAYS[code % 7]} of the month"),
+    _Kind(6.0, lambda code: f"{(*_FROM_THE_END[2::-1], *_ORDINALS[:3])[code]} day of the quarter"),
+)
+
+
+def recurring_terms(days: Days) -> Iterator[tuple[Term, float]]:
+    """The terms for the rules that the data support, each with its cost in log evidence."""
+    departures = days.departures
+    if days.span < 60 or len(departures.day) < 20:
+        return
+    if not (rules := _find_rules(departures, _codes(departures.day, days.covers))):
+        return
+    every_day, day_of = np.unique(days.day, return_inverse=True)
+    codes, columns, labels, cost = _codes(every_day, days.covers), [], [], 0.0
+    for alike in rules:  # rules that have picked the same days so far share the future ones
+        odds = np.array([math.exp(-_KINDS[kind].cost) for kind, _ in alike])
+        columns.append(odds / odds.sum() @ [(codes[kind] == code).any(axis=1) for kind, code in alike])
+        kind, code = alike[int(odds.argmax())]
+        labels.append("week of " * (days.covers > 1) + _KINDS[kind].words(code))
+        cost -= math.log(odds.sum())
+    marks, (weight, rest, _) = np.array(columns).T[day_of], days.week
+    yield Term(RECURRING, marks * weight[:, None], labels=tuple(labels), dated=True), cost
+    if rest is not None:
+        yield Term(RECURRING, marks * rest[:, None], labels=tuple(labels), dated=True), 0.0
+
+
+def _codes(first_days: Ints, covers: int) -> Ints:
+    """The rule of each kind that picks each day, or -1, as (kind, first day, day within the row)."""
+    day = first_days[:, None] + np.arange(covers) - covers // 2
+    dates = day.view("M8[D]")
+    months = dates.astype("M8[M]")
+    counted, weekday = months.view(np.int64), (day + 3) % 7
+    start, stop = (one.astype("M8[D]").view(np.int64) for one in (months, months + 1))
+    month, date, left, years = counted % 12, day - start, stop - 1 - day, counted // 12 + 1970
+    earliest = int(years.min())
+    to_easter = day - easter(np.arange(earliest, years.max() + 1)).view(np.int64)[years - earliest]
+
+    def business_days(before: Ints) -> Ints:
+        return (before + 3) // 7 * 5 + np.minimum((before + 3) % 7, 5)
+
+    passed, to_come = business_days(day) - business_days(start), business_days(stop) - business_days(day) - 1
+    quarter_ends = (month % 3 == 2) & (left < 3)
+    rules = (
+        (month * 31 + date, True),
+        (date // 7 * 84 + month * 7 + weekday, date < 28),
+        (month * 7 + weekday, left < 7),
+        (to_easter + 48, (to_easter >= -48) & (to_easter <= 60)),
+        (date, True),
+        (left, left < 4),
+        (passed, (weekday < 5) & (passed < 5)),
+        (to_come, (weekday < 5) & (to_come < 3)),
+        (np.where(left < 7, 4, date // 7) * 7 + weekday, True),
+        (np.where(quarter_ends, 2 - left, 3 + date), quarter_ends | (month % 3 == 0) & (date < 3)),
+    )
+    return np.array([np.where(holds, code, -1) for code, holds in rules])
+
+
+def _find_rules(departures: Departures, codes: Ints) -> list[list[tuple[int, int]]]:
+    """Greedily, as groups of (kind, code) that pick the same days. A day has one rule at most."""
+    cells = codes + 1 + _CODES * np.arange(len(codes))[:, None, None]
+    scores = np.broadcast_to(departures.score.clip(-4.0, 4.0)[:, None], cells.shape)
+    counts = np.bincount(cells.ravel())
+    strengths = np.abs(np.bincount(cells.ravel(), scores.ravel())) / np.sqrt(np.maximum(counts, 1))
+    strengths[::_CODES] = strengths[counts < 2] = 0.0
+    tested = strengths.argsort()[::-1][: min(np.count_nonzero(strengths > _WORTH_TESTING), _MOST_TESTED)]
+    picks = {
+        (kind, code - 1): (codes[kind] == code - 1).any(axis=1)
+        for kind, code in (divmod(cell, _CODES) for cell in tested.tolist())
+    }
+    free, found = np.ones(len(departures.day), dtype=bool), list[list[tuple[int, int]]]()
+
+    def odds(rule: tuple[int, int]) -> float:
+        return log_bayes_factor(departures, picks[rule] & free) - _KINDS[rule[0]].cost
+
+    # Odds only fall as days are taken, so the leader alone has to be brought up to date.
+    queue = sorted((odds(rule), rule) for rule in picks)
+    while queue and queue[-1][0] > 0.0 and len(found) < _MOST_RULES:
+        _, rule = queue.pop()
+        if (now := odds(rule)) < (queue[-1][0] if queue else 0.0) - 1e-9:
+            queue = sorted([*queue, (now, rule)])
+        elif now > 0.0:
+            found.append([other for other in picks if np.array_equal(picks[other], picks[rule])])
+            free &= ~picks[rule]
+    return found
+
+
+def log_bayes_factor(departures: Departures, picked: Bools) -> float:
+    """For the picked days to share an effect, either in proportion or as days of rest."""
+    scores, best = departures.score[picked], -math.inf
+    if len(scores) < 2:
+        return best
+    spikes = max(np.count_nonzero(np.abs(departures.score) > 3.5) / len(picked), 0.005)
+    wild = _cauchy(scores, priors.SPIKE_SIZE)
+    unrelated = (1.0 - spikes) * _normal(scores, 1.0) + spikes * wild
+    for shape in (departures.weight, departures.rest):
+        if shape is None or np.count_nonzero(felt := np.abs(exposure := shape[picked]) > 0.3) < 2:
+            continue
+        size = float(np.median(scores[felt] / exposure[felt]))
+        var = 1.0 + (priors.DATED_SCATTER * size * exposure) ** 2
+        shared = (1.0 - _EXCEPTIONS) * _normal(scores - size * exposure, var) / unrelated + _EXCEPTIONS
+        occam = _cauchy(size, priors.SPIKE_SIZE) * math.sqrt(2.0 * math.pi / np.sum(exposure**2 / var))
+        best = max(best, float(np.log(shared).sum() + np.log(occam)))
+    return best
+
+
+def _normal(x: Floats, var: Floats | float) -> Floats:
+    return np.asarray(np.exp(-0.5 * x * x / var) / np.sqrt(2.0 * math.pi * var))
+
+
+def _cauchy(x: Floats | float, scale: float) -> Floats:
+    return np.asarray(1.0 / (math.pi * scale * (1.0 + (x / scale) ** 2)))

@@ -1,0 +1,58 @@
+"""Smooth effects of the calendar: the shape of a month, its length and trading days, and a weekend's day."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from priorly._arrays import Floats
+from priorly.tables.notation.times import DAY
+from priorly.tracker.calendars.days import Days, easter
+from priorly.tracker.readings import Term
+
+MONTH = 30.436875  # days
+_MONTH_HARMONICS, _DAY_HARMONICS = 4, 4
+_EASTER_DAYS = 8  # before Easter Sunday, over which trade moves (Findley and Soukup 2000)
+
+
+def waves(cycles: Floats, harmonics: int) -> Floats:
+    """A cosine and a sine for each harmonic, as (row, column)."""
+    turns = np.exp(2j * np.pi * cycles)[:, None]
+    return np.cumprod(np.broadcast_to(turns, (len(turns), harmonics)), axis=1).view(np.float64)
+
+
+def shape_terms(days: Days, rows: slice) -> Iterator[Term]:
+    """For rows up to a week or so apart."""
+    day, time = days.day[rows], days.time[rows] / DAY
+    weight = days.week.weight[rows, None]
+    if days.span > 4 * MONTH:
+        months = day.view("M8[D]").astype("M8[M]")
+        start, stop = (one.astype("M8[D]").view(np.int64) for one in (months, months + 1))
+        harmonics = _MONTH_HARMONICS if days.covers == 1 else 2
+        sizes = np.arange(1.0, harmonics + 1).repeat(2) ** -0.5
+        yield Term(
+            "the day of the month", waves((day + time - start) / (stop - start), harmonics) * sizes * weight
+        )
+    if days.step < 0.3 and days.span > 3 and all(season.name != "week" for season in days.model.seasons):
+        weekend = ((day + 3) % 7 >= 5)[:, None]
+        yield Term("weekends", weekend * np.hstack([weight, waves(time, _DAY_HARMONICS)]))
+
+
+@lru_cache(64)
+def month_terms(dates: bytes, months: int) -> tuple[Term, ...]:
+    """For rows of so many months: the trading-day regressors of X-13ARIMA-SEATS (Findley et al. 1998)."""
+    first = np.frombuffer(dates, "M8[us]").astype("M8[M]")
+    first -= first.view(np.int64) % months
+    start, stop = (one.astype("M8[D]").view(np.int64)[:, None] for one in (first, first + months))
+    weekdays = (stop + 9 - np.arange(7)) // 7 - (start + 9 - np.arange(7)) // 7
+    trading = weekdays - weekdays.mean(axis=1, keepdims=True)
+    sunday = easter(first.view(np.int64) // 12 + 1970).view(np.int64)[:, None]
+    before = (np.minimum(stop, sunday) - np.maximum(start, sunday - _EASTER_DAYS)).clip(0) / _EASTER_DAYS
+    month = first.view(np.int64)[:, None] % 12
+    # Over the years, 38% of those days fall in March.
+    usual = 0.38 * (month // months == 2 // months) + 0.62 * (month // months == 3 // months)
+    return (
+        Term("month lengths", stop - start - months * MONTH),
+        Term("trading days", np.hstack([2.0 * trading[:, :5].sum(axis=1, keepdims=True), trading])),
+        Term("Easter", before - usual),
+    )
