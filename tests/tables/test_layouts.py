@@ -146,7 +146,7 @@ def test_a_header_that_is_also_an_answer_is_a_header(read):
 
 
 def test_keys_that_look_the_same_are_the_same(read):
-    found = read("site,x\nZürich Nord,1\nZu\u0308rich\u00a0Nord,2\nZürich  Nord ,3\n", by="site")
+    found = read('site,x\nZürich Nord,1\nZu\u0308rich\u00a0Nord,2\n"Zürich \nNord ",3\n', by="site")
     assert {name: values for name, (_, values) in found.items()} == {"Zürich Nord": [1, 2, 3]}
 
 

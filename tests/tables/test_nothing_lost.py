@@ -72,6 +72,12 @@ def test_an_impossible_value_in_several_columns_is_missing_in_each(read, seed, c
         ]
 
 
+def test_one_column_that_rules_a_round_code_out_convicts_it_in_another(read):
+    rng = np.random.default_rng(0)
+    found = read(csv(co=with_value(rng, -200, mean=3, sd=0.5), nox=with_value(rng, -200, mean=500, sd=150)))
+    assert [values.count(None) for _, values in found.values()] == [8, 8]
+
+
 @seeds
 def test_a_spike_does_not_hide_a_code(read, seed):
     values = with_value(np.random.default_rng(seed), -99.9)

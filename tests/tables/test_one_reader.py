@@ -8,6 +8,7 @@ import pytest
 from watch.helpers import Pieces
 
 import priorly as pr
+from priorly.tables.sql import times
 
 TIMES = {
     "time": [
@@ -70,7 +71,9 @@ def random_text(seed):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_the_same_text_gives_the_same_series(read, seed):
+def test_the_same_text_gives_the_same_series(read, monkeypatch, seed):
+    if seed % 2:  # as for a long series, whose times are too many to look up
+        monkeypatch.setattr(times, "_SHARED_TIMES", 3)
     text = random_text(seed)
     expected = read(text, by="site")
     assert len(expected) == 6

@@ -34,8 +34,10 @@ def extremes_of(values: Iterable[float]) -> Extremes:
 def find_codes(columns: Sequence[Extremes]) -> list[list[float]]:
     """The codes in each column: negative all-nines far outside it, and what is impossible in several."""
     codes = {_rounded(value) for values in columns for value in values if _is_stray_nines(value, values)}
-    votes = Counter(_rounded(value) for values in columns for value in _impossible(values))
-    codes |= {value for value, count in votes.items() if count >= (2 if looks_like_code(value) else 3)}
+    votes = Counter(_rounded(value) for values in columns for value in _out_of_place(values))
+    for value in {_rounded(value) for values in columns for value in _impossible(values)}:
+        if votes[value] >= (2 if looks_like_code(value) else 3):
+            codes.add(value)
     if not codes:
         return [[] for _ in columns]
     # A code that is evident in one column is one in the others too, unless it lies among their data.
@@ -64,7 +66,7 @@ def could_be_code(value: float, nearest: float) -> bool:
 
 def stands_apart(value: float, nearest: float, farthest: float) -> bool:
     """Whether a value that was kept is far enough from the rest of its column to be worth a note."""
-    return 2 * abs(value - nearest) > abs(nearest - farthest) > 0
+    return 2 * abs(value - nearest) > abs(nearest - farthest) > 0 or (is_nines(value) and nearest >= 0)
 
 
 @lru_cache(1024)
@@ -77,6 +79,8 @@ def is_nines(value: float) -> bool:
 @lru_cache(1024)
 def looks_like_code(value: float) -> bool:
     """A row of nines or of another digit, the limit of a number type, or a round negative."""
+    if abs(value) < _FILL_VALUE and not value.is_integer() and "99" not in f"{value:.7g}".replace(".", ""):
+        return False
     forms = r"99+(\.9+)?|-999\.25|-?9{3,}[78]|-?([1-8])\2{3,}|-[1-9]00+"
     return (
         is_nines(value)
@@ -103,6 +107,12 @@ def _is_stray_nines(value: float, values: Extremes) -> bool:
     if value > -99:  # -9.9 is an ordinary reading wherever negatives are
         return rest[0] >= 0 and len(rest) >= _VARIETY and distance > _VERY_FAR
     return distance > _FAR or (value <= -999 and rest[0] >= 0)
+
+
+def _out_of_place(values: Extremes) -> set[float]:
+    """Once one column rules a round number out, being the only negative of another is enough."""
+    lone_negative = len(values) > _VARIETY and values[0] < 0 <= values[1] and looks_like_code(values[0])
+    return {*_impossible(values), *values[:lone_negative]}
 
 
 def _impossible(values: Extremes) -> list[float]:

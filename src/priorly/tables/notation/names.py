@@ -10,6 +10,7 @@ from priorly.errors import InputError
 from priorly.tables.notation.numbers import SPACES
 
 BLANK_KEY = "(blank)"
+KEY_SPACES = f"[{SPACES}\r\n]+"
 _CONTROLS = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 )  # the last reverse the text
@@ -48,7 +49,7 @@ def folded(name: str) -> str:
 @lru_cache(2**17)
 def tidy_key(cell: str) -> str:
     """Keys that look the same are the same: in their spaces and their accents."""
-    return unicodedata.normalize("NFC", re.sub(f"[{SPACES}]+", " ", cell).strip(" ")) or BLANK_KEY
+    return unicodedata.normalize("NFC", re.sub(KEY_SPACES, " ", cell).strip(" ")) or BLANK_KEY
 
 
 class ColumnNames:

@@ -42,47 +42,53 @@ class CodeFinder:
     def _suspects(self, place: int, values: list[float], gaps: bool) -> list[int]:
         """The rows whose value could be a code. One that lies among earlier values is none."""
         extremes = self._columns[place]["extremes"]
-        low, high = extremes[EXTREMES - 1 : EXTREMES + 1] if len(extremes) == 2 * EXTREMES else (0, 0)
-        low, high = min(low, -1e-300), max(high, LEAST_POSITIVE_CODE)
+        low, high = _inner(extremes)
+        low, high = min(low, 0), max(high, LEAST_POSITIVE_CODE)
         if not gaps and low < min(values) and max(values) < high:
             return []
-        ends = {value for value in set(values) if not low < value < high and codes.is_round(value)}
+        # Later rows can only bring the nearest value closer.
+        ends = {
+            value
+            for value in set(values)
+            if not low < value < high
+            and codes.could_be_code(value, _rest(extremes, value)[0])
+            and codes.is_round(value)
+        }
         return [row for row, value in enumerate(values) if value in ends] if ends else []
 
     def _take_in(self, columns: Sequence[list[float]], gaps: bool) -> None:
         for evidence, values in zip(self._columns, columns, strict=True):
             extremes = evidence["extremes"]
-            if not (values := list(filter(math.isfinite, values)) if gaps else values):
-                continue
-            if (
-                len(extremes) == 2 * EXTREMES
-                and extremes[EXTREMES - 1] <= min(values) <= max(values) <= extremes[EXTREMES]
-            ):
+            values, (low, high) = list(filter(math.isfinite, values)) if gaps else values, _inner(extremes)
+            if not values or low <= min(values) <= max(values) <= high:
                 continue
             evidence["extremes"] = codes.extremes_of(extremes + values)
             if evidence["extremes"] != extremes:
                 self._found = None
 
     def _is_code(self, place: int, value: float) -> bool:
-        name, extremes = self._names[place], self._columns[place]["extremes"]
-        rest = [other for other in extremes if other != value] or [math.nan]
-        ends = (rest[0], rest[-1]) if value < 0 else (rest[-1], rest[0])
-        if not codes.could_be_code(value, ends[0]):
+        name, rest = self._names[place], _rest(self._columns[place]["extremes"], value)
+        if not codes.could_be_code(value, rest[0]):
             return False
         if self._found is None:
-            evidence = self._known.evidence
-            self._found = dict(
-                zip(evidence, codes.find_codes([one["extremes"] for one in evidence.values()]), strict=True)
-            )
+            extremes = {name: column["extremes"] for name, column in self._known.evidence.items()}
+            self._found = dict(zip(extremes, codes.find_codes(list(extremes.values())), strict=True))
         if value in self._found[name]:
             return True
-        if (
-            name not in self._noted
-            and codes.looks_like_code(value)
-            and len(rest) > EXTREMES
-            and value not in extremes[1:-1]
-            and codes.stands_apart(value, *ends)
-        ):
+        outside = len(rest) > EXTREMES and not min(rest) < value < max(rest) and name not in self._noted
+        if outside and codes.looks_like_code(value) and codes.stands_apart(value, rest[0], rest[-1]):
             self._noted.add(name)
             self._notes.append(codes.kept_note(name, value))
         return False
+
+
+def _inner(extremes: codes.Extremes) -> Sequence[float]:
+    """The range of the values that would not change the extremes."""
+    return extremes[EXTREMES - 1 : EXTREMES + 1] if len(extremes) == 2 * EXTREMES else (math.inf, -math.inf)
+
+
+def _rest(extremes: codes.Extremes, value: float) -> list[float]:
+    """The other values, from the end at which this one would be a code."""
+    return [other for other in (extremes if value < 0 else reversed(extremes)) if other != value] or [
+        math.nan
+    ]

@@ -132,7 +132,7 @@ class LineParser:
         separator, width, text = self._dialect.separator, len(self.rows.names), "\n".join(lines)
         if not (self._dialect.gap or any(mark in text for mark in ('"', "#", "`", "\0"))):
             usual = set(map(str.count, lines, repeat(separator))) == {width - 1}
-            blank = width > 1 and f"\n{separator * (width - 1)}\n" in f"\n{text}\n"
+            blank = width > 1 and any(f"\n{mark}" in f"\n{text}" for mark in (separator, " ", ",", ";"))
             if usual and not blank and not (self._header and self._header[0] in text):
                 flat = text.replace("\n", separator).split(separator)
                 return self.rows.read([flat[place::width] for place in range(width)], numbers, {}, text=True)
@@ -140,7 +140,7 @@ class LineParser:
         kept, broken = [], {}
         for number, line in zip(numbers, lines, strict=True):
             cells = _split(line, self._dialect)
-            if re.match(REMARK, line) or (width > 1 and not line.strip(f" {separator}")):
+            if re.match(REMARK, line) or (width > 1 and not line.strip(f" ,;{separator}")):
                 continue
             if cells and cells[0].strip() in self._header[:1] and list(map(str.strip, cells)) == self._header:
                 continue

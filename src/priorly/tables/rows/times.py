@@ -57,7 +57,7 @@ class TimeReader:
 
     def __init__(self, known: Conventions, names: Sequence[str]) -> None:
         self._known, self._names, self._first = known, names, True
-        self._format = TimeFormat("stamp")
+        self._format, self._fractions = TimeFormat("stamp"), False  # of a spreadsheet's days
         self._pattern = (
             TimePattern(known.time_format) if known.time_format and "%" in known.time_format else None
         )
@@ -188,7 +188,8 @@ class TimeReader:
             time = self._written(cell, "ymd")
         elif meaning == "excel":
             moment = _START + timedelta(seconds=round((number - EXCEL_EPOCH) * DAY / SECOND))
-            time = self._moment(moment, timed=not number.is_integer())
+            self._fractions = self._fractions or not number.is_integer()
+            time = self._moment(moment, timed=self._fractions)
         else:
             scale = EPOCHS[meaning]
             exact = int(cell) * round(1000 * scale) // 1000 if cell.isdigit() else round(number * scale)

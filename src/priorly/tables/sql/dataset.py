@@ -14,7 +14,7 @@ from priorly.errors import InputError
 from priorly.tables.database import Connection, explained, literal
 from priorly.tables.decisions.sample import AmbiguousCellError, ColumnSample, Kind
 from priorly.tables.frames import Column
-from priorly.tables.notation.names import BLANK_KEY, ColumnNames
+from priorly.tables.notation.names import BLANK_KEY, KEY_SPACES, ColumnNames
 from priorly.tables.notation.numbers import ASCII_DIGITS, OTHER_DIGITS, SPACES
 from priorly.tables.options import MAX_COLUMNS, ReadOptions, listed
 
@@ -56,7 +56,9 @@ class Field:
         """SQL for `names.tidy_key`."""
         if self.kind != "text":
             return self.text
-        return f"nfc_normalize(regexp_replace({self.text}, {literal(f'[{SPACES}]+')}, ' ', 'g'))"
+        return (
+            f"nfc_normalize(nullif(trim(regexp_replace({self.text}, {literal(KEY_SPACES)}, ' ', 'g')), ''))"
+        )
 
 
 @dataclass

@@ -11,6 +11,7 @@ from priorly.tables.axis import TimeKind, TimeType
 from priorly.tables.database import literal
 from priorly.tables.decisions.date_order import ORDER_WORDS, read_days
 from priorly.tables.decisions.time_format import CellText, TimeFormat, find_time_format, number_meaning
+from priorly.tables.frames import Column
 from priorly.tables.notation.numbers import ascii_digits
 from priorly.tables.notation.patterns import TimePattern
 from priorly.tables.notation.times import (
@@ -26,7 +27,7 @@ from priorly.tables.notation.times import (
     latest_year_of,
     parse_day,
 )
-from priorly.tables.sql.dataset import SAMPLE_ROWS, Dataset, Field, ascii_text
+from priorly.tables.sql.dataset import SAMPLE_ROWS, Dataset, Field, ascii_text, fetch
 from priorly.tables.sql.numbers import read_columns
 
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}(:[0-5][0-9](\.[0-9]{1,6})?)?)?"
@@ -36,6 +37,7 @@ _UNITS = {
     "epoch-us": "microseconds",
     "epoch-ns": "nanoseconds",
 }
+_SHARED_TIMES = 100_000  # fewer different times than this are held in Python
 _NOT_A_TIME = "is not a time that can be read. Choose another column with --time, or give --time-format"
 
 
@@ -179,23 +181,14 @@ def _within_a_day(dataset: Dataset, fields: Sequence[Field], sql: str, rows: str
 
 def _from_pattern(dataset: Dataset, fields: Sequence[Field], text: str) -> TimeColumn:
     asked = str(dataset.options.time_format)
-    pattern = TimePattern(asked)
-    distinct = f"SELECT DISTINCT {text} AS cell FROM {dataset.rows} WHERE cell IS NOT NULL"
-    cells = [cell for (cell,) in dataset.ask(distinct, "SELECT DISTINCT cell FROM parts")]
+    pattern, cells = TimePattern(asked), _distinct(dataset, text)
     times = {cell: time for cell in cells if (time := pattern.parse(cell))}
     if (latest := latest_year_of(time.year for time in times.values())) != LATEST_YEAR:
         times = {cell: time for cell in cells if (time := pattern.parse(cell, latest))}
     start = datetime(1970 if pattern.dated else 1900, 1, 1)  # strptime's own date is in 1900
     local = np.array([time.replace(tzinfo=None) - start for time in times.values()], "m8[us]").view(np.int64)
     ahead = np.array([time.utcoffset() or timedelta() for time in times.values()], "m8[s]").view(np.int64)
-    table = dataset.lookup(
-        {
-            "cell": np.array([*times, ""], object),
-            "moment": np.append(local - ahead * SECOND, 0),
-            "ahead": np.append(ahead, 0),
-        }
-    )
-    rows = f"(SELECT * FROM {dataset.rows} LEFT JOIN {table} ON cell = {text})"
+    rows = _joined(dataset, text, np.array(list(times), object), local - ahead * SECOND, ahead)
     if len(times) < len(cells):
         unmatched = f"moment IS NULL AND {text} IS NOT NULL"
         dataset.require(fields[0], unmatched, f"does not match --time-format {asked}", text, rows)
@@ -205,24 +198,36 @@ def _from_pattern(dataset: Dataset, fields: Sequence[Field], text: str) -> TimeC
     return _checked(dataset, fields, "zoned" if zoned else "stamp", "moment", rows, "ahead")
 
 
+def _distinct(dataset: Dataset, text: str, limit: int | None = None) -> list[str]:
+    query = f"SELECT DISTINCT cell FROM %s WHERE cell IS NOT NULL LIMIT {limit or 'ALL'}"
+    return [
+        cell
+        for (cell,) in dataset.ask(query % f"(SELECT {text} AS cell FROM {dataset.rows})", query % "parts")
+    ]
+
+
+def _joined(dataset: Dataset, text: str, cells: Column, moments: Column, offsets: Column) -> str:
+    """The rows, each with the `moment` and the offset `ahead` that its text stands for."""
+    columns = {"cell": cells.astype(object), "moment": moments, "ahead": offsets}
+    return f"(SELECT * FROM {dataset.rows} LEFT JOIN {dataset.lookup(columns)} ON cell::VARCHAR = {text})"
+
+
 def _from_text(dataset: Dataset, fields: Sequence[Field], text: str, order: str | None) -> TimeColumn:
     """DuckDB splits off the clock. Each different date, of which there are few, is read in Python."""
-    first = [
-        cell or "" for (cell,) in dataset.first(f"SELECT {text} FROM {dataset.rows} LIMIT {SAMPLE_ROWS}")
-    ]
+    found = dataset.first(f"SELECT {text} FROM {dataset.rows} LIMIT {SAMPLE_ROWS}")
+    first = [ascii_digits(cell or "") for (cell,) in found]
     if all(re.fullmatch(_ISO, cell) for cell in first):
         untrimmed = [fields[0].sql] if text == fields[0].text else []
         for plain in (*untrimmed, text):
             if _is_iso(dataset, plain):
                 return _checked(dataset, fields, "stamp", f"epoch_us(try_cast({plain} AS TIMESTAMP))")
-    spelled = ascii_text("written")
-    if any(re.match(COMPACT[0], ascii_digits(cell)) for cell in first):
-        spelled = f"regexp_replace({spelled}, {literal(COMPACT[0])}, {literal(COMPACT[1])})"
-        spelled = f"rtrim(regexp_replace({spelled}, '::$', ':00'), ':')"
-    split = f"""(SELECT *, regexp_extract({spelled}, {literal(STAMP)}, ['day', 'h', 'm', 's', 'rest']) AS p
-        FROM (SELECT *, {text} AS written FROM {dataset.rows}))"""
+    # Splitting is slow, so where series share their times, each is split once.
+    texts = _distinct(dataset, text, _SHARED_TIMES)
+    shared = 0 < len(texts) < _SHARED_TIMES
+    every_row = f"(SELECT *, {text} AS written FROM {dataset.rows})"
+    written = dataset.lookup({"written": np.array(texts, object)}) if shared else every_row
     cells = dataset.ask(
-        f"SELECT DISTINCT p.day AS day, p.rest AS rest FROM {split} WHERE p.day != ''",
+        f"SELECT DISTINCT p.day AS day, p.rest AS rest FROM {_split(written, first)} WHERE p.day != ''",
         "SELECT DISTINCT * FROM parts ORDER BY ALL",
     )
     with dataset.locating(fields[0], text):
@@ -238,17 +243,34 @@ def _from_text(dataset: Dataset, fields: Sequence[Field], text: str, order: str 
             "ahead": np.array([None, *(day.offset for day in days.values())], dtype=float),
         }
     )
-    rows = f"(SELECT * FROM {split} LEFT JOIN {table} ON day = p.day AND rest = p.rest)"
+
+    def dated(rows: str) -> str:
+        return f"(SELECT * FROM {_split(rows, first)} LEFT JOIN {table} ON day = p.day AND rest = p.rest)"
+
+    zoned = {day.offset is not None for day in days.values()}
+    if len(zoned) > 1:
+        cause = "has no time zone, though other rows have one"
+        dataset.require(fields[0], "midnight IS NOT NULL AND ahead IS NULL", cause, rows=dated(every_row))
     hour = "coalesce(try_cast(p.h AS BIGINT), 0)"
     hour = f"CASE WHEN {hour} <= 24 THEN coalesce({hour} % 12 + half::BIGINT, {hour}) END"
-    local, zoned = f"midnight + {_clock_sql(hour)}", [day.offset is not None for day in days.values()]
-    if not any(zoned):
-        return replace(_checked(dataset, fields, "stamp", f"({local})", rows), date_order=order)
-    if not all(zoned):
-        cause = "has no time zone, though other rows have one"
-        dataset.require(fields[0], "midnight IS NOT NULL AND ahead IS NULL", cause, rows=rows)
-    found = _checked(dataset, fields, "zoned", f"({local} - ahead::BIGINT * {SECOND})", rows, "ahead")
-    return replace(found, date_order=order)
+    sql, rows = f"(midnight + {_clock_sql(hour)} - coalesce(ahead, 0)::BIGINT * {SECOND})", dated(written)
+    if shared:
+        query = (
+            f"SELECT written, {sql} AS moment, coalesce(ahead, 0) AS ahead FROM {rows} WHERE moment NOT NULL"
+        )
+        sql, rows = "moment", _joined(dataset, text, *fetch(dataset.connection, query).values())
+    column = _checked(dataset, fields, "zoned" if True in zoned else "stamp", sql, rows, "ahead")
+    return replace(column, date_order=order)
+
+
+def _split(rows: str, first: Sequence[str]) -> str:
+    """SQL for `notation.times.split_stamp`: the rows, with the parts of `written` as `p`."""
+    spelled = ascii_text("written")
+    if any(re.match(COMPACT[0], cell) for cell in first):
+        spelled = f"regexp_replace({spelled}, {literal(COMPACT[0])}, {literal(COMPACT[1])})"
+        spelled = f"rtrim(regexp_replace({spelled}, '::$', ':00'), ':')"
+    parts = f"regexp_extract({spelled}, {literal(STAMP)}, ['day', 'h', 'm', 's', 'rest'])"
+    return f"(SELECT *, {parts} AS p FROM {rows})"
 
 
 def _is_iso(dataset: Dataset, text: str) -> bool:
