@@ -59,7 +59,7 @@ def test_pooled_fits_and_contrasts_match_integration_on_a_grid(pooled):
     draws = rng.choice(b[2], 100_000, p=b[3]) - rng.choice(a[2], 100_000, p=a[3])
     contrast = result.contrast("rw", "rate", "none", "control")
     np.testing.assert_allclose(contrast.interval(0.95), np.quantile(draws, [0.025, 0.975]), atol=0.015)
-    assert result.contrasts["difference"][0] == pytest.approx(contrast.mean)
+    assert result.contrasts["difference"][0] == pytest.approx(np.median(draws), abs=0.005)
     assert result.population["mean"][0] == pytest.approx(a[2] @ a[3], abs=0.005)
     assert result.table["group"].tolist() == ["Control"] * 12 + ["none"] * 8
 

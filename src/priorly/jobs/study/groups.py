@@ -15,7 +15,7 @@ from priorly.tables.frames import Table
 from priorly.tables.notation.names import shown
 
 MOST_GROUPS = 20
-_LEVELS = (0.025, 0.975)
+_LEVELS = (0.5, 0.025, 0.975)  # the median, because a variance's draws have a very long tail
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ class Populations:
 
 
 def _summary(draws: Floats) -> tuple[float, ...]:
-    return float(draws.mean()), *np.quantile(draws, _LEVELS).tolist()
+    return tuple(np.quantile(draws, _LEVELS).tolist())
 
 
 def _table(names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> Table:
