@@ -1,6 +1,7 @@
 """A table of trials, one row each, as the numbers that observers read."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -79,7 +80,10 @@ class Columns:
             dataset.several(by, "--by"),
             [row],
             dict(zip(named, numbers, strict=True)),
-            {name: dataset.column(name, "a further column") for name in texts},
+            {
+                name: dataset.column(name, "--group" if name == self.group else "a further column")
+                for name in texts
+            },
             together=True,
         )
         return view, replace(self, counter=counter, codes=tuple(dataset.options.codes or ()))
@@ -225,7 +229,7 @@ class Coding:
 
 def group_key(label: str) -> Any:
     """What a group's label means. A group may well be called "none"."""
-    return "none" if label.strip().casefold() == "none" else _meaning(label)
+    return "none" if label.strip().casefold() == "none" else _meaning(unicodedata.normalize("NFKC", label))
 
 
 def _wins_are_repeated(trials: Trials) -> bool:
