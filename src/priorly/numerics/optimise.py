@@ -99,7 +99,8 @@ def maximise(
         better, moved = found.value > value[active], active
         radius = np.minimum(np.maximum(2 * taken, radius), _LARGEST_RADIUS)
         if np.count_nonzero(better) < len(active):
-            worthwhile = gain * taken / length > 2 * tolerance
+            # By the finest tolerance, because a gradient can understate the gain on a rough surface.
+            worthwhile = gain * taken / length > 2 * TOLERANCE
             radius = np.where(better, radius, worthwhile * taken / 4)
             moved, trials, found = active[better], trials[better], found.take(better)
         if secant:
