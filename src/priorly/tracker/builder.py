@@ -12,6 +12,7 @@ from priorly.tracker.likelihoods import Bernoulli, NegativeBinomial, PowerGaussi
 from priorly.tracker.model import Model
 from priorly.tracker.readings import Readings, Settings
 from priorly.tracker.seasons import Proposal, Season, propose_seasons
+from priorly.tracker.shared_seasons import borrowed_seasons
 from priorly.tracker.standardising import cycle_before, first_look, middle, resolution_of
 
 #: A likelihood's name: a Gaussian's power, or one of these.
@@ -31,6 +32,10 @@ class Builder:
         self.countable = self.low >= 0 and self.high < 2**53 and bool((values == np.rint(values)).all())
         self.resolution = max(resolution_of(values), float(self.countable and self.low == 0))
         self.zeros = np.count_nonzero(values == 0) if self.low == 0 else 0
+        shapes = (
+            settings.panel.shapes if settings.panel and settings.periods is None and self.high > 1 else ()
+        )
+        self.borrowed = borrowed_seasons(readings, shapes) if shapes else {}
         self._pairs: dict[float, tuple[np.ndarray, np.ndarray]] = {}
 
     @property
@@ -55,7 +60,9 @@ class Builder:
         calendar, periods = self.settings.calendar, self.settings.periods
         if periods is not None:
             return [Proposal(Season(one, calendar.get(one, "")), -math.inf, -one) for one in sorted(periods)]
-        values = self.values
+        values = (
+            self.values / np.exp(sum(self.borrowed.values()))[self.observed] if self.borrowed else self.values
+        )
         if self.readings.terms:  # a regressor's own seasons are not the series'
             x = np.hstack([term.columns[self.observed] for term in self.readings.terms])
             moves = x[1:] - x[:-1]
@@ -70,7 +77,7 @@ class Builder:
         if isinstance(kind, str):
             rate = (Bernoulli if kind == BINARY else NegativeBinomial).of(self.values)
             # Sites hold only near the fit that they were matched to, so a rate starts simple.
-            return Model(self.readings, rate, seasons, priors.LEVEL, wild, self.prior)
+            return Model(self.readings, rate, seasons, priors.LEVEL, wild, self.prior, self.borrowed)
         clock = self.readings.clock[self.observed]
         for season in seasons:
             if season.period not in self._pairs:
@@ -85,7 +92,7 @@ class Builder:
         likelihood = PowerGaussian(
             kind, look.centre, look.unit, self.resolution, floor, priors.BEYOND * self.high
         )
-        return Model(self.readings, likelihood, seasons, structure, wild, self.prior)
+        return Model(self.readings, likelihood, seasons, structure, wild, self.prior, self.borrowed)
 
     def with_readings(self, y: Floats) -> "Builder":
         return Builder(self.readings._replace(y=y), self.settings)

@@ -140,7 +140,7 @@ def jump_event(model: Model, jump: Jump, mean: Floats, reach: float) -> Event:
 
 
 def noise_changes(model: Model, reach: float) -> Iterator[tuple[Event, Floats]]:
-    """The leaps of the volatility, each summed over the rows around its likeliest one; and those rows' shares."""
+    """Each leap of the volatility, summed over the rows around its likeliest one; and their shares."""
     if model.volatility is None:
         return
     leaps, logs = model.volatility.leaps, np.log(model.volatility.smoothed)

@@ -12,8 +12,10 @@ from priorly.tracker.words import season_name
 def standard_parts(model: Model, settings: Settings) -> dict[str, Floats]:
     """All but the level, on the standard scale, at every row."""
     parts: dict[str, Floats] = {}
+    parts |= {season_name(season, settings.step): part for season, part in model.borrowed.items()}
     if model.seasons:
-        parts[season_name(model.seasons[0], settings.step)] = _drifting_season(model)
+        name = season_name(model.seasons[0], settings.step)
+        parts[name] = parts.get(name, 0.0) + _drifting_season(model)
     for profile in model.regression.profiles:
         name = season_name(profile.season, settings.step)
         parts[name] = parts.get(name, 0.0) + profile.values(profile.coefficients)

@@ -42,9 +42,11 @@ def _events(columns: Columns, model: Model, jumps: Sequence[Jump], mean: Floats,
     scores, chances = incidents.ranking_probability(model.odds.spikes), changes.change_chances(model, jumps)
     spiked = (model.rows["is_spike"] != 0) & (scores > 0.5)
     jumps, events = changes.merged(model, jumps, spiked), list[Event]()
-    shifts = list(incidents.cancelling_jumps(jumps, count, model.mode.theta[FADE_SCALE], model.bias))
-    for spell in shifts:
+    starts: list[int] = []  # of regimes, which both ends of a shift are
+    for spell in list(incidents.cancelling_jumps(jumps, count, model.mode.theta[FADE_SCALE], model.bias)):
         events.append(_shift(model, spell, mean, reach))
+        lasting = all(one.probability > 0.5 for one in jumps if one.row in spell[:2])
+        starts += spell[:2] if lasting and spell.stop - spell.first >= incidents.SHORTEST else ()
         jumps = [jump for jump in jumps if not spell.first <= jump.row <= spell.stop]
         spiked[spell.first : spell.stop] = False
     for spell in incidents.spike_runs(spiked.nonzero()[0], scores):
@@ -64,8 +66,7 @@ def _events(columns: Columns, model: Model, jumps: Sequence[Jump], mean: Floats,
         if event.kind in ANOMALIES:
             rows = slice(event.row, event.row + event.length)
             scores[rows], flagged[rows] = np.maximum(scores[rows], min(event.probability, _SURE)), True
-    starts = [event.row for event in events if event.kind not in ANOMALIES]
-    starts += [row for one in shifts if one.stop - one.first >= incidents.SHORTEST for row in one[:2]]
+    starts += [event.row for event in events if event.kind not in ANOMALIES]
     for event, leaps in changes.noise_changes(model, reach):
         events.append(event)
         if all(abs(event.row - row) > changes.NEAR for row in starts):

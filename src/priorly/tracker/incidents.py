@@ -37,8 +37,8 @@ def ranking_probability(log_odds: Floats) -> Floats:
 
 
 def spike_runs(spikes: Ints, scores: Floats) -> Iterator[Spell]:
-    """Runs of the rows `spikes`, which may be broken by a row or two."""
-    for run in np.split(spikes, 1 + (np.diff(spikes) > 3).nonzero()[0]) if len(spikes) >= SHORTEST else ():
+    """Runs of the rows `spikes`, which may be broken by single rows."""
+    for run in np.split(spikes, 1 + (np.diff(spikes) > 2).nonzero()[0]) if len(spikes) >= SHORTEST else ():
         if len(run) >= SHORTEST:
             yield Spell(int(run[0]), int(run[-1]) + 1, float(scores[run].max()))
 

@@ -6,7 +6,7 @@ is updated given the others, until none changes.
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -43,6 +43,7 @@ _MOST_ROUNDS, _SITE_ROUNDS = 3, 4  # the second are added for a rate
 _MOST_SWEEPS, _SWEEP_BUDGET = 8, 20_000_000  # rows, times the cost of one, that a search may pass over
 _SPIKE_SQUARE = 25.0  # the most that a spike's squared innovation says about the volatility
 GOLDEN = (5**0.5 - 1) / 2  # a stride that falls evenly on every season
+_LEVEL_ROWS = 100
 _SITE_DAMPING = 0.7
 
 
@@ -51,6 +52,7 @@ class Model:
 
     The first of the `seasons` drifts. `sites` are the readings as the filter sees them, with the regression.
     `variants` are fits of other structures to the same events, each with its log odds against `mode`.
+    `borrowed` holds what the panel's seasons add.
     """
 
     forward: Forward
@@ -65,6 +67,7 @@ class Model:
         structure: tuple[int, ...],
         wild: Bools,
         prior: priors.Prior,
+        borrowed: Mapping[Season, Floats],
     ) -> None:
         count = len(wild)
         self.readings, self.likelihood, self.seasons, self.prior = readings, likelihood, seasons, prior
@@ -83,7 +86,9 @@ class Model:
                 self.least = 1.5 * middle(grids)
         else:
             self.sites, self.site_var = likelihood.first_sites(self.y)
-        rows["y"], rows["site_var"] = self.sites, self.site_var
+        self.borrowed = {season: _on_scale(logs, likelihood, self.y) for season, logs in borrowed.items()}
+        self.offset = sum(self.borrowed.values(), np.zeros(len(readings.t)))
+        rows["y"], rows["site_var"] = self.sites - self.offset[:count], self.site_var
         self.log_probabilities, self.likelihood_cost = np.empty(0), 0.0
         self.volatility: Volatility | None = None
         self.rhythm: Floats | None = None
@@ -95,7 +100,7 @@ class Model:
         self.loadings, self.shapes = np.empty((len(readings.t), 0)), np.empty((4, 0))
         edges = [Term(one, edge_columns(one.cycles(readings), one.edges)) for one in seasons if one.edges]
         if seasons:
-            found = drifting_harmonics(seasons[0], readings, self.sites, self.used.nonzero()[0], edges)
+            found = drifting_harmonics(seasons[0], readings, rows["y"], self.used.nonzero()[0], edges)
             self.loadings, self.shapes = found.loadings, found.shapes
             # A Newton step from the overall rate understates a strong season.
             self.mode.theta[k.SMOOTH_SEASON :] = (
@@ -132,6 +137,11 @@ class Model:
         return twin
 
     @property
+    def effect(self) -> Floats:
+        """All of the signal that lies outside the filter, at every row."""
+        return self.regression.effect + self.offset if self.borrowed else self.regression.effect
+
+    @property
     def row_cost(self) -> int:
         """The time that a pass takes for each row, in arbitrary units."""
         return int(150 + (k.HEAD + self.shapes.shape[1]) ** 2)
@@ -164,7 +174,7 @@ class Model:
             if turn or not unsettled:
                 unsettled |= self.search()
             if self.regression:
-                unsettled |= self._update_regression() > 1.0 + 1e-3 * len(self.rows)
+                unsettled |= self.update_regression() > 1.0 + 1e-3 * len(self.rows)
             if not unsettled:
                 break
         if unsettled:
@@ -177,7 +187,7 @@ class Model:
         self.fit()
         if self.regression:
             self.smooth()
-            self._update_regression()
+            self.update_regression()
         return self.reweighed()
 
     def reweighed(self) -> Self:
@@ -197,7 +207,11 @@ class Model:
     def _start_regression(self) -> None:
         if self.regression and not self.regression.degrees_of_freedom:
             self.smooth()
-            self._update_regression()
+            self.update_regression()
+            if self.regression.profiles:  # or events would take over what a first, rough shape has left
+                self.fit()
+                self.smooth()
+                self.update_regression()
 
     def start_like(self, other: "Model") -> Self:
         """Take the parameters and events of a model of the same readings on another scale."""
@@ -258,12 +272,12 @@ class Model:
 
     def cavity(self) -> tuple[Floats, Floats]:
         """The signal at each row, given all the other rows."""
-        mean = self.smoothed["cavity_mean"] + self.regression.effect[: len(self.rows)]
+        mean = self.smoothed["cavity_mean"] + self.effect[: len(self.rows)]
         return mean, self.smoothed["cavity_var"].copy()
 
     def set_rows(self) -> None:
         count = len(self.rows)
-        self.rows["y"] = self.sites - self.regression.effect[:count]
+        self.rows["y"] = self.sites - self.effect[:count]
         self.rows["site_var"] = (
             self.site_var + np.broadcast_to(self.regression.blank_var(), len(self.readings.t))[:count]
         )
@@ -294,7 +308,7 @@ class Model:
         residuals[filtered["precision"] == 0.0] = 0.0
         return np.asarray(residuals)
 
-    def _update_regression(self) -> float:
+    def update_regression(self) -> float:
         gained = self.regression.update(self.forward, self.weighted_residuals(), self._information)
         self.set_rows()
         return gained
@@ -339,3 +353,12 @@ class Model:
         rows["noise_weight"] = rows["drift_weight"] = found
         moves = np.log(found / weights)
         return bool(moves @ moves > (0.03 if turn else 1e-9) * len(rows))
+
+
+def _on_scale(logs: Floats, likelihood: Likelihood, y: Floats) -> Floats:
+    """What a log factor adds on the standard scale, at the level of the latest readings."""
+    if not isinstance(likelihood, PowerGaussian) or likelihood.power == 0.0:
+        return logs / likelihood.unit
+    latest = (~np.isnan(y)).nonzero()[0][-_LEVEL_ROWS:]
+    level = y[latest].sum() / np.exp(logs[latest]).sum()
+    return np.asarray(likelihood.standard(level * np.exp(logs)) - likelihood.standard(level))

@@ -7,6 +7,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from priorly.tracker import priors
 from priorly.tracker.evidence import log_evidence
 from priorly.tracker.kernels import layout as k
@@ -16,6 +18,9 @@ from priorly.tracker.standardising import middle
 
 _HOPELESS = 5.0  # in log evidence, below the best
 _MOST_JUMPS = 20  # a series that needs more in place of its drift is plainly drifting
+_MOST_RECURRING = 500
+_SLACK = 0.02  # of a period: how far from its place a recurring bend may be found
+_FEW_BENDS = 3
 _RIGID = 0.003  # what is left of the drift, in a start from which jumps must explain the rest
 _WALK = 2.0  # a random walk that stands in for a smooth trend needs this many times its variance
 
@@ -57,18 +62,48 @@ def find_modes(full: Model, structure: str) -> list[Candidate]:
     return list(map(Candidate, shares(logs), models))
 
 
+def with_recurrence(model: Model) -> Model:
+    """Hand the jumps that recur with a season to its fixed shape. Those it cannot hold will come back."""
+    rows = model.windows.rows
+    if not model.regression.profiles or not 2 <= len(rows) <= _MOST_RECURRING:
+        return model
+    kinds, signs = (
+        model.rows["jump_kind"][rows],
+        np.sign(model.odds.sizes[rows, model.rows["jump_kind"][rows]]),
+    )
+    apart = np.abs(model.readings.clock[rows, None] - model.readings.clock[rows])
+    alike, recurs = (kinds[:, None] == kinds) & (signs[:, None] == signs), np.zeros(len(rows), dtype=bool)
+    for profile in model.regression.profiles:
+        period = profile.season.period
+        recurs |= (alike & (np.abs(apart - period) <= np.where(kinds == k.BEND, _SLACK * period, 1.0))).any(
+            axis=1
+        )
+    if 2 * np.count_nonzero(recurs) < len(rows):
+        return model
+    model.rows["jump_size"][rows[recurs]] = model.rows["jump_var"][rows[recurs]] = 0.0
+    for _ in range(2):
+        model.smooth()
+        model.update_regression()
+    return model.converge()
+
+
 def with_structures(full: Model, structures: Sequence[tuple[int, ...]]) -> Model:
     """The model in its likeliest structure, with the others that its events allow as `variants`."""
+    if (
+        np.count_nonzero(full.rows["jump_kind"][full.windows.rows] == k.BEND) > _FEW_BENDS
+        and full.mode.theta[k.LEVEL_VAR]
+    ):
+        structures = [parts for parts in structures if k.SLOPE_SCALE in parts]  # so many bends may fade
     others = (parts for parts in structures if parts != priors.parts_of(full.mode.free))
     fits = [full.mode, *(full.fitted(_restructured(full, parts)) for parts in others)]
-    fits.sort(key=lambda mode: -mode.evidence - full.prior.structure_odds(mode.free))
+    fits.sort(key=lambda mode: -mode.evidence - priors.structure_odds(mode.free))
     if fits[0] is not full.mode:
         full = full.copy()
         full.mode = fits[0]
         full.smooth()
         if full.likelihood.of_rate or full.search():
             full.converge(1)
-    odds = [mode.evidence + full.prior.structure_odds(mode.free) for mode in fits]
+    odds = [mode.evidence + priors.structure_odds(mode.free) for mode in fits]
     full.variants = [(one - odds[0], mode) for one, mode in zip(odds, fits, strict=True)][1:]
     return full
 
@@ -76,7 +111,7 @@ def with_structures(full: Model, structures: Sequence[tuple[int, ...]]) -> Model
 def _weight(model: Model) -> float:
     """The log posterior of the model's events, summed over its structures."""
     variants = sum(math.exp(odds) for odds, _ in model.variants)
-    return log_evidence(model) + model.prior.structure_odds(model.mode.free) + math.log1p(variants)
+    return log_evidence(model) + priors.structure_odds(model.mode.free) + math.log1p(variants)
 
 
 def _restructured(model: Model, parts: tuple[int, ...]) -> Mode:
@@ -110,8 +145,7 @@ def _with_less_drift(best: Model, instead: int) -> Model | None:
     """The jumps that appear when the drift's variance is given to the parameter `instead`, if any do."""
     model, theta = best.copy(), best.mode.theta.copy()
     var = middle(best.forward.filtered["var"] / best.rows["drift_weight"])
-    theta[k.LEVEL_VAR : k.SLOPE_VAR + 1] *= _RIGID
-    theta[k.SLOPE_SCALE] = max(theta[k.SLOPE_SCALE], 10.0 * len(best.rows))
+    theta[k.LEVEL_VAR], theta[k.SLOPE_SCALE] = _RIGID * theta[k.LEVEL_VAR], priors.FOREVER
     if instead == k.LEVEL_VAR:
         theta[k.ROUGH_VAR] = theta[k.SMOOTH_VAR] = 0.0
         theta[instead] += _WALK * var
@@ -119,5 +153,10 @@ def _with_less_drift(best: Model, instead: int) -> Model | None:
         theta[instead] += var
     model.mode = Mode(theta, best.mode.free)
     model.smooth()
+    if best.mode.theta[k.SLOPE_SCALE] < priors.FOREVER and not len(best.windows.rows):
+        # Bends replace a drifting slope. They go first, or a greedy search would patch the curve with steps.
+        model.least = math.inf
+        model.search(6)
+        model.least = best.least
     model.search(4)
     return model if 0 < len(model.windows.rows) <= _MOST_JUMPS else None

@@ -21,7 +21,7 @@ from priorly.tracker.volatility import phase_bins
 
 #: Eight sigma points, one sd out along every axis: a Hadamard matrix keeps them uncorrelated.
 _SIGNS = np.tile(linalg.hadamard(WIDTH)[1:], (2, 1)).astype(np.float64)
-_FARTHEST_SIGMA = 1.5  # in the log of a parameter
+_FARTHEST_SIGMA = 1.1  # in the log of a parameter
 _INCREDIBLE = 100.0  # sds: a reading so far out is garbled, and no new level
 _NOISY_ROWS = 4.0  # a disturbance that fades within this many rows is autocorrelated noise
 
@@ -105,7 +105,7 @@ def forecast_moments(model: Model) -> Moments:
         added += np.broadcast_to(regression.blank_var(), count + ahead)[count:]
     if regression.profiles:
         added += reading_var * sum(one.degrees_of_freedom for one in regression.profiles) / count
-    return Moments(mean + regression.effect[count:], np.maximum(var, 0.0) + added, reading_var + added)
+    return Moments(mean + model.effect[count:], np.maximum(var, 0.0) + added, reading_var + added)
 
 
 def rows_ahead(model: Model) -> Floats:
@@ -131,7 +131,7 @@ def one_step_moments(model: Model) -> Moments:
             np.where(blank, model.smoothed["cavity_mean"], mean),
             np.where(blank, model.smoothed["cavity_var"], var),
         )
-    return Moments(mean + model.regression.effect[: len(rows)], var, var + noise)
+    return Moments(mean + model.effect[: len(rows)], var, var + noise)
 
 
 def smoothed_moments(model: Model) -> Moments:
@@ -149,7 +149,7 @@ def smoothed_moments(model: Model) -> Moments:
         mean, var = steady[:, 0] + gain * left, steady[:, 1] + guessed * (1.0 - gain)
     if model.regression:
         var = var + noise * min(model.regression.degrees_of_freedom / np.count_nonzero(used), 1.0)
-    return Moments(mean + model.regression.effect[:count], var, var + noise)
+    return Moments(mean + model.effect[:count], var, var + noise)
 
 
 def marginals(posterior: Posterior, smoothed: Moments, levels: Floats) -> tuple[Marginals, Marginals]:

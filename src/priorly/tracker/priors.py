@@ -6,7 +6,7 @@ family of series left out.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -36,12 +36,13 @@ RIGID = {
 BENDING = {"auto": (LEVEL + LINE + DISTURBANCE, LEVEL + LINE), "level": (LEVEL,), "trend": (LEVEL + LINE,)}
 FOREVER = 1e12  # the life of a slope that does not fade
 RIGID_ODDS = -1.0
-STRUCTURE_ODDS: dict[tuple[int, ...], float] = dict.fromkeys([*STRUCTURES["auto"], *BENDING["auto"]], 0.0)
+#: Added to those in a forecast: a rigid fit knows its jumps with hindsight, and allows for none to come.
+RIGID_FORECAST_ODDS = -3.0
 
 #: The centres of the half-Cauchy priors (Gelman 2006), as variances.
 VARIANCES = {
     k.NOISE_VAR: 0.5,
-    k.LEVEL_VAR: 0.1,
+    k.LEVEL_VAR: 0.2,
     k.SLOPE_VAR: 0.05,
     k.ROUGH_VAR: 1.0,
     k.SMOOTH_VAR: 1.0,
@@ -51,11 +52,11 @@ VARIANCES = {
     k.SHARP_SEASON: 0.05,
 }
 #: A rate's unit is not its own steps, which are mostly scatter, so its drifts get smaller centres.
-RATE_VARIANCES = VARIANCES | {k.SLOPE_VAR: 1e-4, k.ROUGH_VAR: 0.3, k.SMOOTH_VAR: 0.1}
-SLOPE_LIFE, SLOPE_LIFE_SPREAD = 0.5, 2.5  # the median, as a share of the span, and the sd of its log
+RATE_VARIANCES = VARIANCES | {k.LEVEL_VAR: 0.1, k.SLOPE_VAR: 1e-4, k.ROUGH_VAR: 0.3, k.SMOOTH_VAR: 0.1}
+SLOPE_LIFE, SLOPE_LIFE_SPREAD = 1.0, 2.5  # the median, as a share of the span, and the sd of its log
 FADE_ROWS, FADE_SPREAD = 5.0, 1.2
 #: No candidate is the true model, so the evidence overstates the odds between them. Averages use this power.
-TEMPERING = 0.5
+TEMPERING = 0.6
 
 #: Each rate of events has a Gamma prior: so many events seen, in so many rows.
 SPIKES_SEEN, SPIKE_ROWS = 0.6, 150.0
@@ -115,16 +116,24 @@ def spike_repeat(spikes: int, runs: int) -> float:
     return math.log(min((SPIKE_AFTER_SPIKE * REPEAT_SPIKES + spikes - runs) / (REPEAT_SPIKES + spikes), 0.5))
 
 
+class SharedShape(NamedTuple):
+    """A panel's season: its log factor by slot, and the variance of the multiple of it that a series has."""
+
+    period: float
+    name: str
+    logs: Floats
+    spread: float
+
+
 class PanelPrior(NamedTuple):
     """What the series of one file have in common.
 
     `parameters` holds, for measurements and for rates, each parameter's median and the sd of its log, or
-    NaN. `scales` has log odds by power, and `structures` by structure.
+    NaN.
     """
 
     parameters: Floats
-    scales: Mapping[float, float]
-    structures: Mapping[tuple[int, ...], float]
+    shapes: Sequence[SharedShape]
 
 
 class Prior(NamedTuple):
@@ -143,16 +152,6 @@ class Prior(NamedTuple):
             np.copyto(table[CENTRE : SPREAD + 1], learned, where=~np.isnan(learned))
         return table
 
-    def scale_odds(self, power: float) -> float:
-        """Against the plain scale."""
-        return CURVED_ODDS if self.panel is None else self.panel.scales.get(power, CURVED_ODDS)
-
-    def structure_odds(self, free: Ints) -> float:
-        parts = parts_of(free)
-        return STRUCTURE_ODDS.get(parts, RIGID_ODDS) + (
-            self.panel.structures.get(parts, 0.0) if self.panel else 0.0
-        )
-
 
 @cache
 def _tables(of_rate: bool) -> Floats:
@@ -160,6 +159,10 @@ def _tables(of_rate: bool) -> Floats:
     table[CENTRE, list(centres)] = list(centres.values())
     table[LOWEST], table[HIGHEST] = 1e-16, 1e9
     return table
+
+
+def structure_odds(free: Ints) -> float:
+    return 0.0 if k.LEVEL_VAR in free else RIGID_ODDS
 
 
 def parts_of(free: Ints) -> tuple[int, ...]:

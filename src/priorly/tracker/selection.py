@@ -11,9 +11,10 @@ from priorly.tracker import priors
 from priorly.tracker.builder import BINARY, COUNTS, Builder, Kind
 from priorly.tracker.calendars.holidays import on_an_occasion
 from priorly.tracker.evidence import log_evidence
+from priorly.tracker.kernels.layout import LEVEL_VAR
 from priorly.tracker.likelihoods import PowerGaussian
 from priorly.tracker.model import Model
-from priorly.tracker.modes import Candidate, find_modes, shares
+from priorly.tracker.modes import Candidate, find_modes, shares, with_recurrence
 from priorly.tracker.readings import Readings, Settings
 from priorly.tracker.screening import extended, follows_months
 from priorly.tracker.seasons import FEWEST_CYCLES, Proposal, Season, cost_of_unrounding
@@ -81,7 +82,7 @@ def learn(readings: Readings, settings: Settings) -> Posterior:
     choices = _with_further_terms(choices, settings)
     rivals = find_modes(choices[0].model.learn_volatility(), settings.structure)
     scales = shares([one.evidence for one in choices], priors.TEMPERING)
-    modes = shares([math.log(max(one.weight, 1e-300)) for one in rivals], priors.TEMPERING)
+    modes = shares(list(map(_forecast_odds, rivals)), priors.TEMPERING)
     best, *others = (
         Candidate(scales[0] * share, one.model) for share, one in zip(modes, rivals, strict=True)
     )
@@ -123,6 +124,11 @@ def _with_further_terms(choices: list[_Choice], settings: Settings) -> list[_Cho
     reach = _NEAR + 0.1 * abs(best.evidence - choices[0].evidence)
     near = [one for one in choices[1:] if one.evidence > choices[0].evidence - reach]
     return sorted([best, *map(extend, near)], key=lambda one: -one.evidence)
+
+
+def _forecast_odds(mode: Candidate) -> float:
+    rigid = not mode.model.mode.theta[LEVEL_VAR]
+    return math.log(max(mode.weight, 1e-300)) + priors.RIGID_FORECAST_ODDS * rigid
 
 
 def _ordered(proposals: Sequence[Proposal]) -> list[Season]:
@@ -171,7 +177,7 @@ def _with_seasons(builder: Builder, kind: Kind, proposals: Sequence[Proposal]) -
             attempt(
                 [exact if other is one else other for other in kept], cost_of_unrounding(one.season.period)
             )
-    return model
+    return with_recurrence(model)
 
 
 def _likelihoods(builder: Builder, first: Model) -> list[_Choice]:
@@ -211,7 +217,7 @@ def _scales(builder: Builder, plain: Model) -> list[_Choice]:
     for power in (0.5, 0.0) if curved else (0.0,):
         model = builder.model(power, plain.seasons).start_like(choices[-1].model)
         model.first_fitted = plain.first_fitted
-        choices.append(_Choice(log_evidence(model.refit()) + builder.prior.scale_odds(power), power, model))
+        choices.append(_Choice(log_evidence(model.refit()) + priors.CURVED_ODDS, power, model))
         if choices[-1].evidence < choices[-2].evidence - 4.0:
             break
     return sorted(choices, key=lambda one: -one.evidence)

@@ -12,14 +12,16 @@ from scipy import special
 
 from priorly._arrays import Floats, Ints
 from priorly.tracker import priors
+from priorly.tracker.standardising import middle
 
 _TAIL = 4.0  # the power at which long ordinary runs grow rare, where no other runs say more
 _SHORTEST = 4  # repeats
+_LEAP = 6.0  # usual steps
 _USUAL_LENGTH = 10.0  # the median of an incident's length
 
 
 class StuckRun(NamedTuple):
-    """The rows from `first` to `stop` repeat the reading before them, or are a run of zeros."""
+    """The rows from `first` to `stop` hold one value, and say nothing of the signal."""
 
     first: int
     stop: int
@@ -68,6 +70,8 @@ def find_stuck(
             other = run_of[np.minimum(np.searchsorted(times, inside + shift - 0.5), len(times) - 1)]
             recurs |= (other != run) & (repeats[other] >= _SHORTEST) & (kind[other] == kind[run])
         if recurs.mean() < 0.5:
-            first = edges[run] + (values[edges[run]] != 0.0)
+            value, before = values[edges[run]], values[edges[run] - 1]
+            frozen = value != 0.0 and abs(value - before) < _LEAP * middle(np.abs(np.diff(values))[moved])
+            first = edges[run] + frozen  # a sensor that freezes had read that value
             found.append(StuckRun(int(observed[first]), int(observed[edges[run + 1] - 1]) + 1, chances[run]))
     return found

@@ -49,6 +49,8 @@ def describe(posterior: Posterior, settings: Settings, last: float) -> str:
     else:
         parts = ["a drifting level" if theta[k.LEVEL_VAR] * span > 0.5 * noise else "a steady level"]
     names = [season_name(season, step) for season in sorted(model.seasons)]
+    borrowed = (season_name(season, step) for season in model.borrowed)
+    names += [f"{name} like the other series'" for name in borrowed if name not in names]
     parts += [f"{'an' if name.startswith('hour') else 'a'} {name}" for name in names]
     parts += _kept_terms(model.regression)
     if fleeting := disturbance_is_noise(model):
