@@ -99,6 +99,16 @@ def test_a_row_is_a_summary_only_if_its_numbers_are(saved, seed, label, statisti
         assert result["group"].tolist() == [*kept, *"abcde"]
 
 
+@pytest.mark.parametrize("content", ["g,x\nA,yes\nB,no\nMean,yes\n", "x\ngood\nbad\naverage\n"])
+def test_a_row_without_numbers_sums_up_nothing(saved, content):
+    assert pr.estimate(saved(content), "x")["n"].sum() == 3
+
+
+def test_rows_that_are_commented_out_are_counted(read):
+    assert read("g,x\na,1\n# b,2\n# a remark\nc,3\n")["x"][1] == [1, 3]
+    assert "starting with #: 1 of the rows" in read.notes
+
+
 def test_a_total_may_be_styled_and_hold_a_pooled_rate(read):
     content = "shop;sold;rate\na;1.200,50;10%\nb;2.000,25;30%\nc;10,00;20%\nTotal;3.210,75;22,5%\n"
     assert list(read(content, by="shop", value="sold")) == ["a", "b", "c"]
@@ -139,6 +149,11 @@ def test_a_pattern_gives_back_the_times_that_it_wrote(read, pattern, start, step
             time_format=pattern,
         )
         np.testing.assert_array_equal(read.series[0].axis.times, times.to_numpy())
+
+
+def test_a_week_that_the_year_lacks_is_named(read):
+    with pytest.raises(pr.InputError, match=r"'2020-53' does not match .* ISO weeks"):
+        read("w,x\n2020-52,1\n2020-53,2\n2021-01,3\n", time="w", time_format="%Y-%W")
 
 
 def test_a_pattern_may_hold_only_a_clock(read):

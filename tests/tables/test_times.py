@@ -30,6 +30,7 @@ def table(times, header="time"):
         ("%d-%b-%Y %H:%M", "time"),
         ("%B %d, %Y %H:%M", "time"),
         ("%a, %d %b %Y %H:%M:%S", "time"),
+        ("%Y年%m月%d日 %H:%M", "time"),
         ("%Y%m%d%H%M", "time"),
         ("%Y%m%dT%H%M%S", "time"),
         ("%d/%m/%Y;%H.%M.%S", "Date;Time"),

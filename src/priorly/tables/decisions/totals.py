@@ -55,4 +55,4 @@ def sums_up(named: Sequence[str], cells: Sequence[Summed]) -> bool:
             agreeing += 1
         elif not (above["min"] <= value <= above["max"] and (is_percentage(cell) or not whole)):
             return False
-    return agreeing > 0 or not cells
+    return agreeing > 0

@@ -43,5 +43,8 @@ class TimePattern:
             year = full_year(f"{datetime.strptime(text, pattern):%y}", latest)
             text, pattern = f"{text} {year}", f"{pattern} %Y"
         if self._used & _WEEKS and not self._used & _WEEKDAYS:  # a week counts only beside one of its days
-            text, pattern = f"{text} {7 if 'U' in self._used else 1}", f"{pattern} %u"
+            start = datetime.strptime(f"{text} {7 if 'U' in self._used else 1}", f"{pattern} %u")
+            if "V" not in self._used and start.year > datetime.strptime(text, pattern).year:
+                raise ValueError(text)  # the year has no such week, unless by ISO's count
+            return start
         return datetime.strptime(text, pattern)

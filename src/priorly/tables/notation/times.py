@@ -17,7 +17,7 @@ EXCEL_EPOCH = 25569  # a spreadsheet's number for 1970-01-01
 
 # These patterns are valid in DuckDB too. STAMP splits off the clock: date, hour, minute, second, rest.
 _CLOCK = r"([0-9]{1,2})[:.h]([0-9]{1,2})(?:[:.]([0-9]{1,2}(?:[.,][0-9]+)?))?"
-STAMP = rf"^(.*?[0-9]\.?)(?:(?:[T_ ,]+|,? at ){_CLOCK}([^0-9].*)?)?$"
+STAMP = rf"^(.*?[0-9][.日]?)(?:(?:[T_ ,]+|,? at ){_CLOCK}([^0-9].*)?)?$"
 COMPACT = (r"^([0-9]{8})[T_ -]?([0-9]{2})([0-9]{2})?([0-9]{2})?(Z|[.+-].*)?$", r"\1 \2:\3:\4\5")
 ELAPSED = r"^([0-9]{1,9}):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+)?))? ?([AaPp][Mm])?$"
 

@@ -17,7 +17,7 @@ def index_names(levels: Sequence[Any], timed: Sequence[bool], columns: Collectio
         if level is None and holds_times and "time" not in columns and "time" not in names:
             names.append("time")
         elif level is None:
-            names.append(f"level_{place}" if len(levels) > 1 and any(timed) else None)
+            names.append(f"level_{place}" if any(timed) else None)
         else:
             names.append(None if level in columns else str(level))
     return names

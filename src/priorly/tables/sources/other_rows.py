@@ -43,8 +43,9 @@ def other_rows(dataset: Dataset, text: TextFile, columns: Sequence[Field], span:
         cells = ", ".join(f"coalesce(trim({one.sql}, ' ,;'), '')" for one in columns[1 : len(names)])
         tests.append(f"CASE WHEN {lead} = {literal(names[0])} THEN [{cells}] = [{written}] END")
     other = f"coalesce({' OR '.join(tests)}, false)"
-    [(count, overflow)] = dataset.first(
-        f"""SELECT count(*) FILTER ({other}), min(r) FILTER (trim(spare0, ' \t,;') != '' AND NOT {other})
+    [(count, remarks, overflow)] = dataset.first(
+        f"""SELECT count(*) FILTER ({other}), count({columns[:_JUDGED_COLUMNS][-1].sql}) FILTER ({tests[0]}),
+        min(r) FILTER (trim(spare0, ' \t,;') != '' AND NOT {other})
         FROM {dataset.rows} WHERE {own}"""
     )
     if overflow is not None:
@@ -52,6 +53,8 @@ def other_rows(dataset: Dataset, text: TextFile, columns: Sequence[Field], span:
             f"{dataset.place(overflow)} has more cells than the {len(columns)} of the header; "
             f"a value that holds {text.separator!r} must be in quotes"
         )
+    if remarks and len(columns) > 1:
+        dataset.note(f"Skipped for starting with #: {remarks:,} of the rows of {text.name}.")
     if count:
         yield f"({own} AND {other})"
     judged = list(columns[:_JUDGED_COLUMNS])
@@ -109,7 +112,10 @@ def _end_of_data(data: Dataset, last: list[_LastRow]) -> int:
         ):
             data.note(f"Skipped at the end for summing up the other rows: {shown(reversed(names))}.")
             return end
-    if kept := [cell for _, cell in labels if CENTRAL.intersection(statistics_named(cell))]:
+    numeric = (
+        cell for row, (_, cell) in zip(last, labels, strict=False) if any(map(is_number, row.cells.values()))
+    )
+    if kept := [cell for cell in numeric if CENTRAL.intersection(statistics_named(cell))]:
         data.note(f"Kept as data, since the numbers do not sum up the other rows: {shown(reversed(kept))}.")
     return last[0].number + 1
 
@@ -118,6 +124,8 @@ def _is_summary(above: Dataset, row: _LastRow, labelled: Field, label: str) -> b
     sample = above.sampled[labelled]
     if sample.mostly(is_stamp) and (mentions_time(sample.name) or not sample.is_numeric):
         return True  # in place of a date, the label cannot be data
+    if above.workbook and len(row.cells) == 1 < len(above.fields):
+        return True  # its formulas have no stored values
     cells = []
     for one, cell in row.cells.items():
         with suppress(InputError):  # an ambiguous column has no say

@@ -191,7 +191,8 @@ def _from_pattern(dataset: Dataset, fields: Sequence[Field], text: str) -> TimeC
     rows = _joined(dataset, text, np.array(list(times), object), local - ahead * SECOND, ahead)
     if len(times) < len(cells):
         unmatched = f"moment IS NULL AND {text} IS NOT NULL"
-        dataset.require(fields[0], unmatched, f"does not match --time-format {asked}", text, rows)
+        hint = "; ISO weeks are %G and %V" if "%W" in asked or "%U" in asked else ""
+        dataset.require(fields[0], unmatched, f"does not match --time-format {asked}{hint}", text, rows)
     if not pattern.dated:
         return _within_a_day(dataset, fields, "moment", rows)
     zoned = any(time.tzinfo for time in times.values())
