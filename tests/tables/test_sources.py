@@ -76,6 +76,11 @@ def test_parquet_keeps_what_pandas_knew(read, tmp_path, name):
     assert read.series[0].axis.type == axis.type
 
 
+def test_parquet_names_may_differ_only_in_case(read, tmp_path):
+    pd.DataFrame({"x": X[::-1], "X": X}).to_parquet(path := tmp_path / "a.parquet")
+    assert read(path, value="X")["X"][1] == X
+
+
 def test_each_parquet_column_has_its_own_zone(read, tmp_path):
     times = pl.Series(pd.date_range("2024-01-01", periods=5, tz="UTC"))
     zones = {"a": "Asia/Tokyo", "b": "CET"}

@@ -15,6 +15,7 @@ from priorly.streams.engine import Engine
 from priorly.streams.marks import Mark
 from priorly.streams.series import HISTORY, Series
 from priorly.streams.setup import Setup
+from priorly.tables.notation.names import tidy_key
 
 #: Raise this whenever a number in a block moves or changes its meaning, in `stepping`, `surprise` or the
 #: tracker's causal step. The readings are saved apart from the blocks, so new ones can be learned from them.
@@ -39,7 +40,7 @@ class WatchState(Storable):
         if record["layout"] != LAYOUT:
             raise StateFileError(f"its models have layout {record['layout']}, and need a newer Priorly")
         engine = Engine(Setup(**record["setup"]))
-        keys = [engine.add(name) for name in record["keys"]]
+        keys = [engine.add(name and tidy_key(name)) for name in record["keys"]]
         marks, series = [key.mark for key in keys], [one for key in keys for one in key.series]
         for owners, names, columns in ((marks, Mark.NUMBERS, "marks"), (series, Series.NUMBERS, "series")):
             for name in names:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from glob import escape
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,6 +94,11 @@ def _as_written(columns: list[_Stored], paths: Sequence[Path], place: str) -> li
         pandas = schema.pandas_metadata or {}
     except (pyarrow.ArrowException, OSError, ValueError):  # DuckDB could read it, and that is enough
         return columns
+    # DuckDB renames the second of two columns that differ only in letter case.
+    columns = [
+        one._replace(name=name) if name and re.fullmatch(rf"{re.escape(name)}_\d+", one.name) else one
+        for one, name in zip_longest(columns, schema.names[: len(columns)])
+    ]
     types = {one.name: one.type for one in schema}
     dtypes = {one.get("field_name"): str(one.get("numpy_type")) for one in pandas.get("columns", ())}
     typed = {}
