@@ -11,7 +11,7 @@ from typing import Any
 from priorly._arrays import Ints
 from priorly._machine import workers
 from priorly.errors import InputError, PriorlyError
-from priorly.jobs.running import Piece, Work, guarded
+from priorly.jobs.pieces import Piece, Work, guarded
 from priorly.storage import FilePath
 from priorly.tables.batches import Batch
 from priorly.tables.database import connect, explained

@@ -5,49 +5,26 @@ import pickle
 import signal
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any, NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from priorly._machine import cores, workers
 from priorly.errors import InputError, PriorlyError
+from priorly.jobs.pieces import Failure, Piece, Work, guarded
 from priorly.storage import FilePath
-from priorly.tables.batches import Batch, Series
-from priorly.tables.frames import Table
+from priorly.tables.batches import Batch
 from priorly.tables.series import SeriesView
 from priorly.tables.writing import writing
+
+__all__ = ["Failure", "Piece", "Progress", "Work", "on_all_cores", "run_series"]
 
 _TASK_SECONDS = 0.25
 _LONG_JOB_SECONDS = 8.0
 _CELLS_IN_WORK = 500_000  # over all cores, which bounds the memory
 
 
-class Failure(NamedTuple):
-    """A series that has no result, and why."""
-
-    series: str
-    cause: str
-
-
-class Piece(NamedTuple):
-    """What a job makes of some series: rows of output, anything else that it keeps, and failures."""
-
-    rows: Table | None = None
-    kept: Sequence[Any] = ()
-    failures: Sequence[Failure] = ()
-
-    @staticmethod
-    def concat(pieces: Sequence["Piece"]) -> "Piece":
-        tables = [piece.rows for piece in pieces if piece.rows is not None]
-        return Piece(
-            Table.concat(tables) if tables else None,
-            [item for piece in pieces for item in piece.kept],
-            [failure for piece in pieces for failure in piece.failures],
-        )
-
-
-Work: TypeAlias = Callable[[Sequence[Series]], Piece]
 Progress: TypeAlias = Callable[[int, int], None]  # series done, and series in all
 
 
@@ -165,25 +142,3 @@ def _processes(work: Work) -> Iterator[Executor | None]:
 def _timed(batch: Batch, work: Work) -> tuple[Piece, float]:
     start = time.perf_counter()
     return guarded(batch, work), time.perf_counter() - start + 1e-6
-
-
-def guarded(batch: Batch, work: Work) -> Piece:
-    """Apply `work` to the series whose cells could all be read."""
-    series = list(batch)
-    unread = Piece(failures=[Failure(one.name, one.fault) for one in series if one.fault])
-    return Piece.concat([unread, *_isolating([one for one in series if not one.fault], work)])
-
-
-def _isolating(series: Sequence[Series], work: Work) -> Iterator[Piece]:
-    """If a call fails, take its series one at a time to find those at fault."""
-    if not series:
-        return
-    try:
-        yield work(series)
-    except (PriorlyError, ArithmeticError, ValueError) as error:
-        if len(series) > 1:
-            for one in series:
-                yield from _isolating([one], work)
-        else:
-            kind = "" if isinstance(error, PriorlyError) else f"{type(error).__name__}: "
-            yield Piece(failures=[Failure(series[0].name, f"{kind}{error}")])

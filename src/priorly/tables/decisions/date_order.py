@@ -18,14 +18,14 @@ ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _THREE_NUMBERS = re.compile(r"\D*\d\d?\W+\d\d?\W+\d+")
 
 
-class Days(NamedTuple):
+class DateReading(NamedTuple):
     """The dates that can be read. `order` is None if they do not depend on one."""
 
     read: dict[DayText, Day]
     order: str | None
 
 
-def read_days(cells: Sequence[DayText], order: str | None, first: Sequence[str] = ()) -> Days:
+def read_days(cells: Sequence[DayText], order: str | None, first: Sequence[str] = ()) -> DateReading:
     """Read distinct dates in the one order that fits them. `first` are the first rows, in their order."""
     if not order and all(re.fullmatch(r"\d\d?\. ?\d\d?\. ?\d{4}\.?", day) for day, _ in cells):
         order = "dmy"  # dates with points are never written month first
@@ -48,7 +48,7 @@ def read_days(cells: Sequence[DayText], order: str | None, first: Sequence[str] 
     latest = latest_year_of((_dates(days).astype("M8[Y]").view(np.int64) + 1970).tolist())
     if latest != LATEST_YEAR:
         days = _read(cells, order, latest)
-    return Days(days, order if days and _THREE_NUMBERS.match(next(iter(days))[0]) else None)
+    return DateReading(days, order if days and _THREE_NUMBERS.match(next(iter(days))[0]) else None)
 
 
 def _best_readings(cells: Sequence[DayText], orders: Sequence[str]) -> dict[str, dict[DayText, Day]]:

@@ -24,7 +24,7 @@ from priorly.tables.rows.conventions import ColumnEvidence, Conventions, no_evid
 LARGEST = 1e100  # the size of a reading, whose square must be finite
 
 
-class Readings(NamedTuple):
+class ParsedCells(NamedTuple):
     values: list[float]
     faults: dict[int, str]  # why a cell cannot be used, by its position
 
@@ -42,9 +42,9 @@ class NumberReader:
         self._finder = CodeFinder(known, names, watched, notes) if known.missing is None else None
         self._watched = watched
 
-    def read(self, columns: Sequence[Sequence[Any]], unsound: Collection[int]) -> list[Readings]:
+    def read(self, columns: Sequence[Sequence[Any]], unsound: Collection[int]) -> list[ParsedCells]:
         """`unsound` rows, which are late or have no time, are read but show nothing about codes."""
-        found = [Readings(self._at_once(*pair), {}) for pair in zip(self._columns, columns, strict=True)]
+        found = [ParsedCells(self._at_once(*pair), {}) for pair in zip(self._columns, columns, strict=True)]
         rest = [one for one in zip(self._columns, columns, found, strict=True) if not one[2].values]
         # Row by row, so that the same cell settles a decimal mark however the input was cut.
         for row in range(len(columns[0])) if rest else ():
