@@ -62,12 +62,12 @@ def test_indexing_picks_what_numpy_does(index):
     )
 
 
-def test_a_mask_and_a_product_that_numpy_would_get_wrong_are_refused():
+def test_a_mask_and_a_conversion_to_an_array_are_refused():
     w = pr.Normal(0, sd=1, size=3)
     with pytest.raises(pr.InputError, match="flatnonzero"):
         w[np.array([True, False, True])]
     with pytest.raises(pr.UndefinedError, match="@ w"):
-        np.dot(np.eye(3), w)
+        np.asarray(w)
 
 
 def test_readings_of_a_chain_follow_its_path():

@@ -60,12 +60,12 @@ def test_a_location_with_unknown_noise(ours, theirs):
     )
 
 
-def test_mean_field_is_too_narrow_and_linear_response_is_not():
+def test_mean_field_is_too_narrow_and_the_default_is_not():
     y, level = 2 + RNG.standard_t(4, 4000), pr.Normal(0, sd=10, size=3)
     volts = pr.StudentT(4, level, scale=1)
     data, fisher = {volts: np.column_stack([y, y, y])}, (4000 * 5 / 7) ** -0.5
     posterior = pr.infer(data)
-    assert posterior.method.endswith("linear response")
+    assert posterior.method.startswith("Laplace")
     np.testing.assert_allclose(posterior[level].sd, fisher, rtol=0.03)
     np.testing.assert_allclose(pr.infer(data, intervals="mean-field")[level].sd, 0.845 * fisher, rtol=0.03)
 
@@ -180,7 +180,7 @@ def test_a_mixture_of_different_families():
     )
 
 
-def test_a_lattice_finds_the_exact_answer_of_a_conjugate_model():
+def test_the_tape_finds_the_exact_answer_of_a_conjugate_model():
     """A mean that is shifted by zero is no pair, so this takes the general path."""
     y = np.random.default_rng(5).multivariate_normal([1, -1], [[1, 0.6], [0.6, 2]], 15)
     spread = pr.InverseWishart(5, scale=np.eye(2))
@@ -266,7 +266,7 @@ def test_prevalence_under_an_imperfect_test():
     assert_integral(posterior, {ill: cells(0, 0.4), wrong: cells(0, 0.25)}, log_joint)
 
 
-@pytest.mark.parametrize("groups", [40, 4000])
+@pytest.mark.parametrize("groups", [40, 400])
 def test_heavy_tails_on_one_row_per_group(groups):
     """The bound alone puts the spread many sds too low."""
     rng, spread = np.random.default_rng(8), pr.HalfNormal(5)

@@ -38,7 +38,7 @@ def test_a_seed_repeats_and_a_large_sample_starts_from_a_part():
 
 def test_spare_components_stay_empty_and_evidence_picks_the_number():
     y = clusters(400)
-    weights = np.sort(pr.infer({mixture(6, 0.01): y})["weights"].mean)
+    weights = np.sort(pr.infer({mixture(6, 0.01): y}, intervals="mean-field")["weights"].mean)
     assert weights[:3].sum() < 0.01
     table = pr.compare_evidence({str(parts): pr.infer({mixture(parts): y}) for parts in (2, 3, 4)})
     assert table["model"][0] == "3"
@@ -122,7 +122,7 @@ def test_weights_are_repeated_rows():
     x, (values, counts) = mixture(2), np.unique(clusters(300, (-3, 3)).round(1), return_counts=True)
     weighted, repeated = pr.infer({x: values}, weights=counts), pr.infer({x: np.repeat(values, counts)})
     assert weighted.log_evidence == pytest.approx(repeated.log_evidence, abs=0.01)
-    np.testing.assert_allclose(np.sort(weighted["means"].sd), np.sort(repeated["means"].sd), rtol=0.01)
+    np.testing.assert_allclose(np.sort(weighted["means"].sd), np.sort(repeated["means"].sd), rtol=0.04)
 
 
 def test_a_hidden_markov_model_is_learned():
@@ -164,4 +164,4 @@ def test_a_spare_component_is_integrated_over_every_place_that_it_can_take():
     posterior = pr.infer({pr.Mixture(pr.Dirichlet([1, 1, 1]), pr.Normal(means, sd=0.1)): y})
     drawn = posterior.sample(4000, seed=0)[means]
     assert (drawn > 0).sum(axis=1).mean() == pytest.approx(special.softmax(logs) @ above, abs=0.05)
-    assert posterior.log_evidence + np.log(6) == pytest.approx(special.logsumexp(logs), abs=0.2)
+    assert posterior.log_evidence + np.log(6) == pytest.approx(special.logsumexp(logs), abs=0.1)

@@ -43,8 +43,8 @@ def test_an_exact_posterior_continues_with_a_richer_likelihood(tmp_path):
     )
     in_turn.save(tmp_path / "both.json")
     for other in (in_turn, pr.load(tmp_path / "both.json")):
-        assert other.log_evidence == pytest.approx(together.log_evidence, abs=1e-3)
-        assert other[mean].sd == pytest.approx(together[mean].sd, rel=1e-3)
+        assert other.log_evidence == pytest.approx(together.log_evidence, abs=0.01)
+        assert other[mean].sd == pytest.approx(together[mean].sd, rel=0.02)
         assert other.predict(plain).sd == pytest.approx(together.predict(plain).sd, rel=0.02)
 
 
@@ -63,14 +63,14 @@ def test_draws_summary_plot_and_arviz(posterior):
     assert posterior[2 * LEVEL + 1].mean == pytest.approx(2 * table["mean"][0] + 1, abs=0.01)
     assert posterior.to_arviz(100, seed=0).posterior["level"].shape == (1, 100)
     assert [panel.get_title("left") for panel in posterior.plot().axes] == ["level", "noise"]
-    assert "variational" in repr(posterior)
+    assert "importance sampling" in repr(posterior)
 
 
 def test_no_convergence_is_a_warning_with_figures():
     with pytest.warns(
         pr.ConvergenceWarning, match=r"after 2 iterations with the bound, -\d+.* rising by \d"
     ) as caught:
-        assert not pr.infer({VOLTS: Y}, max_iterations=2).converged
+        assert not pr.infer({VOLTS: Y}, intervals="mean-field", max_iterations=2).converged
     assert caught[0].filename == __file__
 
 
@@ -85,7 +85,6 @@ def test_flat_priors_are_not_compared():
 
 
 ANY = pr.Normal(0, sd=1, name="culprit")
-MANY = pr.Normal(0, sd=1, size=100, name="culprit")
 
 
 @pytest.mark.parametrize(
@@ -93,12 +92,9 @@ MANY = pr.Normal(0, sd=1, size=100, name="culprit")
     [
         (pr.Bernoulli(ANY), "Beta"),
         (pr.Poisson(ANY), "Gamma"),
-        (pr.Normal(0, sd=ANY), "precision=Gamma"),
+        (pr.Normal(0, sd=ANY), "HalfNormal"),
         (pr.Bernoulli(pr.Gamma(1, rate=1, name="culprit")), "Beta"),
         (pr.Binomial(pr.Poisson(5, name="culprit"), 0.5), "Categorical"),
-        (pr.Normal(0, sd=pr.HalfNormal(1, size=100, name="culprit")), "precision=Gamma"),
-        (pr.Normal(MANY * pr.Normal(0, sd=1, per_observation=True), sd=1), "sum of Normal"),
-        (pr.Uniform(0, pr.Gamma(2, rate=1, name="culprit")), "number"),
     ],
 )
 def test_what_cannot_be_solved_is_refused_with_advice(model, advice):

@@ -13,6 +13,7 @@ from .families.counts import Geometric as Geometric
 from .families.counts import Hypergeometric as Hypergeometric
 from .families.counts import NegativeBinomial as NegativeBinomial
 from .families.counts import Poisson as Poisson
+from .families.matrices import LKJ as LKJ
 from .families.matrices import InverseWishart as InverseWishart
 from .families.matrices import Wishart as Wishart
 from .families.mixture import Mixture as Mixture
@@ -20,6 +21,7 @@ from .families.outcomes import Bernoulli as Bernoulli
 from .families.outcomes import Binomial as Binomial
 from .families.outcomes import Categorical as Categorical
 from .families.outcomes import Multinomial as Multinomial
+from .families.outcomes import OrderedLogit as OrderedLogit
 from .families.positive import ChiSquared as ChiSquared
 from .families.positive import Exponential as Exponential
 from .families.positive import Gamma as Gamma
@@ -28,6 +30,7 @@ from .families.positive import HalfNormal as HalfNormal
 from .families.positive import InverseGamma as InverseGamma
 from .families.positive import LogNormal as LogNormal
 from .families.positive import Lomax as Lomax
+from .families.positive import Weibull as Weibull
 from .families.proportions import Beta as Beta
 from .families.proportions import Dirichlet as Dirichlet
 from .families.real import Cauchy as Cauchy
@@ -38,5 +41,10 @@ from .families.real import Uniform as Uniform
 from .families.vectors import MultivariateNormal as MultivariateNormal
 from .families.vectors import MultivariateStudentT as MultivariateStudentT
 from .families.weighted import Weighted as Weighted
+from .families.wrappers import Censored as Censored
+from .families.wrappers import Ordered as Ordered
+from .families.wrappers import Truncated as Truncated
+from .families.wrappers import ZeroInflated as ZeroInflated
 from .joint import Joint as Joint
 from .terms import lookup as lookup
+from .terms import recurrence as recurrence

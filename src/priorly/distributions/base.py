@@ -1,8 +1,8 @@
 """What every distribution shares: parameters, shapes, saving, and the methods that users call."""
 
 import math
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, partial, singledispatch
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
@@ -10,22 +10,17 @@ import numpy as np
 from priorly import storage
 from priorly._arrays import Floats, Seed, as_floats
 from priorly.distributions.domains import PROBABILITY, Domain
-from priorly.distributions.terms import (
-    Expression,
-    Shape,
-    Term,
-    ancestry,
-    broadcast,
-    describe,
-    padded,
-    shape_of,
-)
+from priorly.distributions.graph import FAMILIES, from_records, to_records
+from priorly.distributions.operators import broadcast, padded
+from priorly.distributions.plotting import plot_beliefs
+from priorly.distributions.terms import Expression, Shape, Term, ancestry, describe, gathered, shape_of
 from priorly.errors import InputError, UndefinedError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Size: TypeAlias = "int | Iterable[int] | None"
+JointSampler: TypeAlias = Callable[[int, np.random.Generator], Any]  # that many draws, along a first axis
 D = TypeVar("D", bound="Distribution")
 
 
@@ -48,17 +43,18 @@ class Distribution(Term, storage.Storable):
     positional: ClassVar[int] = 1  # leading parameters that print without a keyword
     discrete: ClassVar[bool] = False
     chained: ClassVar[bool] = False  # each observation's copy depends on the one before
-    families: ClassVar[dict[str, Any]] = {}  # every subclass that has been imported, by its saved name
 
     parameters: Mapping[str, Any]
     size: Shape | None = None
     name: str | None = None
     per_observation: bool = False
     is_model: bool = False
+    joint_sampler: JointSampler | None = None  # of a batch whose entries are not independent
+    origin: Any = None  # the posterior and the variable that this is the belief about
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls.families[cls.stored_as] = cls
+        FAMILIES[cls.stored_as] = cls
         for keyword in cls.domains:
             if not hasattr(cls, keyword):
                 setattr(cls, keyword, _parameter(keyword))
@@ -67,6 +63,8 @@ class Distribution(Term, storage.Storable):
         fields = self.__dict__
         for keyword, value in parameters.items():
             domain = self.domains[keyword]
+            if not isinstance(value, float):
+                value = parameters[keyword] = gathered(value)
             if not isinstance(value, Term):
                 parameters[keyword] = domain.check(value, keyword)
             elif len(value.value_shape) < domain.ndim:
@@ -180,6 +178,8 @@ class Distribution(Term, storage.Storable):
     def sample(self, size: Size = None, seed: Seed = None) -> Any:
         """Draws of shape `size + value_shape`. A model draws its parents anew each time."""
         shape, rng = as_shape(size), np.random.default_rng(seed)
+        if self.joint_sampler:
+            return self.joint_sampler(math.prod(shape), rng).reshape(shape + self.value_shape)[()]
         if not self.is_model:
             return np.asarray(self._sample(rng, shape + self.batch_shape))[()]
         along_chain = any(getattr(term, "chained", False) for term in ancestry([self]))
@@ -194,8 +194,6 @@ class Distribution(Term, storage.Storable):
 
     def plot(self) -> "Figure":
         """A picture of the density or mass."""
-        from priorly.distributions.plotting import plot_beliefs
-
         return plot_beliefs({describe(self): self.marginal()})
 
     def save(self, path: storage.FilePath) -> None:
@@ -203,16 +201,12 @@ class Distribution(Term, storage.Storable):
 
     def to_record(self) -> dict[str, Any]:
         if self.is_model:
-            from priorly.distributions.graph import to_records
-
             return {"model": to_records([self])[0]}
         return {**self.parameters, **self.options}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         if "model" in record:
-            from priorly.distributions.graph import from_records
-
             model: Any = from_records(record["model"])[-1]
             return model  # type: ignore[no-any-return]
         if any(np.isnan(value).any() for value in record.values() if isinstance(value, np.ndarray | float)):
@@ -254,6 +248,12 @@ class Distribution(Term, storage.Storable):
         vars(copy).update(size=batch_shape, batch_shape=batch_shape)
         return copy
 
+    def drawn_by(self, sampler: JointSampler) -> Self:
+        """A copy that describes each entry as before, and whose `sample` keeps their dependence."""
+        copy = self.__new__(type(self))
+        vars(copy).update(vars(self), joint_sampler=sampler)
+        return copy
+
     def _broadcast_parameters(self) -> Shape:
         shapes = []
         for keyword, value in self.parameters.items():
@@ -263,9 +263,7 @@ class Distribution(Term, storage.Storable):
 
     @cached_property
     def _closed_form(self) -> "Distribution":
-        from priorly.distributions.algebra.marginals import marginal_of
-
-        belief = marginal_of(self)
+        belief = closed_form(self)
         if belief is None:
             raise UndefinedError(f"{describe(self)} has no closed-form marginal; use pr.infer, or sample")
         return belief
@@ -306,6 +304,13 @@ class Distribution(Term, storage.Storable):
     def _quantile(self, probability: Floats) -> Any:
         return self._undefined("quantile")
 
+    def _survival(self, x: Floats) -> Any:
+        """1 - cdf. A family whose upper tail is thin states it, and its inverse, to keep their digits."""
+        return 1 - self._cdf(x)
+
+    def _inverse_survival(self, probability: Floats) -> Any:
+        return self._quantile(1 - probability)
+
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Any:
         """Draws of shape `shape + event_shape`, where `shape` ends with the batch's."""
         raise NotImplementedError
@@ -323,7 +328,21 @@ class Slicer(Generic[D]):
             if len(batch.event_shape) != 1:
                 raise InputError(f"{batch!r} is a single belief, so it cannot be sliced")
             batch = batch.coordinates()
-        return batch._select(index)  # type: ignore[no-any-return]
+        part: D = batch._select(index)
+        if sampler := self._batch.joint_sampler:
+            return part.drawn_by(partial(_draw_part, sampler, np.index_exp[index], len(part.event_shape)))
+        return part
+
+
+def _draw_part(sampler: JointSampler, index: Any, event_ndim: int, count: int, rng: Any) -> Any:
+    draws = np.moveaxis(sampler(count, rng), 0, -1)
+    return np.moveaxis(draws[*index, *(slice(None),) * (event_ndim + 1)], -1, 0)
+
+
+@singledispatch
+def closed_form(model: Distribution) -> Distribution | None:
+    """The marginal of a model. The rules are registered by `algebra.marginals`, which knows the families."""
+    return None
 
 
 def draw_jointly(

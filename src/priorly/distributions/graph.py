@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from priorly import distributions
-from priorly.distributions.base import Distribution
 from priorly.distributions.terms import Expression, Term, ancestry
 from priorly.errors import StateFileError
 from priorly.storage import Storable
+
+FAMILIES: dict[str, Any] = {}  # every distribution class that has been imported, by its saved name
 
 
 def substitute(terms: Iterable[Term], replacements: Mapping[Term, Any]) -> dict[Term, Any]:
@@ -30,7 +31,7 @@ def substitute(terms: Iterable[Term], replacements: Mapping[Term, Any]) -> dict[
 
 
 def _build(term: Any, rebuild: Any) -> Any:
-    if isinstance(term, Distribution):
+    if not isinstance(term, Expression):
         parameters = {keyword: rebuild(value) for keyword, value in term.parameters.items()}
         return type(term)(**parameters, **term.options)
     expression = Expression(term.operator, rebuild(term.operands))
@@ -52,17 +53,19 @@ def to_records(terms: Iterable[Term]) -> tuple[list[dict[str, Any]], dict[Term, 
     records: list[dict[str, Any]] = []
     positions: dict[Term, int] = {}
 
+    def describe(term: Any) -> dict[str, Any]:
+        if isinstance(term, Expression):
+            return {"operator": term.operator, "operands": refer(term.operands)}
+        parameters = {keyword: refer(entry) for keyword, entry in term.parameters.items()}
+        return {"family": term.stored_as, "parameters": parameters | term.options}
+
     def refer(value: Any) -> Any:
         if isinstance(value, tuple | list):
             return [refer(entry) for entry in value]
         if not isinstance(value, Term):
             return value
         if value not in positions:
-            if isinstance(value, Distribution):
-                parameters = {keyword: refer(entry) for keyword, entry in value.parameters.items()}
-                records.append({"family": value.stored_as, "parameters": parameters | value.options})
-            elif isinstance(value, Expression):
-                records.append({"operator": value.operator, "operands": refer(value.operands)})
+            records.append(describe(value))
             positions[value] = len(records) - 1
         return Reference(positions[value])
 
@@ -83,10 +86,8 @@ def from_records(records: list[dict[str, Any]]) -> list[Any]:
             terms.append(Expression(record["operator"], resolve(record["operands"])))
         else:
             parameters = {keyword: resolve(value) for keyword, value in record["parameters"].items()}
-            family = Distribution.families.get(record["family"]) or getattr(
-                distributions, record["family"], None
-            )
-            if not (isinstance(family, type) and issubclass(family, Distribution)):
+            getattr(distributions, record["family"], None)  # loading a public class registers it
+            if (family := FAMILIES.get(record["family"])) is None:
                 raise StateFileError(f"it holds an unknown distribution, {record['family']}")
             terms.append(family(**parameters))
     return terms

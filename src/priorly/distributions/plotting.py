@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly.distributions.base import Distribution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,7 +15,7 @@ _MOST_CURVES = 6
 _POINTS = 301
 
 
-def plot_beliefs(beliefs: Mapping[str, Distribution]) -> "Figure":
+def plot_beliefs(beliefs: Mapping[str, Any]) -> "Figure":
     """One panel per belief: the density of each entry or, if there are many, their means and intervals."""
     from priorly.plots.beliefs import plot_panels
 
@@ -34,7 +33,7 @@ def _panel(belief: Any) -> Any:
     return Curves(labels, *_curves(belief), belief.discrete)
 
 
-def _curves(belief: Distribution) -> tuple[Floats, Floats]:
+def _curves(belief: Any) -> tuple[Floats, Floats]:
     """Points and heights, with a column per entry. Differences of the cdf serve for vectors too."""
     low, high = belief.interval(0.998)
     low, high = (np.where(np.isfinite(end), end, side) for end, side in ((low, -1.0), (high, 1.0)))

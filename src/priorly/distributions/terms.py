@@ -1,21 +1,32 @@
-"""Arithmetic on variables. `+`, `*`, `@` and indexing record what was asked; nothing is computed."""
+"""Expressions in variables. Operators and NumPy's functions record what was asked; nothing is computed."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NoReturn, TypeAlias
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
 from priorly._arrays import as_finite, require
+from priorly.distributions import operators
+from priorly.distributions.numpy_functions import apply_function
+from priorly.distributions.operators import Shape as Shape
 from priorly.errors import InputError, ModelError, UndefinedError
 
-Shape: TypeAlias = tuple[int, ...]
+_DEEPEST_SHOWN = 6  # nested operators in the text of an expression
+
+
+def _method(function: Any, reflected: bool = False) -> Callable[..., "Expression"]:
+    def method(self: "Term", *args: Any, **kwargs: Any) -> Any:
+        return apply_function(function, Expression, (*args, self) if reflected else (self, *args), kwargs)
+
+    return method
 
 
 class Term:
     """A random quantity: a distribution, or an expression in distributions. Compared by identity."""
 
-    __array_ufunc__ = None  # `array @ term` must come here, not loop over the array
-    __pandas_priority__ = 5000
+    __pandas_priority__ = 5000  # `series * term` must come here
+    operations = 0  # in it, counting one that is used twice as two
 
     @property
     def value_shape(self) -> Shape:
@@ -38,18 +49,42 @@ class Term:
         raise TypeError(f"a {type(self).__name__} is not a sequence; slice a batch with .at[index]")
 
     def __array__(self, *_: Any, **__: Any) -> Any:
-        # A pandas frame never passes `@` on, and np.dot would multiply entry by entry.
+        # A pandas frame never passes `@` on.
         if len(self.value_shape) == 1:
             raise UndefinedError(f"{describe(self)} is not an array; for a product, write np.asarray(X) @ w")
         boxed = np.empty((), object)
         boxed[()] = self
         return boxed
 
-    def __add__(self, other: Any) -> "Expression":
-        return Expression("+", [self, other])
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method == "outer":
+            return ufunc(np.reshape(inputs[0], np.shape(inputs[0]) + (1,) * np.ndim(inputs[1])), inputs[1])
+        if method == "__call__" and ufunc is np.divide and not isinstance(inputs[1], Term):
+            return self / inputs[1]
+        return apply_function(
+            getattr(ufunc, method) if method != "__call__" else ufunc, Expression, inputs, kwargs
+        )
 
-    def __radd__(self, other: Any) -> "Expression":
-        return Expression("+", [other, self])
+    def __array_function__(self, function: Any, _: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        return apply_function(function, Expression, args, kwargs)
+
+    __add__, __radd__ = _method(np.add), _method(np.add, True)
+    __pow__, __rpow__ = _method(np.power), _method(np.power, True)
+    __matmul__, __rmatmul__ = _method(np.matmul), _method(np.matmul, True)
+    __lt__, __le__ = _method(np.less), _method(np.less_equal)
+    __gt__, __ge__ = _method(np.greater), _method(np.greater_equal)
+    __and__ = __rand__ = _method(np.logical_and)
+    __or__ = __ror__ = _method(np.logical_or)
+    __rtruediv__, __abs__, __invert__ = (
+        _method(np.divide, True),
+        _method(np.absolute),
+        _method(np.logical_not),
+    )
+    sum, cumsum, ravel = _method(np.sum), _method(np.cumsum), _method(np.ravel)
+    T = property(_method(np.transpose))
+
+    def reshape(self, *shape: Any) -> "Expression":
+        return _method(np.reshape)(self, shape[0] if len(shape) == 1 else shape)
 
     def __sub__(self, other: Any) -> "Expression":
         return Expression("+", [self, -1.0 * _operand(other)])
@@ -66,23 +101,17 @@ class Term:
     __rmul__ = __mul__
 
     def __truediv__(self, other: Any) -> "Expression":
-        if isinstance(other, Term):
-            raise ModelError("a model cannot divide by a variable; state it with a precision or a rate")
+        if isinstance(divisor := _operand(other), Term):
+            return Expression("/", [self, divisor])
         with np.errstate(divide="ignore"):
-            return Expression("*", [1 / _operand(other), self])
-
-    def __matmul__(self, other: Any) -> "Expression":
-        return Expression("@", [other if isinstance(other, Term) else _operand(other).T, self])
-
-    def __rmatmul__(self, other: Any) -> "Expression":
-        return Expression("@", [other, self])
+            return Expression("*", [1 / divisor, self])
 
     def __getitem__(self, index: Any) -> "Expression":
         return lookup(self, *(index if isinstance(index, tuple) else [index]))
 
 
 class Expression(Term):
-    """A sum, a product, a matrix times a vector, or an entry picked along leading axes."""
+    """One of `operators`, applied to variables, expressions and numbers."""
 
     operator: str
     operands: tuple[Any, ...]
@@ -91,15 +120,12 @@ class Expression(Term):
     def __init__(self, operator: str, operands: Sequence[Any]) -> None:
         if operator == "[]":
             table = _operand(operands[0])
-            sizes, operands = shape_of(table), [table, *_indices(table, list(operands[1:]))]
-            shape = broadcast(map(shape_of, operands[1:]), "the indices") + sizes[len(operands) - 1 :]
+            operands = [table, *_indices(table, list(operands[1:]))]
         else:
             operands = [_operand(operand) for operand in operands]
-            left, right = map(shape_of, operands)
-            if operator == "@" and (len(right) != 1 or left[-1:] != right):
-                raise InputError(f"@ needs a matrix and a vector that fit, not shapes {left} and {right}")
-            shape = left[:-1] if operator == "@" else broadcast([left, right], f"the sides of {operator}")
-        vars(self).update(operator=operator, operands=tuple(operands), _shape=shape)
+        shape = operators.result_shape(operator, [shape_of(operand) for operand in operands], operands)
+        count = min(1 + sum(getattr(operand, "operations", 0) for operand in operands), sys.maxsize)
+        vars(self).update(operator=operator, operands=tuple(operands), _shape=shape, operations=count)
 
     @property
     def value_shape(self) -> Shape:
@@ -114,24 +140,44 @@ class Expression(Term):
         table = self.operands[0]
         return table.categories if self.operator == "[]" and isinstance(table, Term) else None
 
-    def evaluate(self, draws: dict[Term, Any]) -> Any:
+    def evaluate(self, draws: Mapping[Term, Any]) -> Any:
         """The value for draws of the parents. Each draw, and the result, has one leading axis."""
         values = [draws[item] if isinstance(item, Term) else item[None] for item in self.operands]
-        if self.operator == "[]":
-            table, *indices = values
-            ndim = max(index.ndim for index in indices)
-            rows = np.arange(len(table))
-            return table[tuple(padded(index, ndim).astype(np.intp) for index in [rows, *indices])]
-        if self.operator == "@":
-            return np.einsum("d...k,dk->d...", *values, optimize=True)
-        left, right = (padded(value, len(self._shape) + 1) for value in values)
-        return left + right if self.operator == "+" else left * right
+        return operators.evaluate(self.operator, values, len(self._shape) + 1)
+
+    def __bool__(self) -> bool:
+        if self.operator in operators.COMPARISONS:
+            raise ModelError(f"{self!r} is not known yet; use np.where, np.maximum or np.minimum")
+        return True
 
     def __repr__(self) -> str:
-        first, *rest = map(describe, self.operands)
+        return self._text(_DEEPEST_SHOWN)
+
+    def _text(self, depth: int) -> str:
+        if not depth or len(self.operands) > _DEEPEST_SHOWN:
+            return f"{self.operator}(...)" if depth else "..."
+        first, *rest = (
+            item._text(depth - 1) if isinstance(item, Expression) else describe(item)
+            for item in self.operands
+        )
         if self.operator == "[]":
             return f"{first}[{', '.join(rest)}]"
-        return f"({first} + {rest[0]})" if self.operator == "+" else f"{first} {self.operator} {rest[0]}"
+        if self.operator in ("*", "@"):
+            return f"{first} {self.operator} {rest[0]}"
+        if self.operator in operators.INFIX:
+            return f"({first} {self.operator} {rest[0]})"
+        return f"{self.operator}({', '.join([first, *rest])})"
+
+
+def recurrence(inputs: Any, factor: Any) -> Expression:
+    """The series x[t] = factor * x[t - 1] + inputs[t] along the last axis, from x[0] = inputs[0].
+
+    `factor` may differ by step. With shocks as inputs this is an AR(1) process; it also gives the errors of
+    an ARMA(p, 1) model, and the variances of a GARCH(1, q) one.
+    """
+    if not np.ndim(inputs := _operand(inputs)):
+        raise InputError("inputs must have an entry for each step")
+    return Expression("recurrence", [inputs, factor])
 
 
 def lookup(table: Any, *indices: Any) -> Expression:
@@ -142,8 +188,8 @@ def lookup(table: Any, *indices: Any) -> Expression:
     return Expression("[]", [table, *indices])
 
 
-def ancestry(terms: Iterable[Term]) -> list[Term]:
-    """The terms and all that they depend on, each once, parents first."""
+def ancestry(terms: Iterable[Term], through: Any = Term) -> list[Term]:
+    """The terms and all that they depend on by way of the class `through`, each once, parents first."""
     found: dict[Term, None] = {}
     pending = [(term, False) for term in reversed(list(terms))]
     while pending:
@@ -151,7 +197,8 @@ def ancestry(terms: Iterable[Term]) -> list[Term]:
         if ready:
             found[term] = None
         elif term not in found:
-            pending += [(term, True), *((parent, False) for parent in reversed(term.parents))]
+            parents = term.parents if isinstance(term, through) else ()
+            pending += [(term, True), *((parent, False) for parent in reversed(parents))]
     return list(found)
 
 
@@ -159,19 +206,16 @@ def shape_of(value: Any) -> Shape:
     return value.value_shape if isinstance(value, Term) else getattr(value, "shape", ())
 
 
-def broadcast(shapes: Iterable[Shape], what: str) -> Shape:
-    distinct = [shape for shape in dict.fromkeys(shapes) if shape]
-    if len(distinct) < 2:
-        return distinct[0] if distinct else ()
-    try:
-        return np.broadcast_shapes(*distinct)
-    except ValueError:
-        raise InputError(f"{what} have shapes {' and '.join(map(str, distinct))}, which do not fit") from None
-
-
-def padded(draws: Any, ndim: int) -> Any:
-    """Insert axes after the first, so that what follows it broadcasts from the right."""
-    return draws.reshape(draws.shape[:1] + (1,) * (ndim - draws.ndim) + draws.shape[1:])
+def gathered(value: Any) -> Any:
+    """A list or array that holds variables, such as `[a, b]`, as one expression; anything else as it is."""
+    holds_objects = isinstance(value, np.ndarray) and value.dtype == object and value.ndim
+    if not holds_objects and not isinstance(value, list | tuple):
+        return value
+    parts = list(value)
+    if set(map(type, parts)) <= {int, float, bool}:
+        return value
+    parts = [gathered(part) for part in parts]
+    return np.stack(parts) if any(isinstance(part, Term) for part in parts) else value
 
 
 def describe(value: Any) -> str:
@@ -186,7 +230,7 @@ def describe(value: Any) -> str:
 
 
 def _operand(value: Any) -> Any:
-    if isinstance(value, Term):
+    if isinstance(value := gathered(value), Term):
         return value
     array = as_finite(value, "a constant of the model").copy()
     array.flags.writeable = False

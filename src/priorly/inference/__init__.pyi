@@ -1,6 +1,10 @@
+from .entry import check_prior as check_prior
 from .entry import compare_evidence as compare_evidence
 from .entry import infer as infer
 from .posteriors.base import Posterior as Posterior
+from .posteriors.checks import CrossValidation as CrossValidation
+from .posteriors.checks import PredictiveCheck as PredictiveCheck
 from .posteriors.conjugate import ConjugatePosterior as ConjugatePosterior
 from .posteriors.draws import Draws as Draws
 from .posteriors.general import GeneralPosterior as GeneralPosterior
+from .posteriors.predictions import Predictive as Predictive

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from priorly.errors import InputError
 
+METHODS = ("auto", "sample", "laplace", "variational")
+
 
 @dataclass(frozen=True)
 class InferenceSettings:
@@ -11,8 +13,11 @@ class InferenceSettings:
     intervals: str = "corrected"
     tolerance: float = 1e-3
     max_iterations: int = 2000
+    method: str = "auto"
 
     def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"method is {self.method!r}, but must be one of {', '.join(map(repr, METHODS))}")
         if self.intervals not in ("corrected", "mean-field"):
             raise InputError(f"intervals is {self.intervals!r}, but must be 'corrected' or 'mean-field'")
         if not self.tolerance >= 0:

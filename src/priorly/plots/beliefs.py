@@ -68,3 +68,39 @@ def draw_ranges(panel: Axes, ranges: Ranges) -> None:
         panel.plot(positions, ranges.centre, color=BLUE, linewidth=1)
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     panel.set(xlabel="entry", ylabel="median and 95% interval")
+
+
+def plot_replicates(contents: Mapping[str, tuple[Floats, Floats]], discrete: set[str]) -> Figure:
+    """For each variable, the share of its data in each bin, over bands for its (draw, row) replicates."""
+    figure, axes = panels(max(len(contents), 1), 1, width=7)
+    for panel, (name, (data, replicates)) in zip(axes, contents.items(), strict=False):
+        low, high = np.quantile(np.nan_to_num(replicates), [0.005, 0.995])
+        reach = 3 * np.ptp(data) or np.inf  # a vague prior's replicates would squeeze the data into one bin
+        low, high = (
+            np.clip(low, data.min() - reach, data.min()),
+            np.clip(high, data.max(), data.max() + reach),
+        )
+        bins = int(np.clip(2 * math.sqrt(len(data)), 8, 50))
+        step = math.ceil((high - low + 1) / 60)
+        edges = (
+            np.arange(low - 0.5, high + step, step)
+            if name in discrete
+            else np.histogram_bin_edges([low, high], bins)
+        )
+        shares = np.array([np.histogram(values, edges)[0] / len(data) for values in (data, *replicates)])
+        for level, alpha in ((0.95, 0.2), (0.5, 0.35)):
+            lower, upper = np.quantile(shares[1:], [(1 - level) / 2, (1 + level) / 2], axis=0)
+            panel.stairs(
+                upper,
+                edges,
+                baseline=lower,
+                fill=True,
+                color=BLUE,
+                alpha=alpha,
+                label=f"replicates, {level:.0%}",
+            )
+        panel.stairs(shares[0], edges, color="black", linewidth=1.5, label="data")
+        panel.set_title(literal(name), loc="left", fontsize=10)
+        panel.set_ylabel("share of rows")
+        panel.legend(frameon=False, fontsize=8)
+    return figure

@@ -7,8 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from priorly._arrays import Floats, Ints
-from priorly.distributions.terms import Expression, Term, describe
+from priorly.distributions.terms import Expression, Term, describe, shape_of
 from priorly.errors import ModelError
+
+_POLYNOMIAL = ("+", "*", "@", "[]")  # the operators that can be multiplied out
+# Beyond these an expression is a loop that was written out, whose form would explode.
+_MOST_OPERATIONS, _MOST_PRODUCTS = 300, 200
 
 
 class Use(NamedTuple):
@@ -43,7 +47,7 @@ class Link(NamedTuple):
     copies: Ints
 
 
-class Expansion:
+class Expander:
     """Multiplies expressions out. Every array starts with `lead` axes that indexing leaves alone."""
 
     lead = 0
@@ -53,7 +57,11 @@ class Expansion:
             return self.constant(np.asarray(term)[(None,) * self.lead])
         if not isinstance(term, Expression):
             return self.variable(term)
+        if not can_expand(term):
+            raise ModelError(f"{describe(term)} is not a short sum of products")
         first, *rest = map(self, term.operands)
+        if len(first) * len(rest[0]) > _MOST_PRODUCTS:
+            raise ModelError(f"{describe(term)} is not a short sum of products")
         if term.operator == "[]":
             indices = [self._value(form, term) for form in rest]
             return [product.mapped(lambda array: self._take(array, indices)) for product in first]
@@ -62,7 +70,7 @@ class Expansion:
             return [self.padded(product, rank) for product in first + rest[0]]
         products = [self._times(left, right, term) for left in first for right in rest[0]]
         if term.operator == "@":
-            return [_folded(product, term.operands[1].value_shape[0]) for product in products]
+            return [_folded(product, shape_of(term.operands[1])[0]) for product in products]
         return products
 
     def variable(self, variable: Any) -> Form:
@@ -111,15 +119,20 @@ class Expansion:
         return array[tuple(picks)]
 
 
+def can_expand(term: Expression) -> bool:
+    """Judging by its outermost operator, and its size."""
+    return term.operator in _POLYNOMIAL and term.operations <= _MOST_OPERATIONS
+
+
 def width(product: Product) -> int:
     """How many terms the product sums."""
     return int(max([product.coefficients.shape[-1], *(use.entries.shape[-1] for use in product.uses)]))
 
 
-def link_of(term: Any, event_ndim: int = 0, expansion: Expansion | None = None) -> Link | None:
+def link_of(term: Any, event_ndim: int = 0, expansion: Expander | None = None) -> Link | None:
     """`term` as a multiple of whole copies of one variable, each with `event_ndim` axes; else None."""
     try:
-        return as_link((expansion or Expansion())(term), event_ndim)
+        return as_link((expansion or Expander())(term), event_ndim)
     except ModelError:
         return None
 

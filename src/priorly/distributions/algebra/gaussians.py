@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy  # loads `sparse` only when that is used
 
-from priorly.distributions.algebra.forms import Expansion, Form, width
+from priorly.distributions.algebra.forms import Expander, Form, width
 from priorly.distributions.algebra.spreads import Spread, gamma_terms, spread_of
 from priorly.distributions.base import Distribution
 from priorly.distributions.families.real import Normal, StudentT
@@ -15,7 +15,7 @@ from priorly.distributions.terms import Shape, Term
 from priorly.errors import ModelError
 
 
-class _Innovations(Expansion):
+class _Innovations(Expander):
     """Writes each Gaussian as its mean plus its own noise, for which the variable then stands."""
 
     def variable(self, variable: Any) -> Form:
@@ -64,7 +64,7 @@ def _loads(products: Form, shape: Shape, source: Any) -> Any:
         columns.append(np.broadcast_to(product.uses[0].entries, full).reshape(-1, full[-1]))
     data, rows = np.hstack(values), math.prod(shape)
     parts = (data.ravel(), np.hstack(columns).ravel(), np.arange(rows + 1) * data.shape[1])
-    loads = sparse.csr_array(parts, shape=(rows, math.prod(source.value_shape)))
+    loads = scipy.sparse.csr_array(parts, shape=(rows, math.prod(source.value_shape)))
     loads.sum_duplicates()
     loads.eliminate_zeros()
     return loads
@@ -86,8 +86,8 @@ def _variance(loads: Any, source: Any, spread: Spread, event: Shape) -> Any:
         cov = np.broadcast_to(spread.var, (*source.value_shape, order)).reshape(-1, order, order)
         flat = np.isinf(np.diagonal(cov, axis1=1, axis2=2))
         root = np.where(flat[..., None], 0.0, factorise(np.where(np.isinf(cov), 1.0, cov)).root)
-        blocks = sparse.bsr_array((root, np.arange(len(cov)), np.arange(len(cov) + 1)))
-        loads = sparse.hstack([loads @ blocks.tocsr(), loads[:, flat.ravel()]], format="csr")
+        blocks = scipy.sparse.bsr_array((root, np.arange(len(cov)), np.arange(len(cov) + 1)))
+        loads = scipy.sparse.hstack([loads @ blocks.tocsr(), loads[:, flat.ravel()]], format="csr")
         variances = np.concatenate([np.ones(flat.size), np.full(flat.sum(), np.inf)])
     else:
         variances = _by_entry(spread.var, source)
@@ -101,7 +101,7 @@ def _matrix_share(loads: Any, source: Any, spread: Spread) -> Any:
     """The multiple of the unknown covariance that a source adds, if it enters as whole vectors."""
     order = source.event_shape[0]
     whole = loads[::order][:, ::order]
-    if (sparse.kron(whole, sparse.eye_array(order)) != loads).nnz:
+    if (scipy.sparse.kron(whole, scipy.sparse.eye_array(order)) != loads).nnz:
         return None
     return whole.multiply(whole) @ np.broadcast_to(spread.var, source.batch_shape).ravel()
 

@@ -8,12 +8,14 @@ from priorly import distributions as d
 from priorly.distributions.algebra.forms import link_of
 from priorly.distributions.algebra.gaussians import gaussian_marginal
 from priorly.distributions.algebra.spreads import gamma_terms
-from priorly.distributions.base import Distribution
+from priorly.distributions.base import Distribution, closed_form
 from priorly.distributions.families.counts import RunLength
+from priorly.distributions.families.wrappers import Wrapper
 from priorly.distributions.graph import substitute
 from priorly.distributions.terms import Term, ancestry
 
 
+@closed_form.register
 def marginal_of(model: Distribution) -> Distribution | None:
     if not model.is_model:
         return model
@@ -31,6 +33,8 @@ def marginal_of(model: Distribution) -> Distribution | None:
 
 
 def _compound(model: Any) -> Distribution | None:
+    if isinstance(model, Wrapper):
+        return None
     unknown = [keyword for keyword, value in model.parameters.items() if isinstance(value, Term)]
     keyword = unknown[0]
     link = link_of(model.parameters[keyword], model.domains[keyword].ndim)
@@ -104,5 +108,5 @@ def mixed(weights: Any, parts: list[Any]) -> Distribution | None:
     if all(isinstance(part, d.Bernoulli | d.Categorical) and type(part) is type(parts[0]) for part in parts):
         shares = weights if isinstance(parts[0], d.Bernoulli) else weights[..., None, :]
         total = sum(shares[..., index] * part.p for index, part in enumerate(parts))
-        return type(parts[0]).unchecked(total)  # type: ignore[no-any-return]
+        return (d.Bernoulli if isinstance(parts[0], d.Bernoulli) else d.Categorical).unchecked(total)
     return d.Mixture.unchecked(weights, parts)

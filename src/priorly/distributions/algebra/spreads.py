@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly._arrays import Ints
-from priorly.distributions.algebra.forms import Expansion, link_of
+from priorly.distributions.algebra.forms import Expander, link_of
 from priorly.distributions.families.matrices import InverseWishart, Wishart
 from priorly.distributions.families.positive import Gamma, InverseGamma
 from priorly.distributions.families.real import Normal
@@ -47,7 +47,7 @@ def spread_of(gaussian: Normal | MultivariateNormal) -> Spread | None:
 def regressors(term: Any) -> tuple[Any, Any] | None:
     """The weights w and the matrix X if `term` is X @ w."""
     try:
-        (coefficients, ((weights, entries),)), *others = Expansion()(term)
+        (coefficients, ((weights, entries),)), *others = Expander()(term)
     except (ModelError, ValueError):
         return None
     whole = entries.size == entries.shape[-1] and np.array_equal(entries.ravel(), np.arange(entries.size))

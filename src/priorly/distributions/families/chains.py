@@ -10,7 +10,8 @@ from priorly.distributions import domains
 from priorly.distributions.base import Distribution, Options, one_of
 from priorly.distributions.families.outcomes import Categorical
 from priorly.distributions.families.real import Normal
-from priorly.distributions.terms import Term, broadcast, describe, padded, shape_of
+from priorly.distributions.operators import broadcast, padded
+from priorly.distributions.terms import Term, describe, gathered, shape_of
 from priorly.errors import InputError
 
 
@@ -95,6 +96,7 @@ class MarkovChain(Chain):
 
     def __init__(self, start: Any, transition: Any, **options: Unpack[Options]) -> None:
         start = start if isinstance(start, Categorical) else Categorical(start)
+        transition = gathered(transition)
         shape = shape_of(transition if isinstance(transition, Term) else as_floats(transition, "transition"))
         if shape != (start.categories,) * 2:
             raise InputError(

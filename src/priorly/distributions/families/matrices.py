@@ -15,6 +15,7 @@ from priorly.distributions.families.positive import Gamma, InverseGamma
 from priorly.distributions.families.vectors import outer
 from priorly.distributions.special import log_multigamma
 from priorly.distributions.terms import Shape, Term, shape_of
+from priorly.errors import InputError
 
 
 def diagonal(matrix: Any) -> Any:
@@ -170,3 +171,72 @@ class InverseWishart(RandomMatrix):
         excess = self.df[..., None, None] - self._order
         spread = (excess + 1) * self.scale**2 + (excess - 1) * outer(diagonal(self.scale))
         return np.where(excess > 3, spread / (excess * (excess - 1) ** 2 * (excess - 3)), np.inf)
+
+
+class LKJ(Distribution):
+    """`LKJ(dimension, concentration)`: a correlation matrix, with density det ** (concentration - 1).
+
+    A concentration of 1 is uniform, and a higher one favours the identity (Lewandowski, Kurowicka and Joe,
+    2009). `cdf`, `quantile` and `interval` describe each entry alone.
+    """
+
+    domains: ClassVar = {"dimension": domains.COUNT, "concentration": domains.POSITIVE}
+    positional = 2
+    dimension: Any
+    concentration: Any
+
+    def __init__(self, dimension: int, concentration: Any = 1.0, **options: Unpack[Options]) -> None:
+        if isinstance(dimension, Term) or np.ndim(dimension) or not dimension >= 2:
+            raise InputError(f"dimension is {dimension!r}, but must be one whole number, 2 or more")
+        super().__init__(options, dimension=dimension, concentration=concentration)
+
+    @property
+    def event_shape(self) -> Shape:
+        return (int(np.max(self.dimension)),) * 2
+
+    @property
+    def support(self) -> tuple[Any, Any]:
+        return -1.0, 1.0
+
+    def log_normaliser(self) -> Any:
+        """The sum over the rows of the Cholesky factor, each of which lies on a half sphere."""
+        order = self.event_shape[0]
+        top = self.concentration + (order - 1) / 2
+        return sum(
+            row / 2 * math.log(math.pi) + special.gammaln(top - row / 2) - special.gammaln(top)
+            for row in range(1, order)
+        )
+
+    def _entry_shape(self) -> Any:
+        """Each correlation is a symmetric Beta with this shape, stretched from -1 to 1."""
+        return (self.concentration - 1 + self.dimension / 2)[..., None, None]
+
+    def _mean(self) -> Any:
+        return np.eye(self.event_shape[0])
+
+    def _var(self) -> Any:
+        return (1 - self._mean()) / (2 * self._entry_shape() + 1)
+
+    def _cdf(self, x: Floats) -> Any:
+        shape = self._entry_shape()
+        return np.where(self._mean(), x >= 1, special.betainc(shape, shape, np.clip((x + 1) / 2, 0, 1)))
+
+    def _quantile(self, probability: Floats) -> Any:
+        shape = self._entry_shape()
+        return np.where(self._mean(), 1.0, 2 * special.betaincinv(shape, shape, probability) - 1)
+
+    def _logpdf(self, x: Floats) -> Any:
+        total = x.sum(axis=(-2, -1))
+        x = np.where(np.isfinite(total)[..., None, None], x, 0.0)
+        shaped = (abs(x - x.mT).max(axis=(-2, -1)) < 1e-6) & (abs(diagonal(x) - 1).max(axis=-1) < 1e-6)
+        density = (self.concentration - 1) * log_determinant(x) - self.log_normaliser()
+        return within(shaped & (np.linalg.eigvalsh(x)[..., 0] > 0), total, density)
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Any:
+        # The correlations of a Wishart matrix, by Bartlett's decomposition.
+        order = self.event_shape[0]
+        df = 2 * self.concentration[..., None] + order - 1 - np.arange(order)
+        lower = np.tril(rng.standard_normal((*shape, order, order)), -1)
+        lower += np.sqrt(rng.chisquare(df, (*shape, order)) + 1e-300)[..., None] * np.eye(order)
+        lower /= np.linalg.norm(lower, axis=-1, keepdims=True)
+        return np.where(np.eye(order), 1.0, lower @ lower.mT)

@@ -12,7 +12,8 @@ from priorly.distributions import domains
 from priorly.distributions.base import Distribution, Options
 from priorly.distributions.families.discrete import Discrete
 from priorly.distributions.families.outcomes import Categorical
-from priorly.distributions.terms import Shape, Term, broadcast, describe, padded, shape_of
+from priorly.distributions.operators import broadcast, padded
+from priorly.distributions.terms import Shape, Term, describe, shape_of
 from priorly.errors import InputError
 
 

@@ -1,17 +1,18 @@
 """Outcomes of trials: one of two, one of several, and how often each came up."""
 
+from functools import cached_property
 from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 from scipy import special
 
-from priorly._arrays import Floats
+from priorly._arrays import Floats, require
 from priorly.distributions import domains
 from priorly.distributions.base import Distribution, Options, one_of, within
 from priorly.distributions.exponential import ExponentialFamily, Parts
 from priorly.distributions.families.discrete import Discrete
 from priorly.distributions.special import log_binomial, log_multinomial
-from priorly.distributions.terms import Shape, shape_of
+from priorly.distributions.terms import Shape, Term, shape_of
 
 
 class Binomial(Discrete, ExponentialFamily):
@@ -110,18 +111,28 @@ class Bernoulli(Binomial):
 
 
 class Categorical(Discrete, ExponentialFamily):
-    """`Categorical(p)`: k with probability `p[k]`, counting from 0."""
+    """`Categorical(p)`: k with probability `p[k]`, counting from 0. With `logit=`, `p` is its softmax."""
 
-    domains: ClassVar = {"p": domains.PROBABILITIES}
+    domains: ClassVar = {"p": domains.PROBABILITIES, "logit": domains.VECTOR}
     statistic_ndims = (1,)
-    p: Any
 
-    def __init__(self, p: Any, **options: Unpack[Options]) -> None:
-        super().__init__(options, p=p)
+    def __init__(self, p: Any = None, *, logit: Any = None, **options: Unpack[Options]) -> None:
+        super().__init__(options, **one_of("Categorical", p=p, logit=logit))
+
+    @cached_property
+    def p(self) -> Any:
+        if "p" in self.parameters:
+            return self.parameters["p"]
+        odds = (
+            np.exp(self.parameters["logit"])
+            if self.is_model
+            else special.softmax(self.parameters["logit"], -1)
+        )
+        return odds / np.sum(odds, -1, keepdims=True)
 
     @property
     def categories(self) -> int:
-        return shape_of(self.p)[-1]
+        return shape_of(self.parameters.get("p", self.parameters.get("logit")))[-1]
 
     @property
     def support(self) -> tuple[Any, Any]:
@@ -165,8 +176,8 @@ class Categorical(Discrete, ExponentialFamily):
     def _natural(self) -> Parts:
         return (np.log(self.p),)
 
-    def with_natural(self, natural: Parts) -> Self:
-        return self.unchecked(special.softmax(natural[0], axis=-1))
+    def with_natural(self, natural: Parts) -> Any:
+        return Categorical.unchecked(special.softmax(natural[0], axis=-1))
 
     def _statistics(self, x: Floats) -> Parts:
         return ((x[..., None] == np.arange(self.categories)).astype(float),)
@@ -176,6 +187,36 @@ class Categorical(Discrete, ExponentialFamily):
 
     def _expected_statistics(self) -> Parts:
         return (self.p,)
+
+
+class OrderedLogit(Categorical):
+    """`OrderedLogit(logit, cuts)`: how many of the rising `cuts` lie below `logit` plus logistic noise.
+
+    This is the proportional-odds model (McCullagh, 1980). To learn the cuts, use `Ordered`.
+    """
+
+    domains: ClassVar = {"logit": domains.REAL, "cuts": domains.VECTOR}
+    positional = 2
+    logit: Any
+    cuts: Any
+
+    def __init__(self, logit: Any, cuts: Any, **options: Unpack[Options]) -> None:
+        Distribution.__init__(self, options, logit=logit, cuts=cuts)
+        if not isinstance(self.cuts, Term):
+            require(np.diff(self.cuts, prepend=-np.inf) > 0, self.cuts, "cuts", "above the cut before it")
+
+    @cached_property
+    def p(self) -> Any:
+        logit = np.expand_dims(self.logit, -1)
+        edge = np.ones((*np.broadcast_shapes(np.shape(logit), np.shape(self.cuts))[:-1], 1))
+        # expit(b) - expit(a) as a product, which keeps its digits in both tails.
+        below = np.concatenate([special.expit(self.cuts - logit), edge], -1)
+        above = np.concatenate([edge, special.expit(logit - self.cuts)], -1)
+        return below * above * np.concatenate([edge, -np.expm1(-np.diff(self.cuts)) * edge, edge], -1)
+
+    @property
+    def categories(self) -> int:
+        return shape_of(self.cuts)[-1] + 1
 
 
 class CountVector(Distribution):

@@ -59,6 +59,12 @@ class Gamma(Positive, ExponentialFamily):
     def _quantile(self, probability: Floats) -> Any:
         return special.gammaincinv(self.shape, probability) / self.rate
 
+    def _survival(self, x: Floats) -> Any:
+        return special.gammaincc(self.shape, self.rate * np.maximum(x, 0))
+
+    def _inverse_survival(self, probability: Floats) -> Any:
+        return special.gammainccinv(self.shape, probability) / self.rate
+
     def _entropy(self) -> Any:
         return gamma_entropy(self.shape) - np.log(self.rate)
 
@@ -188,6 +194,49 @@ class LogNormal(Positive):
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Any:
         return rng.lognormal(self.log_mean, self.log_sd, shape)
+
+
+class Weibull(Positive):
+    """`Weibull(shape, scale=)`: a lifetime that outlasts t with probability exp(-(t / scale) ** shape)."""
+
+    domains: ClassVar = {"shape": domains.POSITIVE, "scale": domains.POSITIVE}
+    shape: Any
+    scale: Any
+
+    def __init__(self, shape: Any, *, scale: Any, **options: Unpack[Options]) -> None:
+        super().__init__(options, shape=shape, scale=scale)
+
+    def _mean(self) -> Any:
+        return self.scale * special.gamma(1 + 1 / self.shape)
+
+    def _var(self) -> Any:
+        excess = special.gammaln(1 + 2 / self.shape) - 2 * special.gammaln(1 + 1 / self.shape)
+        return self._mean() ** 2 * np.expm1(excess)
+
+    def _cumulative_hazard(self, x: Floats) -> Any:
+        return (np.maximum(x, 0) / self.scale) ** self.shape
+
+    def _logpdf(self, x: Floats) -> Any:
+        log_hazard = np.log(self.shape / self.scale) + special.xlogy(self.shape - 1, x / self.scale)
+        return within((x >= 0) & (x < np.inf), x, log_hazard - self._cumulative_hazard(x))
+
+    def _cdf(self, x: Floats) -> Any:
+        return -np.expm1(-self._cumulative_hazard(x))
+
+    def _survival(self, x: Floats) -> Any:
+        return np.exp(-self._cumulative_hazard(x))
+
+    def _quantile(self, probability: Floats) -> Any:
+        return self.scale * (-np.log1p(-probability)) ** (1 / self.shape)
+
+    def _inverse_survival(self, probability: Floats) -> Any:
+        return self.scale * (-np.log(probability)) ** (1 / self.shape)
+
+    def _entropy(self) -> Any:
+        return np.euler_gamma * (1 - 1 / self.shape) + np.log(self.scale / self.shape) + 1
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Any:
+        return self.scale * rng.weibull(self.shape, shape)
 
 
 class HalfNormal(Positive):

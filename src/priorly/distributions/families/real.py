@@ -60,6 +60,12 @@ class Normal(ExponentialFamily):
     def _quantile(self, probability: Floats) -> Any:
         return located(self._mean(), self._sd(), special.ndtri(probability))
 
+    def _survival(self, x: Floats) -> Any:
+        return special.ndtr((self._mean() - x) / self._sd())
+
+    def _inverse_survival(self, probability: Floats) -> Any:
+        return located(self._mean(), self._sd(), -special.ndtri(probability))
+
     def _entropy(self) -> Any:
         return (LOG_2PI + 1) / 2 + np.log(self._sd())
 

@@ -12,7 +12,7 @@ from priorly.distributions.base import Distribution, Options, one_of
 from priorly.distributions.exponential import ExponentialFamily, Parts
 from priorly.distributions.families.real import Normal, StudentT
 from priorly.distributions.special import LOG_2PI, log_gamma_ratio
-from priorly.distributions.terms import Shape, Term, shape_of
+from priorly.distributions.terms import Shape, Term, gathered, shape_of
 from priorly.errors import InputError, UndefinedError
 
 
@@ -110,10 +110,14 @@ class Elliptical(Distribution):
         return self.coordinates()._quantile(probability)
 
 
+def _numbers_or_term(value: Any, keyword: str) -> Any:
+    return term if isinstance(term := gathered(value), Term) else as_floats(value, keyword)
+
+
 def _as_matrix(centre: Any, keyword: str, spread: Any) -> Any:
     """A number means that multiple of the identity, and a vector a diagonal."""
     length = (shape_of(centre) or (1,))[-1]
-    spread = spread if isinstance(spread, Term) else as_floats(spread, keyword)
+    spread = _numbers_or_term(spread, keyword)
     shape = shape_of(spread)
     if shape[-2:] not in ((), (length,), (length, length)):
         raise InputError(f"{keyword} has shape {shape}, but the vector has {length} entries")
@@ -132,7 +136,7 @@ class MultivariateNormal(Elliptical, ExponentialFamily):
         self, mean: Any, *, cov: Any = None, precision: Any = None, **options: Unpack[Options]
     ) -> None:
         ((keyword, spread),) = one_of("MultivariateNormal", cov=cov, precision=precision).items()
-        mean = mean if isinstance(mean, Term) else as_floats(mean, "mean")
+        mean = _numbers_or_term(mean, "mean")
         super().__init__(options, mean=mean, **{keyword: _as_matrix(mean, keyword, spread)})
 
     @property
@@ -200,7 +204,7 @@ class MultivariateStudentT(Elliptical):
     scale: Any
 
     def __init__(self, df: Any, loc: Any, *, scale: Any, **options: Unpack[Options]) -> None:
-        loc = loc if isinstance(loc, Term) else as_floats(loc, "loc")
+        loc = _numbers_or_term(loc, "loc")
         super().__init__(options, df=df, loc=loc, scale=_as_matrix(loc, "scale", scale))
 
     @property

@@ -15,14 +15,16 @@ from priorly.errors import InputError
 from priorly.numerics.transforms import from_free, to_free
 
 _SMOOTHING = 0.17  # the kernels' share of the sd
+_MANY = 1000  # points, from which their own cdf is smooth enough
 
 
 class Weighted(Distribution):
-    """`Weighted(points, weights)`: a variable between `lower=` and `upper=`, known by numerical integration.
+    """`Weighted(points, weights)`: a variable between `lower=` and `upper=`, known by draws or quadrature.
 
     The first axis of `points` runs with `weights`. Moments are weighted sums. `logpdf`, `cdf` and `quantile`
-    describe each entry alone, smoothed by Gaussian kernels on a scale without bounds. `sample` is joint, and
-    smoothed too unless the entries are `tied=True`, as shares are by their sum.
+    describe each entry alone. The density is smoothed by Gaussian kernels on a scale without bounds, and so
+    are the others below 1,000 points. `sample` is joint, and smoothed too unless the entries are `tied=True`,
+    as shares are by their sum.
     """
 
     domains: ClassVar = {
@@ -96,11 +98,33 @@ class Weighted(Distribution):
         inside = (x > self.lower) & (x < self.upper)
         return within(inside, x, self._kernels._logpdf(free) - from_free(free, *self.support)[1])
 
+    @cached_property
+    def _empirical(self) -> tuple[Any, Any]:
+        """The sorted points of each entry along a last axis, and the probability up to the middle of each."""
+        points = np.moveaxis(self.points, 0, -1)
+        if self.weights.min() == self.weights.max():
+            return np.sort(points), np.broadcast_to(np.cumsum(self.weights) - self.weights / 2, points.shape)
+        weights = self.weights[order := np.argsort(points)]
+        return np.take_along_axis(points, order, -1), np.cumsum(weights, -1) - weights / 2
+
+    def _interpolated(self, at: Any, known: Any, wanted: Any, **ends: float) -> Any:
+        at = np.broadcast_to(at, np.broadcast_shapes(np.shape(at), self.batch_shape))
+        entries = np.broadcast_to(np.arange(known[..., 0].size).reshape(self.batch_shape), at.shape)
+        order = np.argsort(entries, axis=None, kind="stable").reshape(known[..., 0].size, -1)
+        result = np.empty(at.size)
+        for index, own in zip(np.ndindex(self.batch_shape), order, strict=True):
+            result[own] = np.interp(at.flat[own], known[index], wanted[index], **ends)
+        return result.reshape(at.shape)
+
     def _cdf(self, x: Floats) -> Any:
+        if len(self.points) >= _MANY:
+            return self._interpolated(x, *self._empirical, left=0.0, right=1.0)
         inner = self._kernels._cdf(to_free(x, *self.support))
         return np.where(x <= self.lower, 0.0, np.where(x >= self.upper, 1.0, inner))
 
     def _quantile(self, probability: Floats) -> Any:
+        if len(self.points) >= _MANY:
+            return self._interpolated(probability, *self._empirical[::-1])
         return from_free(self._kernels._quantile(probability), *self.support)[0]
 
     def _entropy(self) -> Any:

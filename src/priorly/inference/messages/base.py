@@ -1,8 +1,8 @@
-"""What the scheduler asks of the belief about each unknown, and of each factor of the joint density."""
+"""What coordinate ascent asks of the belief about each unknown, and of each factor of the joint density."""
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from priorly.distributions.base import Distribution
 from priorly.distributions.terms import Shape
 from priorly.inference.messages.clauses import Clause
 from priorly.inference.messages.indexing import Index, weigh
-
-if TYPE_CHECKING:
-    from priorly.inference.messages.nodes.labels import Gate
 
 State: TypeAlias = (
     Any  # a named tuple of arrays whose first axis is the world. It is replaced, never changed.
@@ -68,18 +65,6 @@ class Node:
         """Shift the anchor's belief. If `certain`, make it a point, with the log Jacobian as entropy."""
         raise NotImplementedError
 
-    def gradient(self, anchor: State, offsets: Floats) -> Floats:
-        """That of the bound with respect to the offsets, to which it has been moved."""
-        raise NotImplementedError
-
-    def draw_offsets(self, rng: np.random.Generator, count: int) -> Floats:
-        """Those of draws from the present belief."""
-        return rng.standard_normal((count, self.dims))
-
-    def widen(self, cov: Floats) -> bool:
-        """Take on this covariance of the offsets, if a belief of its own family can."""
-        return False
-
     def values(self, variable: Any) -> Floats:
         """Where it has been moved to, as (world, entry)."""
         raise NotImplementedError
@@ -123,7 +108,7 @@ class Factor:
         self.clause, self.rows = clause, clause.rows
         self.weights = ONES if clause.weights is None else clause.weights[None]
         self.nodes: list[Node] = []  # the continuous ones
-        self.gates: list[Gate] = []
+        self.gates: list[Any] = []  # through which the labels see it
         self._cache: dict[str, tuple[list[State], Any]] = {}
 
     @property

@@ -13,7 +13,7 @@ import numpy as np
 
 from priorly._arrays import Ints, require
 from priorly.distributions import Categorical, MarkovChain, Mixture, MultivariateNormal, RandomWalk
-from priorly.distributions.algebra.forms import Expansion, Form, Product, Use
+from priorly.distributions.algebra.forms import Expander, Form, Product, Use
 from priorly.distributions.base import Distribution
 from priorly.distributions.terms import Expression, Shape, Term, describe
 from priorly.errors import InputError, ModelError
@@ -90,7 +90,7 @@ def _chain(layout: Plates, batch: Batch, placed: dict[Distribution, Copies], cha
     return [first, Clause(chain, Categorical(chain.first.p), value, {"p": rows}, both, int(length > 1))]
 
 
-class _Lowering(Expansion):
+class _Lowering(Expander):
     """Arrays start with an axis of cases and one of repeats, until `_flat` merges those into the rows."""
 
     lead = 2

@@ -1,4 +1,4 @@
-"""The one scheduler: update the leading nodes, then the following ones, until the bound stops rising."""
+"""Coordinate ascent: update the leading nodes, then the following ones, until the ELBO stops rising."""
 
 from contextlib import suppress
 from typing import Any
@@ -8,8 +8,6 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.inference.messages.network import FactorGraph
 from priorly.inference.messages.nodes.gaussian import GaussianBlock
-
-_MOST_INNER_SWEEPS = 100
 
 
 def sweep(network: FactorGraph) -> Floats:
@@ -72,19 +70,3 @@ def _sweep_from(network: FactorGraph, anchors: list[Any], offsets: Floats) -> Fl
     for node in network.following:
         node.update()
     return sweep(network)
-
-
-def settle(network: FactorGraph, tolerance: float) -> None:
-    """Solve the following nodes, with the leading ones held where they are."""
-    before = None
-    for _ in range(_MOST_INNER_SWEEPS):
-        for node in network.following:
-            node.update()
-        if network.is_exact:
-            return
-        bound = network.bound()
-        # A world far below the best counts for nothing, so it need not be solved as finely.
-        slack = tolerance * np.exp(np.minimum(np.fmax.reduce(bound) - bound, 12.0) * 0.8)
-        if before is not None and _is_settled(bound, before, slack):
-            return
-        before = bound

@@ -17,20 +17,18 @@ from priorly.inference.messages.network import FactorGraph, build
 from priorly.inference.messages.nodes.conjugate import Parameter
 from priorly.inference.messages.nodes.gaussian import GaussianBlock
 from priorly.inference.messages.nodes.labels import DiscreteNode, is_impossible
-from priorly.inference.messages.nodes.points import PointNode
 from priorly.inference.model.layout import lay_out
 from priorly.inference.model.observations import Observed, data_name
 
 _SAMPLE = 1500  # rows on which the starts of a large mixture are tried
 _BUDGET = 3e6  # numbers per pass, over all starts
 _SEEDINGS = 3
-_POINT_STEPS = 12  # each moves a scale by a factor of up to 7
 _STRETCH = 11  # rows
 
 
 def start(network: FactorGraph, rng: np.random.Generator, most_sweeps: int = 25) -> list[float]:
     """Give every node a belief, in one world. Returns the bounds that it took to get there."""
-    from_priors(network)
+    _from_priors(network)
     _check_data(network)
     labels = network.labels
     if network.is_enumerated or (network.is_exact and not network.leading):
@@ -47,7 +45,7 @@ def start(network: FactorGraph, rng: np.random.Generator, most_sweeps: int = 25)
         block.reset()
     most = max(1, int(_BUDGET / network.cost))
     for node, potentials in zip(labels, expected, strict=True):
-        node.solve(first_potentials(node, potentials, rng, most))
+        node.solve(_first_potentials(node, potentials, rng, most))
     # The sweep takes the continuous nodes first, so they learn from these labels.
     bounds, _ = ascend(network, 0.3, min(most_sweeps, 25) if most > 1 else 1)
     best = int(np.argmax(np.nan_to_num(bounds[-1], nan=-np.inf)))
@@ -55,7 +53,7 @@ def start(network: FactorGraph, rng: np.random.Generator, most_sweeps: int = 25)
     return [float(bound[best % len(bound)]) for bound in bounds]
 
 
-def from_priors(network: FactorGraph) -> None:
+def _from_priors(network: FactorGraph) -> None:
     for node in network.members:
         if isinstance(node, GaussianBlock):
             node.reset()
@@ -80,8 +78,7 @@ def _pooled_or_not(network: FactorGraph, most_sweeps: int) -> list[float]:
             return []
         for node in network.members if replaced else ():
             if not isinstance(node, GaussianBlock):
-                for _ in range(_POINT_STEPS if isinstance(node, PointNode) else 1):
-                    node.update()
+                node.update()
         runs.append(([float(b[0]) for b in ascend(network, 0.3, min(most_sweeps, 25))[0]], network.states()))
     bounds, states = max(reversed(runs), key=lambda run: np.nan_to_num(run[0][-1], nan=-np.inf))
     network.restore(states)
@@ -177,7 +174,7 @@ def _far_rows_too(data: list[Floats], rng: np.random.Generator) -> tuple[Any, Fl
     return chosen, 1 / (_SAMPLE * chances[chosen])
 
 
-def first_potentials(
+def _first_potentials(
     node: DiscreteNode, expected: dict[Any, Any], rng: np.random.Generator, most: int
 ) -> dict[Any, Any]:
     tables = {}

@@ -18,11 +18,11 @@ from priorly.inference.messages.nodes.conjugate import MatrixNode, Parameter, Ra
 from priorly.inference.messages.nodes.gaussian import GaussianBlock
 from priorly.inference.messages.nodes.labels import DiscreteNode, Gate, Labels
 from priorly.inference.messages.nodes.points import PointNode
-from priorly.inference.messages.rules import GAUSSIAN, find_points, is_gaussian, unknowns
+from priorly.inference.messages.rules import GAUSSIAN, check_families, find_points, is_gaussian, unknowns
 from priorly.inference.messages.sufficient_statistics import condensed
 from priorly.inference.model.layout import Plates
 
-_MOST_LEADING, MOST_INTEGRATED = 400, 32  # numbers
+_MOST_LEADING = 400  # numbers that are extrapolated together
 _MOST_BITS = 12  # of the joint values that are enumerated
 
 
@@ -60,7 +60,7 @@ class FactorGraph:
         return sum(factor.cost for factor in self.factors) + sum(getattr(node, "cost", 0) for node in nodes)
 
     def bound(self) -> Floats:
-        """The lower bound on the log evidence in each world."""
+        """The ELBO, a lower bound on the log evidence, in each world."""
         total: Any = sum(factor.total() for factor in self.factors)
         return np.atleast_1d(total + sum(node.state.entropy for node in self.members))
 
@@ -93,10 +93,6 @@ class FactorGraph:
         for node, anchor, span in zip(self.leading, anchors, self.spans(), strict=False):
             node.move(anchor, offsets[:, span], certain=certain)
 
-    def gradient(self, anchors: list[State], offsets: Floats) -> Floats:
-        parts = zip(self.leading, anchors, self.spans(), strict=False)
-        return _side_by_side([node.gradient(anchor, offsets[:, span]) for node, anchor, span in parts])
-
     def spans(self) -> list[slice]:
         spans, start = [], 0
         for node in self.leading:
@@ -117,6 +113,8 @@ def _side_by_side(parts: list[Floats]) -> Floats:
 
 @np.errstate(all="ignore")
 def build(layout: Plates) -> FactorGraph:
+    """Raises a `ModelError` if the model has no messages."""
+    check_families(layout)
     clauses = clauses_of(layout)
     points = find_points(layout, clauses)
     nodes = _nodes(layout, clauses, points)
@@ -173,12 +171,12 @@ def _nodes(layout: Plates, clauses: list[Clause], points: set[Any]) -> Nodes:
     for group in _merged(gaussians, shared):
         found.update(
             dict.fromkeys(
-                group, GaussianBlock({variable: _value_shape(layout, variable) for variable in group})
+                group, GaussianBlock({variable: layout.value_shape(variable) for variable in group})
             )
         )
     for group in _merged(labels, aligned):
         found.update(
-            dict.fromkeys(group, Labels({v: layout.shape(v) for v in group}, _weights(layout, group[0])))
+            dict.fromkeys(group, Labels({v: layout.shape(v) for v in group}, layout.weights(group[0])))
         )
     return {v: found.get(v) or _single(v, layout.shape(v), v in points) for v in layout.counts}
 
@@ -193,20 +191,6 @@ def _single(variable: Any, shape: tuple[int, ...], is_point: bool) -> Node:
     if isinstance(variable, d.Beta | d.Dirichlet):
         return SharesNode(variable, shape)
     return MatrixNode(variable, shape) if variable.event_shape else RateNode(variable, shape)
-
-
-def _value_shape(layout: Plates, variable: Any) -> tuple[int, ...]:
-    gaps = [int(np.isnan(batch[variable].values).sum()) for batch in layout.batches if variable in batch]
-    return (sum(gaps),) if gaps else layout.shape(variable) + variable.event_shape
-
-
-def _weights(layout: Plates, variable: Any) -> Any:
-    parts = [placed[variable] for placed in layout.placed if variable in placed]
-    if all(copies.weights is None for copies in parts):
-        return None
-    sizes = [copies.repeats * math.prod(variable.batch_shape) for copies in parts]
-    given = [np.ones(1) if copies.weights is None else np.ravel(copies.weights) for copies in parts]
-    return np.concatenate([np.repeat(own, size // len(own)) for own, size in zip(given, sizes, strict=True)])
 
 
 def _factor(clause: Clause, nodes: Nodes, points: set[Any]) -> Factor:
@@ -265,8 +249,6 @@ def _roles(members: list[Node], factors: list[Factor]) -> tuple[list[Node], list
     for node in sorted(members, key=priority):
         free = node.is_exact and not neighbours[node] & following
         too_large = node.dims > room or isinstance(node, DiscreteNode) or _is_pooled(node, neighbours)
-        # Too many to integrate over: as a follower it is refined by expectation propagation.
-        too_large |= isinstance(node, GaussianBlock) and not node.is_exact and node.dims > MOST_INTEGRATED
         if free or (too_large and not isinstance(node, PointNode)):
             following.add(node)
             is_exact &= free

@@ -3,7 +3,6 @@
 An unknown that is used in any other way is a *point*: a number that is searched for and then integrated over.
 """
 
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from priorly import distributions as d
-from priorly.distributions.algebra.forms import Form, as_link, width
-from priorly.distributions.domains import Domain
+from priorly.distributions.algebra.forms import Form, as_link, can_expand, width
 from priorly.distributions.families.counts import RunLength
-from priorly.distributions.terms import Term, describe
-from priorly.errors import InputError, ModelError
+from priorly.distributions.families.wrappers import Wrapper
+from priorly.distributions.terms import Expression, ancestry, describe
+from priorly.errors import ModelError
 from priorly.inference.messages.clauses import Clause
 from priorly.inference.model.layout import Plates
 
 GAUSSIAN = (d.Normal, d.MultivariateNormal, d.StudentT, d.Laplace, d.RandomWalk)
-MOST_POINTS = 40
+_MOST_POINTS = 40  # numbers
+_MOST_COMPONENTS = 100
 
 Points = set[Any]
 Rule = Callable[[Form, Points], set[Any]]  # the unknowns that the rule cannot take
@@ -90,135 +90,40 @@ RULES: list[tuple[Any, dict[str, Rule]]] = [
 _BELIEFS = (d.Gamma, d.InverseGamma, d.Beta, d.Dirichlet, d.Wishart, d.InverseWishart)
 
 
+def check_families(layout: Plates) -> None:
+    for term in ancestry(variable for placed in layout.placed for variable in placed):
+        if isinstance(term, Expression):
+            has_rules = can_expand(term)
+        elif isinstance(term, d.Mixture):
+            has_rules = term._count <= _MOST_COMPONENTS and all(map(_has_rules, term._parts))
+        else:
+            has_rules = _has_rules(term)
+        if not has_rules or (term in layout.counts and term.discrete and not term.categories):
+            raise ModelError(f"{describe(term)} has no messages")
+
+
+def _has_rules(family: Any) -> bool:
+    is_softmax = isinstance(family, d.Categorical) and "p" not in family.parameters
+    return not is_softmax and not isinstance(family, Wrapper | d.Weighted | d.Mixture)
+
+
 def find_points(layout: Plates, clauses: list[Clause]) -> Points:
-    """The unknowns that have no messages. Refuses a model that cannot be solved, before any work."""
-    reasons: dict[Any, tuple[Clause, str] | None] = {}
-    for variable in layout.counts:
-        if variable.discrete and not variable.categories:
-            raise ModelError(
-                f"{describe(variable)} is an unobserved count, which cannot be inferred here; give it a "
-                "Categorical prior over its values, or use a continuous prior such as Gamma(2, rate=1)"
-            )
-        if not (variable.categories or is_gaussian(variable) or isinstance(variable, _BELIEFS)):
-            reasons[variable] = None
-    for clause in clauses:
-        for keyword, form in clause.parameters.items():
-            _check_range(clause, keyword, form)
+    """The unknowns that have no messages. There can be only a few, of single numbers with fixed bounds."""
+    points = {v for v in layout.counts if not (v.categories or is_gaussian(v) or isinstance(v, _BELIEFS))}
     found = -1
-    while found < len(reasons):
-        found = len(reasons)
+    while found < len(points):
+        found = len(points)
         for clause in clauses:
             rules = next((rules for family, rules in RULES if isinstance(clause.family, family)), {})
             for keyword, form in clause.parameters.items():
-                for variable in rules.get(keyword, unknowns)(form, set(reasons)):
-                    reasons[variable] = clause, keyword
-                reasons.update(
-                    (v, (clause, keyword)) for v in unknowns(form, set()) if reasons.get(v, 1) is None
-                )
-    total = 0
-    for variable in sorted(reasons, key=layout.counts.__getitem__):
-        total += layout.counts[variable]
-        movable = isinstance(variable, d.Uniform | d.Mixture) and variable.is_model
-        gapped = any(variable in batch for batch in layout.batches)
-        if total > MOST_POINTS or variable.event_shape or variable.chained or movable or gapped:
-            raise ModelError(_refusal(variable, layout.counts[variable], reasons[variable]))
+                points |= rules.get(keyword, unknowns)(form, points)
+    if sum(layout.counts[variable] for variable in points) > _MOST_POINTS:
+        raise ModelError("too many unknowns have no messages")
     for variable in layout.counts:
-        if any(variable in batch for batch in layout.batches) and not (
-            variable.categories or is_gaussian(variable)
-        ):
-            raise ModelError(
-                f"{describe(variable)} has missing values and other variables depend on it; that can "
-                "be solved only for a Normal, a Bernoulli or a Categorical"
-            )
-    return set(reasons)
-
-
-def _refusal(variable: Any, count: int, reason: tuple[Clause, str] | None) -> str:
-    limit = f"at most {MOST_POINTS} single numbers, with fixed bounds, can be integrated over without one"
-    if reason is None:
-        use = "Gamma as a precision or a rate, Beta as a probability, or Normal as a mean"
-        return f"{describe(variable)} (size {count}) has no conjugate rule, and {limit}; use {use}"
-    clause, keyword = reason
-    return (
-        f"{describe(variable)} (size {count}) has no conjugate rule as the {keyword} of "
-        f"{describe(clause.variable)}, and {limit}; {_advice(clause.family, keyword)}"
-    )
-
-
-def _advice(family: Any, keyword: str) -> str:
-    domain = family.domains[keyword]
-    if isinstance(family, GAUSSIAN):
-        if keyword in ("mean", "loc"):
-            return "use a sum of Normal variables, each times known numbers"
-        if family.event_shape:
-            return f"use precision=Wishart({family.event_shape[0] + 1}, scale=...)"
-        if keyword != "df":
-            return "use precision=Gamma(1, rate=1)"
-    if keyword == "p":
-        return "use Dirichlet([1, ...])" if domain.ndim else "use Beta(1, 1), or a Normal as logit="
-    if keyword == "logit":
-        return "use a sum of Normal variables, each times known numbers"
-    return "give it as a number" if domain.whole or domain.lower < 0 else "use Gamma(1, rate=1), or a number"
-
-
-def _check_range(clause: Clause, keyword: str, form: Form) -> None:
-    """A parameter must stay within its range, whatever values its unknowns take."""
-    family, domain = clause.family, clause.family.domains[keyword]
-    if not isinstance(family.parameters.get(keyword), Term):
-        return
-    names = " and ".join(sorted(map(describe, unknowns(form, set()))))
-    if not names:
-        try:
-            domain.check(sum(product.coefficients.sum(axis=-1) for product in form), keyword)
-        except InputError:
-            raise ModelError(
-                f"the {keyword} of {describe(clause.variable)} must be {_wanted(domain)}"
-            ) from None
-    elif isinstance(family, d.Uniform) or domain.whole or not _stays_within(form, domain):
-        advice = "give it as a number" if isinstance(family, d.Uniform) else _advice(family, keyword)
-        raise ModelError(
-            f"{names} cannot be the {keyword} of {describe(clause.variable)}, which must be "
-            f"{'known' if isinstance(family, d.Uniform) else _wanted(domain)}; {advice}"
-        )
-
-
-def _wanted(domain: Domain) -> str:
-    if domain.ndim == 2:
-        return "a positive definite matrix"
-    return "probabilities that sum to 1" if domain.ndim and domain.upper < 2 else domain.expected
-
-
-def _stays_within(form: Form, domain: Domain) -> bool:
-    if domain.lower < -1e300:
-        return True
-    if domain.ndim and domain.upper < 2:
-        return not itself(d.Dirichlet, 1)(form, set())
-    if domain.ndim == 2:  # a matrix variable, or positive numbers times a matrix
-        own = [product.coefficients[..., 0] for product in form]
-        signs = all(np.all(np.diagonal(part, 0, 2, 3) >= 0) for part in own)
-        kinds = d.Wishart | d.InverseWishart
-        return signs and all(isinstance(v, kinds) or np.min(v.support[0]) >= 0 for v in unknowns(form, set()))
-    # A sum is at its extremes where the single numbers that it is linear in are at the ends of their ranges.
-    supports = {v: (np.min(v.support[0]), np.max(v.support[1])) for v in unknowns(form, set())}
-    uses = [[use.variable for use in product.uses] for product in form]
-    single = [v for v in supports if not v.value_shape and all(own.count(v) < 2 for own in uses)][:8]
-    for corner in itertools.product(*(np.clip(supports[v], -1e50, 1e50) for v in single)):
-        low, high = _range(form, supports | {v: (end,) for v, end in zip(single, corner, strict=True)})
-        if not (np.all(low >= -1e-12) and (domain.upper > 1 or np.all(high <= 1 + 1e-12))):
-            return False
-    return True
-
-
-def _range(form: Form, supports: dict[Any, Any]) -> tuple[Any, Any]:
-    low = high = np.zeros(())
-    for product in form:
-        ends = [product.coefficients]
-        for use in product.uses:
-            ends = [
-                np.where((end == 0) | (bound == 0), 0.0, end * bound)
-                for end in ends
-                for bound in supports[use.variable]
-            ]
-        terms = width(product) // product.coefficients.shape[-1]
-        low, high = low + terms * np.min(ends, axis=0).sum(-1), high + terms * np.max(ends, axis=0).sum(-1)
-    return low, high
+        has_gaps = any(variable in batch for batch in layout.batches)
+        is_movable = isinstance(variable, d.Uniform | d.Mixture) and variable.is_model
+        if variable in points and (variable.event_shape or variable.chained or is_movable or has_gaps):
+            raise ModelError(f"{describe(variable)} has no messages")
+        if has_gaps and not (variable.categories or is_gaussian(variable)):
+            raise ModelError(f"the gaps of {describe(variable)} have no messages")
+    return points

@@ -8,7 +8,7 @@ import numpy as np
 
 from priorly.distributions import Mixture
 from priorly.distributions.base import Distribution
-from priorly.distributions.terms import Shape, Term, ancestry, describe
+from priorly.distributions.terms import Expression, Shape, Term, ancestry, describe
 from priorly.errors import InputError, ModelError
 from priorly.inference.model.observations import Batch, data_name
 
@@ -40,6 +40,24 @@ class Plates:
         own = variable.batch_shape if axis else variable.batch_shape[1:]
         return (self.counts[variable] // math.prod(own), *own) if axis or variable.batch_shape else ()
 
+    def value_shape(self, variable: Distribution) -> Shape:
+        """Of the posterior. Of a continuous variable with data, only the gaps are unknown."""
+        gaps = [int(np.isnan(batch[variable].values).sum()) for batch in self.batches if variable in batch]
+        return (
+            (sum(gaps),) if gaps and not variable.categories else self.shape(variable) + variable.event_shape
+        )
+
+    def weights(self, label: Distribution) -> Any:
+        """How many times each copy counts; None for once."""
+        parts = [placed[label] for placed in self.placed if label in placed]
+        if all(copies.weights is None for copies in parts):
+            return None
+        sizes = [copies.repeats * math.prod(label.batch_shape) for copies in parts]
+        given = [np.ones(1) if copies.weights is None else np.ravel(copies.weights) for copies in parts]
+        return np.concatenate(
+            [np.repeat(own, size // len(own)) for own, size in zip(given, sizes, strict=True)]
+        )
+
 
 def variables_of(leaves: list[Any]) -> list[Distribution]:
     """The distributions that `leaves` rest on, parents first, with the label of each mixture."""
@@ -51,15 +69,8 @@ def variables_of(leaves: list[Any]) -> list[Distribution]:
 
 
 def parents_of(variable: Term) -> list[Distribution]:
-    found: list[Distribution] = [variable.label] if isinstance(variable, Mixture) else []
-    pending = list(variable.parents)
-    while pending:
-        term = pending.pop()
-        if isinstance(term, Distribution):
-            found.append(term)
-        else:
-            pending += term.parents
-    return found
+    found = [term for term in ancestry(variable.parents, Expression) if isinstance(term, Distribution)]
+    return [variable.label, *found] if isinstance(variable, Mixture) else found
 
 
 def lay_out(batches: list[Batch], queries: dict[Distribution, int | None]) -> Plates:

@@ -10,7 +10,7 @@ import numpy as np
 from priorly._arrays import as_floats
 from priorly.distributions.base import Distribution
 from priorly.distributions.domains import NON_NEGATIVE
-from priorly.distributions.terms import Shape, describe
+from priorly.distributions.terms import Expression, Shape, ancestry, describe
 from priorly.errors import InputError, ModelError
 
 
@@ -70,6 +70,16 @@ def _observed(variable: Distribution, data: Any, weights: Any) -> Observed:
             raise InputError(f"weights has shape {weights.shape}, but the rows of {name} have shape {rows}")
         weights = weights.reshape(weights.shape + (1,) * (len(rows) - weights.ndim))
     return Observed(values, repeats, weights)
+
+
+def holds_covariates(variable: Distribution) -> bool:
+    """Whether its parameters hold numbers that differ from row to row."""
+    terms = [term for term in ancestry(variable.parents, Expression) if isinstance(term, Expression)]
+    arrays = [*variable.parameters.values(), *(operand for term in terms for operand in term.operands)]
+    rows = variable.batch_shape[:1]
+    return bool(rows) and any(
+        isinstance(a, np.ndarray) and a.shape[:1] == rows and np.any(a != a[:1]) for a in arrays
+    )
 
 
 def frozen(batch: Batch) -> Batch:

@@ -1,23 +1,35 @@
 """What `infer` returns, however it was found."""
 
+import copy
 import math
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from priorly import storage
 from priorly._arrays import Floats, Seed
-from priorly.distributions import MultivariateNormal, Normal, Weighted
+from priorly.distributions import Hypergeometric, MultivariateNormal, Normal, Weighted
 from priorly.distributions.base import Distribution, as_shape, draw_jointly
+from priorly.distributions.graph import substitute
+from priorly.distributions.plotting import plot_beliefs
 from priorly.distributions.terms import Term, ancestry, describe
 from priorly.errors import InputError
 from priorly.inference.model.layout import variables_of
 from priorly.inference.model.matching import adopted, names_of
-from priorly.inference.model.observations import Batch, read_batch
-from priorly.inference.posteriors.draws import Draws
-from priorly.inference.posteriors.predictions import predict_by_draws
+from priorly.inference.model.observations import Batch, holds_covariates, read_batch
+from priorly.inference.posteriors.checks import (
+    CrossValidation,
+    Fit,
+    PredictiveCheck,
+    cross_validate,
+    predictive_check,
+)
+from priorly.inference.posteriors.draws import ARVIZ_DRAWS, Draws, fit_to_arviz
+from priorly.inference.posteriors.predictions import Predictor, draw_predictions, predict_by_draws
+from priorly.inference.settings import InferenceSettings
 from priorly.tables.frames import Table, Tabular
 
 if TYPE_CHECKING:
@@ -30,24 +42,38 @@ class Posterior(storage.Storable, Tabular):
     """The belief about every unknown of a model, given its data. It never changes.
 
     Attributes:
-        log_evidence: The log probability of the data; if not `exact`, a numerical integral or a lower bound.
         exact: Whether the beliefs and the evidence are exact.
-        method: How they were found, in words.
-        bounds: The variational bound after each iteration.
-        converged: False if the iterations ran out, of which `infer` warns.
+        converged: False if the answer failed its own check, of which `infer` warns.
     """
 
-    log_evidence: float
     exact = True
     converged = True
+    _aliases: Mapping[Term, Any] = MappingProxyType({})  # its own terms, for those built on earlier beliefs
     _is_copy = False  # it was loaded or unpickled, so the user's variables are only twins of its own
 
     @property
     def method(self) -> str:
+        """How it was found, in words."""
         raise NotImplementedError
 
     @property
+    def diagnostics(self) -> dict[str, float]:
+        """What vouches for an answer that is not exact: Pareto k, R-hat, effective draws and so on."""
+        return {}
+
+    @property
+    def log_evidence(self) -> float:
+        """The log probability of the data; for a mean-field fit, a lower bound."""
+        raise NotImplementedError
+
+    @property
+    def evidence_error(self) -> float:
+        """The standard error of `log_evidence`: 0 without Monte Carlo error, and NaN for a bound."""
+        return 0.0
+
+    @property
     def bounds(self) -> Floats:
+        """The ELBO after each iteration of a mean-field fit; otherwise just the log evidence."""
         return np.array([self.log_evidence])
 
     @cached_property
@@ -60,28 +86,57 @@ class Posterior(storage.Storable, Tabular):
         term = self._find(key)
         if term not in self._beliefs:
             if term in self._unknowns:
-                self._beliefs[term] = self._belief(term)
+                belief = self._beliefs[term] = copy.copy(self._belief(term))
+                if term in self._shared and not self._is_self_contained(term):
+                    vars(belief)["origin"] = self, term
             elif term in self._observed:
                 raise InputError(f"{describe(term)} was observed; predict gives the belief about a new value")
             else:
-                return self._predict(term, None) if isinstance(term, Distribution) else self._derived(term)
+                return self.predict(term)
         return self._beliefs[term]
 
     def predict(self, variable: Any, steps: int | None = None) -> Distribution:
-        """The distribution of a new observation. `steps` gives that many in a row, as along a chain."""
+        """The distribution of a new observation. `steps` gives that many in a row, as along a chain.
+
+        Its summaries describe each entry alone, and its `sample` is joint.
+        """
         term = self._find(variable)
         if steps is not None and as_shape(steps)[0] < 1:
             raise InputError(f"steps is {steps}, but must be 1 or more")
         if not isinstance(term, Distribution):
             return self._derived(term)
         if steps is None or any(getattr(ancestor, "chained", False) for ancestor in ancestry([term])):
-            return self._predict(term, steps)
-        belief = self._predict(term, None)
-        return belief.spread_to((steps, *belief.batch_shape))
+            belief = self._predict(term, steps)
+        else:
+            belief = self._predict(term, None)
+            belief = belief.spread_to((steps, *belief.batch_shape))
+        if math.prod(belief.batch_shape) < 2 or isinstance(term, Hypergeometric):
+            return belief
+        return belief.drawn_by(partial(draw_predictions, self._predictor, term, steps))
 
     def update(self, data: Mapping[Any, Any], *, weights: Any = None) -> "Posterior":
         """The posterior after more data, of the same observed variables or of new ones."""
-        return self._continued(self._updated(read_batch(data, weights, lambda key: self._find(key, False))))
+        batch = read_batch(data, weights, lambda key: self._find(key, False))
+        for key, (variable, seen) in zip(data, batch.items(), strict=False):
+            if isinstance(key, str) and not seen.repeats and holds_covariates(variable):
+                raise InputError(
+                    f"{key} was stated on the covariates of its earlier rows. For new rows, state it "
+                    "again on theirs; for a second reading of the same rows, give [values]"
+                )
+        return self._continued(self._updated(batch))
+
+    def loo(self, data: Mapping[Any, Any] | None = None) -> CrossValidation:
+        """How well each row is predicted from all the others, by Pareto-smoothed importance sampling.
+
+        A conjugate posterior needs its `data` again, unless it comes from one call on few rows.
+        """
+        return cross_validate(self._fit(data))
+
+    def check(
+        self, data: Mapping[Any, Any] | None = None, *, size: int = 500, seed: Seed = 0
+    ) -> PredictiveCheck:
+        """The data beside `size` replicates from the posterior. `data` is as for `loo`."""
+        return predictive_check(self._fit(data), size, np.random.default_rng(seed))
 
     def merge(self, *others: "Posterior") -> "Posterior":
         """The posterior of this data and that of `others`, which were inferred apart from the same priors."""
@@ -104,8 +159,22 @@ class Posterior(storage.Storable, Tabular):
         names = {term: self._names.get(term) or describe(term) for term in terms}
         return Draws({term: draws[term] for term in terms}, names, self._find)
 
-    def to_arviz(self, size: int = 2000, seed: Seed = None) -> Any:
-        return self.sample(size, seed).to_arviz()
+    def to_arviz(
+        self, size: int | None = None, seed: Seed = None, *, data: Mapping[Any, Any] | None = None
+    ) -> Any:
+        """Draws, data, log likelihoods and replicates, in the container of the installed ArviZ.
+
+        By default the draws are NUTS's own chains, or else 2,000 in one chain. `data` is as for `loo`;
+        without any, there are only the draws.
+        """
+        rng, variables = np.random.default_rng(seed), list(self._unknowns)
+        try:
+            fit = self._fit(data)
+        except InputError:
+            if data is not None:
+                raise
+            return self.sample(size or ARVIZ_DRAWS, rng).to_arviz()
+        return fit_to_arviz(fit, size or ARVIZ_DRAWS, None if size else self._chains(variables, rng), rng)
 
     def summary(self, variables: Iterable[Any] | None = None, *, level: float = 0.95) -> Table:
         """A row per entry of the unknowns that the observations share, or of `variables`."""
@@ -126,8 +195,6 @@ class Posterior(storage.Storable, Tabular):
 
     def plot(self, variables: Iterable[Any] | None = None) -> "Figure":
         """A panel for each shared unknown and chain, or for each of `variables`."""
-        from priorly.distributions.plotting import plot_beliefs
-
         chosen = (
             [v for v in self._unknowns if v.chained or v in self._shared] if variables is None else variables
         )
@@ -137,7 +204,8 @@ class Posterior(storage.Storable, Tabular):
         storage.save(self, path)
 
     def __repr__(self) -> str:
-        head = f"Posterior ({self.method}), log evidence {self.log_evidence:.6g}"
+        error = f" ± {self.evidence_error:.2g}" if self.evidence_error > 0 else ""
+        head = f"Posterior ({self.method}), log evidence {self.log_evidence:.6g}{error}"
         small = [variable for variable in self._shared if math.prod(variable.value_shape) <= 1000]
         return f"{head}\n{self.summary(small)}" if small else head
 
@@ -172,7 +240,25 @@ class Posterior(storage.Storable, Tabular):
         raise NotImplementedError
 
     def _predict(self, variable: Distribution, steps: int | None) -> Distribution:
-        return predict_by_draws(variable, steps, {*self._shared}, {*self._unknowns}, self._fixed, self._draw)
+        return predict_by_draws(self._predictor, variable, steps)
+
+    def _fit(self, data: Any) -> Fit:
+        raise NotImplementedError
+
+    def _chains(self, variables: list[Any], rng: np.random.Generator) -> tuple[int, dict[Any, Any]] | None:
+        return None
+
+    def _whole_evidence(self) -> tuple[float, float]:
+        """With its error, and fit to compare: an integral if one can be had, over every labelling."""
+        return self.log_evidence, self.evidence_error
+
+    def _is_self_contained(self, variable: Any) -> bool:
+        """Whether the belief about it is in closed form, and says all that is known of it."""
+        return False
+
+    def _as_prior(self, settings: InferenceSettings) -> "Posterior":
+        """To be updated with these settings, and with the evidence of only the later data."""
+        raise NotImplementedError
 
     def _updated(self, batch: Batch) -> "Posterior":
         raise NotImplementedError
@@ -181,6 +267,15 @@ class Posterior(storage.Storable, Tabular):
         raise NotImplementedError
 
     # Helpers.
+
+    @property
+    def _predictor(self) -> Predictor:
+        return Predictor({*self._shared}, self._unknowns, self._fixed, self._draw, self._observed_once)
+
+    @property
+    def _observed_once(self) -> list[Any]:
+        """The observed variables whose rows are the first axis of their own batch."""
+        return [variable for variable in self._fixed if variable.batch_shape]  # type: ignore[attr-defined]
 
     @cached_property
     def _beliefs(self) -> dict[Term, Distribution]:
@@ -203,7 +298,7 @@ class Posterior(storage.Storable, Tabular):
         return None
 
     def _continued(self, later: "Posterior") -> "Posterior":
-        later._is_copy = self._is_copy
+        later._is_copy, later._aliases = self._is_copy, dict(self._aliases)
         return later
 
     def _find(self, key: Any, related: bool = True) -> Any:
@@ -215,6 +310,7 @@ class Posterior(storage.Storable, Tabular):
             raise InputError(f"{key!r} is not a variable, nor the name of one")
         if key in self._unknowns:
             return key
+        key = substitute([key], self._aliases)[key] if self._aliases else key
         term = adopted(key, list(self._names)) if self._is_copy else key
         if related and self._names and not any(ancestor in self._names for ancestor in ancestry([term])):
             raise InputError(

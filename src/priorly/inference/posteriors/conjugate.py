@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from priorly import inference
 from priorly._arrays import Floats
 from priorly.conjugate.beta import HypergeometricBetaBinomial
 from priorly.conjugate.pair import Pair
@@ -19,10 +20,14 @@ from priorly.distributions.base import Distribution, draw_jointly
 from priorly.distributions.graph import from_records, substitute, to_records
 from priorly.distributions.terms import Term, describe
 from priorly.errors import InputError, ModelError
-from priorly.inference.model.matching import are_twins, twin_of
-from priorly.inference.model.observations import Batch, data_name
+from priorly.inference.model.layout import lay_out
+from priorly.inference.model.matching import are_twins, names_of, twin_of
+from priorly.inference.model.observations import Batch, data_name, frozen, read_batch
 from priorly.inference.posteriors.base import Posterior
+from priorly.inference.posteriors.checks import Fit
 from priorly.inference.settings import InferenceSettings
+
+_MOST_KEPT = 100_000  # numbers of data
 
 
 class Learned(NamedTuple):
@@ -41,8 +46,9 @@ class ConjugatePosterior(Posterior):
         settings: InferenceSettings,
     ) -> None:
         """`shards` identifies the calls of `infer` whose data are in it."""
-        self._learned, self._models, self.log_evidence = learned, models, log_evidence
+        self._learned, self._models, self._log_evidence = learned, models, log_evidence
         self._shards, self._settings = shards, settings
+        self._data: Batch | None = None  # of one small call, for checks; it is never saved
 
     @classmethod
     def prior(cls, settings: InferenceSettings) -> Self:
@@ -51,6 +57,27 @@ class ConjugatePosterior(Posterior):
     @property
     def method(self) -> str:
         return "exact: conjugate"
+
+    @property
+    def log_evidence(self) -> float:
+        return self._log_evidence
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_data": None}
+
+    def _fit(self, data: Any) -> Fit:
+        batch = self._data if data is None else frozen(read_batch(data, None, self._find))
+        if batch is None:
+            raise InputError(
+                "a conjugate posterior keeps no data, so give them again, as in loo({flip: values})"
+            )
+        return Fit(lay_out([batch], {}), self._names | names_of(batch), self._draw)
+
+    def _as_prior(self, settings: InferenceSettings) -> Posterior:
+        return ConjugatePosterior(self._learned, self._models, 0.0, self._shards, settings)
+
+    def _is_self_contained(self, variable: Any) -> bool:
+        return (variable,) in self._learned
 
     @property
     def _observed(self) -> list[Distribution]:
@@ -95,11 +122,9 @@ class ConjugatePosterior(Posterior):
         )
 
     def _updated(self, batch: Batch) -> Posterior:
-        pairs = self._pairs(batch)
+        pairs = self._pairs(batch) if self._settings.method == "auto" else None
         if pairs is None:
-            from priorly.inference.posteriors.general import GeneralPosterior
-
-            return GeneralPosterior.of([batch], self._settings, self if self._learned else None)
+            return inference.GeneralPosterior.of([batch], self._settings, self if self._learned else None)
         learned, models, evidence = dict(self._learned), dict(self._models), self.log_evidence
         for pair, (variable, seen) in zip(pairs, batch.items(), strict=True):
             old = learned.get(pair.variables)
@@ -112,7 +137,10 @@ class ConjugatePosterior(Posterior):
             evidence += gain
             if math.prod(variable.batch_shape) <= math.prod(pair.plate):  # otherwise it holds rows of data
                 models[variable.name or pair.variables] = variable
-        return ConjugatePosterior(learned, models, evidence, self._shards, self._settings)
+        posterior = ConjugatePosterior(learned, models, evidence, self._shards, self._settings)
+        if not self._learned and sum(seen.values.size for seen in batch.values()) <= _MOST_KEPT:
+            posterior._data = frozen(batch)
+        return posterior
 
     def _pairs(self, batch: Batch) -> list[Pair] | None:
         """None unless each variable is a pair, and those that share an unknown share their whole state."""

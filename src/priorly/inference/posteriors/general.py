@@ -1,53 +1,57 @@
 """The posterior of any other model. It keeps its data, so an update is as good as one call on all."""
 
+import copy
 import dataclasses
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import cached_property
+import math
+from collections.abc import Mapping
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly.distributions import Mixture, MultivariateNormal, Normal
+from priorly.distributions import Mixture, MultivariateNormal, Normal, Weighted
 from priorly.distributions.base import Distribution, draw_jointly
 from priorly.distributions.graph import from_records, substitute, to_records
 from priorly.distributions.terms import Term, ancestry, describe
-from priorly.errors import InputError, ModelError
-from priorly.inference.messages.network import build
+from priorly.errors import InputError
 from priorly.inference.messages.nodes.gaussian import GaussianBlock
-from priorly.inference.messages.nodes.labels import DiscreteNode
-from priorly.inference.messages.solving import solve
-from priorly.inference.messages.tilting import tilted_blocks
 from priorly.inference.model.layout import lay_out, variables_of
-from priorly.inference.model.matching import adopted
+from priorly.inference.model.matching import adopted, names_of
 from priorly.inference.model.observations import Batch, Observed, frozen, stacked
 from priorly.inference.posteriors.base import Posterior
+from priorly.inference.posteriors.checks import Fit, warn
 from priorly.inference.posteriors.conjugate import ConjugatePosterior
 from priorly.inference.settings import InferenceSettings
-
-_READING = threading.RLock()  # beliefs are computed when first asked for, which moves the nodes
+from priorly.inference.solutions.choosing import network_of, solve, solve_exactly
 
 
 class GeneralPosterior(Posterior):
     def __init__(
-        self, batches: list[Batch], settings: InferenceSettings, start: ConjugatePosterior | None
+        self,
+        batches: list[Batch],
+        settings: InferenceSettings,
+        start: ConjugatePosterior | None,
+        given: float = 0.0,
     ) -> None:
-        """`start` holds what was learned, exactly, from earlier data that have not been kept."""
-        self._batches, self._settings, self._start = batches, settings, start
+        """`start` holds what was learned, exactly, from earlier data that have not been kept.
+
+        `given` is the log evidence of the data that count as part of the prior.
+        """
+        self._batches, self._settings, self._start, self._given = batches, settings, start, given
         self._inner: dict[Any, Any] = {}  # the variables that stand for the user's, on top of `start`
         if start:
             self._inner = substitute(
                 [*start._unknowns, *(v for batch in batches for v in batch)], start.replacements
             )
             self._inner |= {v.label: own.label for v, own in self._inner.items() if isinstance(v, Mixture)}
-        self._network = build(lay_out(self._inner_batches, {}))
-        self._solved = solve(self._network, settings)
-        self._earlier = start.log_evidence if start else 0.0
-        self.log_evidence = self._earlier + self._solved.answer.log_evidence
-        self.exact = self._network.is_enumerated or (self._network.is_exact and not self._network.leading)
-        self.converged = self._solved.converged
+        self._layout = lay_out(self._inner_batches, {})
+        names = names_of(variables_of([*(start._unknowns if start else ()), *self._observed]))
+        names = names_of(self._layout.counts) | {self._inner.get(v, v): name for v, name in names.items()}
+        self._solution = solve(self._layout, settings, names)
+        self.exact, self.converged = self._solution.exact, not self._solution.failure
+        if self._solution.failure:
+            warn(self._solution.failure)
 
     @classmethod
     def of(cls, batches: list[Batch], settings: InferenceSettings, start: ConjugatePosterior | None) -> Self:
@@ -59,26 +63,33 @@ class GeneralPosterior(Posterior):
 
     @property
     def method(self) -> str:
-        if not self.exact:
-            correction = self._solved.answer.correction
-            if correction and tilted_blocks(self._network):
-                correction = f"{correction} and " * bool(self._network.leading) + "expectation propagation"
-            return "variational message passing, " + (
-                f"corrected by {correction}" if correction else "mean-field"
-            )
-        kinds = [
-            "linear-Gaussian"
-            if isinstance(node, GaussianBlock)
-            else "elimination"
-            if isinstance(node, DiscreteNode)
-            else "conjugate"
-            for node in self._network.members
-        ]
-        return f"exact: {', '.join(dict.fromkeys(kinds)) or 'nothing is unknown'}"
+        return self._solution.method
+
+    @property
+    def diagnostics(self) -> dict[str, float]:
+        return dict(self._solution.diagnostics)
+
+    @property
+    def log_evidence(self) -> float:
+        return self._earlier + float(self._solution.evidence()[0])
+
+    @property
+    def evidence_error(self) -> float:
+        return float(self._solution.evidence()[1])
 
     @property
     def bounds(self) -> Floats:
-        return self._earlier + self._solved.bounds
+        return super().bounds if self._solution.bounds is None else self._earlier + self._solution.bounds
+
+    @property
+    def _earlier(self) -> float:
+        return (self._start.log_evidence if self._start else 0.0) - self._given
+
+    def _whole_evidence(self) -> tuple[float, float]:
+        if self._settings.intervals == "mean-field" and self._solution.bounds is not None:
+            settings = dataclasses.replace(self._settings, intervals="corrected", method="auto")
+            return GeneralPosterior(self._batches, settings, self._start, self._given)._whole_evidence()
+        return self.log_evidence + self._solution.log_labellings, self.evidence_error
 
     @cached_property
     def _observed(self) -> list[Distribution]:
@@ -87,52 +98,59 @@ class GeneralPosterior(Posterior):
 
     @cached_property
     def _unknowns(self) -> Mapping[Any, tuple[int, ...]]:
-        found, network = dict(self._start._unknowns if self._start else {}), self._network
+        found, shapes = dict(self._start._unknowns if self._start else {}), self._solution.shapes
         for variable in variables_of([variable for batch in self._batches for variable in batch]):
-            if (node := network.nodes.get(own := self._inner.get(variable, variable))) in network.members:
-                found[variable] = node.value_shape(own)
+            if (own := self._inner.get(variable, variable)) in shapes:
+                found[variable] = shapes[own]
         return found
 
     @property
     def _shared(self) -> list[Any]:
-        return [v for v in self._unknowns if self._inner.get(v, v) not in self._network.layout.local]
+        return [v for v in self._unknowns if self._inner.get(v, v) not in self._layout.local]
 
     @cached_property
     def _fixed(self) -> dict[Term, Any]:
         once = ((v, seen) for batch in self._batches for v, seen in batch.items() if not seen.repeats)
         return {variable: seen.values for variable, seen in once if not np.isnan(seen.values).any()}
 
-    @contextmanager
-    def _reading(self) -> Iterator[Any]:
-        with _READING, np.errstate(all="ignore"):
-            yield self._solved.answer
-            self._network.forget()
-
     def _belief(self, variable: Any) -> Distribution:
         own = self._inner.get(variable, variable)
-        if own not in self._network.nodes:  # the later data do not use it, though they may use its precision
+        if (
+            own not in self._solution.shapes
+        ):  # the later data do not use it, though they may use its precision
             return self._derived(variable) if own.is_model else own
-        with self._reading() as answer:
-            belief: Distribution = answer.belief(own)
+        belief = self._solution.belief(own)
+        if math.prod(belief.batch_shape) > 1 and not isinstance(belief, Weighted):
+            belief = belief.drawn_by(partial(self._draw_one, variable))
         return belief
 
+    def _draw_one(self, variable: Any, count: int, rng: np.random.Generator) -> Any:
+        return self._draw([variable], count, rng)[variable]
+
+    def _chains(self, variables: list[Any], rng: np.random.Generator) -> tuple[int, dict[Any, Any]] | None:
+        return None if self._start else self._solution.chains(variables, rng)
+
+    def _fit(self, data: Any) -> Fit:
+        if data is not None:
+            raise InputError("this posterior keeps its data, so it needs none; for new rows, use predict")
+        users = {self._inner.get(variable, variable): name for variable, name in self._names.items()}
+        return Fit(self._layout, users, self._solution.draw)
+
     def _draw(self, variables: list[Any], count: int, rng: np.random.Generator) -> dict[Any, Any]:
-        own = [self._inner.get(variable, variable) for variable in variables]
-        outside = [term for term in own if term not in self._network.nodes]
-        with self._reading() as answer:
-            draws = answer.draw(
-                [term for term in [*own, *ancestry(outside)] if term in self._network.nodes], count, rng
-            )
+        own, solved = [self._inner.get(variable, variable) for variable in variables], self._solution.shapes
+        outside = [term for term in own if term not in solved]
+        draws = self._solution.draw(
+            [term for term in [*own, *ancestry(outside)] if term in solved], count, rng
+        )
         draws = draw_jointly(outside, count, rng, one_world=False, known=draws)
         return {variable: draws[term] for variable, term in zip(variables, own, strict=True)}
 
     def _predict(self, variable: Distribution, steps: int | None) -> Distribution:
-        if self.exact and (
+        is_plain = (
             isinstance(variable, Normal | MultivariateNormal) or variable.categories or variable.chained
-        ):
-            with suppress(ModelError):  # too large to add to the network
-                if belief := self._exact_prediction(variable, steps):
-                    return belief
+        )
+        if self.exact and is_plain and (belief := self._exact_prediction(variable, steps)):
+            return belief
         return super()._predict(variable, steps)
 
     def _exact_prediction(self, variable: Distribution, steps: int | None) -> Distribution | None:
@@ -146,18 +164,23 @@ class GeneralPosterior(Posterior):
         query = substitute([variable], replacements)[variable]
         if not query.chained:
             query = type(query)(**query.parameters, **query.options)
-        network = build(lay_out(self._inner_batches, {query: steps or (1 if query.chained else None)}))
-        if not network.is_enumerated and (network.leading or not network.is_exact):
+        network = network_of(lay_out(self._inner_batches, {query: steps or (1 if query.chained else None)}))
+        if not network or not (solution := solve_exactly(network)):
             return None
-        answer, node = solve(network, self._settings).answer, network.nodes[query]
-        with np.errstate(all="ignore"):
-            belief = answer.belief(query, **({"joint": False} if isinstance(node, GaussianBlock) else {}))
+        is_gaussian = isinstance(network.nodes[query], GaussianBlock)
+        belief = solution.belief(query, **({"joint": False} if is_gaussian else {}))
         if query.chained:
             return belief.at[slice(-steps, None) if steps else -1]
         return belief if steps or belief.batch_shape == query.batch_shape else belief.at[0]
 
     def _updated(self, batch: Batch) -> Posterior:
-        return GeneralPosterior(_extended(self._batches, frozen(batch)), self._settings, self._start)
+        batches = _extended(self._batches, frozen(batch))
+        return GeneralPosterior(batches, self._settings, self._start, self._given)
+
+    def _as_prior(self, settings: InferenceSettings) -> Posterior:
+        prior = copy.copy(self)
+        prior._settings, prior._given, prior._is_copy = settings, self._given + self.log_evidence, False
+        return prior
 
     def _merged(self, other: Posterior) -> Posterior:
         start, batches = self._start, self._batches
@@ -170,7 +193,7 @@ class GeneralPosterior(Posterior):
                     "both posteriors hold the same batch of data, so merging would count it twice"
                 )
             batches = _extended(batches, {adopted(v, list(self._names)): seen for v, seen in batch.items()})  # type: ignore[misc]
-        return GeneralPosterior(batches, self._settings, start)
+        return GeneralPosterior(batches, self._settings, start, self._given)
 
     def to_record(self) -> dict[str, Any]:
         records, positions = to_records([*self._observed, *(self._start._unknowns if self._start else ())])
@@ -184,6 +207,7 @@ class GeneralPosterior(Posterior):
             "batches": batches,
             "settings": dataclasses.asdict(self._settings),
             "start": start,
+            "given": self._given,
         }
 
     @classmethod
@@ -194,7 +218,7 @@ class GeneralPosterior(Posterior):
             for batch in record["batches"]
         ]
         start = record["start"] and ConjugatePosterior.from_learning_record(record["start"], terms)
-        posterior = cls(batches, InferenceSettings(**record["settings"]), start)
+        posterior = cls(batches, InferenceSettings(**record["settings"]), start, record.get("given", 0.0))
         posterior._is_copy = True
         return posterior
 

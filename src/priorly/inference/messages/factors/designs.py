@@ -97,7 +97,7 @@ class LinearPredictor:
         return total
 
     def covariance(self) -> Any:
-        """Between the outputs, along two last axes. None if there is no doubt."""
+        """Between the outputs, along two last axes. None if the block is certain."""
         if self.block is None or self.block.state.cov is None:
             return None
         total: Any = None

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from priorly import distributions as d
 from priorly.conjugate.beta import BinomialBeta
@@ -22,6 +21,7 @@ from priorly.inference.messages.factors.conjugate import ONE, PositiveParameter,
 from priorly.inference.messages.factors.designs import LinearPredictor
 from priorly.inference.messages.indexing import Index, weigh
 from priorly.inference.messages.nodes.conjugate import MatrixNode
+from priorly.numerics.quadrature import gauss_hermite
 
 _POWERS = {"precision": 1.0, "var": -1.0, "cov": -1.0, "sd": -2.0, "scale": -2.0}
 
@@ -44,10 +44,6 @@ class LinearFactor(Factor):
 
     def site(self) -> Site:
         raise NotImplementedError
-
-    def response_site(self) -> Site:
-        """With the curvature that is left once the factor's own hidden variables have responded."""
-        return self.site()
 
     def _shortfall(self, clause: Clause) -> Form:
         """The mean less the value."""
@@ -135,13 +131,8 @@ class HeavyFactor(NormalFactor):
             return np.maximum(self._distances(), 1e-16) ** -0.5
         return (self.df() + 1) / (self.df() + self._distances())
 
-    def log_density(self, errors: Any) -> Any:
-        return self._log_at(errors**2 * self._precision())
-
     def _log_terms(self) -> Any:
-        return self._log_at(self._distances())
-
-    def _log_at(self, distances: Any) -> Any:
+        distances = self._distances()
         factor = self._known()[0]
         peak = (np.log(factor) + self.scale.log()) / 2
         if self.df is None:
@@ -161,12 +152,6 @@ class HeavyFactor(NormalFactor):
 
     def site(self) -> Site:
         return Site(self.shares() * self._precision() * self._hidden(), self._errors()[0])
-
-    def response_site(self) -> Site:
-        site, hidden = self.site(), self._hidden()
-        give = hidden**2 if self.df is None else 2 * hidden / (self.df() + 1)
-        kept = 1 - give * self._precision() * site.slopes[..., 0] ** 2
-        return site._replace(weights=site.weights * np.maximum(kept, 0.01))
 
 
 class VectorFactor(LinearFactor):
@@ -233,10 +218,10 @@ class VectorFactor(LinearFactor):
             return errors, cov, None
         precision, both, identity = self._precision()[0], outer(self.gaps), np.eye(self.order)
         among_gaps = np.where(both, precision, identity)
-        doubt = np.linalg.inv(among_gaps) * both
-        fill = identity - doubt @ precision
+        gap_cov = np.linalg.inv(among_gaps) * both
+        fill = identity - gap_cov @ precision
         entropy = (self.gaps.sum(axis=-1) * (LOG_2PI + 1) - np.linalg.slogdet(among_gaps)[1]) / 2
-        cov = doubt if cov is None else doubt + fill @ cov @ fill.mT
+        cov = gap_cov if cov is None else gap_cov + fill @ cov @ fill.mT
         return (fill @ errors[..., None])[..., 0], cov, (fill, entropy)
 
     def _pulls(self) -> Any:
@@ -303,10 +288,10 @@ class LogitFactor(LinearFactor):
     @cached_property
     def _quadrature(self) -> Any:
         rows_per_entry = self.rows / self.design.block.dims
-        points, masses = special.roots_hermitenorm(
+        count = (
             2 if rows_per_entry > 1000 else 6 if self.rows > 5000 else 14
-        )
-        return list(zip(points, masses / masses.sum(), strict=True))
+        )  # fewer, where the sds are small
+        return list(zip(*gauss_hermite(count), strict=True))
 
     def _expectations(self) -> tuple[Any, Any, Any, Any]:
         """Of the logit, of log(1 + exp(logit)), and of that one's first two derivatives."""
@@ -319,9 +304,6 @@ class LogitFactor(LinearFactor):
             value, slope = value + mass * soft, slope + mass * chance
             curvature = chance * (1 - chance) if cov is None else curvature + mass * point / sd * chance
         return mean, value, slope, curvature
-
-    def log_density(self, logits: Any) -> Any:
-        return self.base + self.y * logits - self.trials * _softplus(logits)
 
     def _log_terms(self) -> Any:
         mean, value, _, _ = self.cached("expectations", self.nodes, self._expectations)

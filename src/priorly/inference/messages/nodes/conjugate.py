@@ -11,7 +11,6 @@ from priorly._arrays import Floats
 from priorly.conjugate.gamma import rate_belief
 from priorly.distributions import Beta, Dirichlet, InverseGamma, InverseWishart, Wishart
 from priorly.distributions.base import Distribution
-from priorly.distributions.families.matrices import diagonal, symmetric_inverse
 from priorly.distributions.terms import Shape
 from priorly.inference.messages.base import Node, State
 
@@ -32,41 +31,11 @@ class Parameter(Node):
         self.variable, self.shape, self.count = variable, shape, math.prod(shape)
 
     def update(self, factors: list[Any] | None = None) -> None:
-        self.state = self._moments(*self._target(factors))
-
-    def _target(self, factors: list[Any] | None = None) -> Any:
         first, *others = (factor.message(self) for factor in factors or self.factors)
-        return [sum(rest, own) for own, *rest in zip(first, *others, strict=True)]
+        self.state = self._moments(*(sum(rest, own) for own, *rest in zip(first, *others, strict=True)))
 
     def _moments(self, *counts: Any) -> Moments:
         raise NotImplementedError
-
-    def widen(self, cov: Floats) -> bool:
-        """Scaling all its counts serves if each copy is widened alike in every direction."""
-        each = self.dims // self.count
-        own = cov.reshape(self.count, each, self.count, each)[range(self.count), :, range(self.count)]
-        ratios = np.linalg.eigvalsh(own)
-        if np.any(ratios[:, -1] > 1.05 * ratios[:, 0]) or (self.state.mean.ndim > 3 and ratios.max() > 1.05):
-            return False
-        self._scale(1 / np.maximum(ratios.mean(axis=1), 1.0))
-        return True
-
-    def widen_by(self, var: Floats) -> None:
-        """Add to the variance of a Gamma or a Beta."""
-        state = self.state
-        if state.total is None:
-            total = state.count.sum(axis=-1)
-            wanted = 1 / (1 / (total + 1) + var[..., 0] / state.mean.prod(axis=-1)) - 1
-            self._scale(np.maximum(wanted / total, 0.01)[0])
-        else:
-            self._scale(1 / (1 + var * state.count / state.mean**2)[0])
-
-    def _scale(self, factors: Floats) -> None:
-        counts = [count for count in (self.state.count, self.state.total) if count is not None]
-        if self.state.mean.ndim <= 3:  # fewer degrees of freedom might be too few for a Wishart
-            self.state = self._moments(
-                *(count * factors.reshape(-1, *(1,) * (count.ndim - 2)) for count in counts)
-            )
 
     def _shaped(self, array: Floats) -> Floats:
         """From (world, copy, ...) to the variable's own shape, for every world."""
@@ -99,14 +68,6 @@ class RateNode(Parameter):
             self.state = Moments((log - np.log(anchor.count) / 2).sum(axis=1), np.exp(log), log)
         else:
             self.state = self._moments(anchor.count, anchor.count * np.exp(-log))
-
-    def gradient(self, anchor: State, offsets: Floats) -> Any:
-        shape, rate = self._target()
-        return (shape - rate * self.state.mean) / np.sqrt(anchor.count)
-
-    def draw_offsets(self, rng: np.random.Generator, count: int) -> Any:
-        shape = self.state.count
-        return (_log_gamma_draws(rng, shape, count) - np.log(shape)) * np.sqrt(shape)
 
     def values(self, variable: Any) -> Any:
         return 1 / self.state.mean if isinstance(variable, InverseGamma) else self.state.mean
@@ -160,15 +121,6 @@ class SharesNode(Parameter):
         else:
             self.state = self._moments(total * np.exp(log))
 
-    def gradient(self, anchor: State, offsets: Floats) -> Any:
-        (alpha,) = self._target()
-        excess = alpha - alpha.sum(axis=-1, keepdims=True) * self.state.mean
-        return self._free(anchor, excess / np.sqrt(anchor.count))
-
-    def draw_offsets(self, rng: np.random.Generator, count: int) -> Any:
-        alpha = self.state.count
-        return self._free(self.state, (_log_gamma_draws(rng, alpha, count) - np.log(alpha)) * np.sqrt(alpha))
-
     def values(self, variable: Any) -> Any:
         mean = self.state.mean
         return mean.reshape(len(mean), -1) if variable.event_shape else mean[..., 0]
@@ -220,42 +172,7 @@ class MatrixNode(Parameter):
         return self._offsets_of(anchor, np.linalg.solve(*roots))
 
     def move(self, anchor: State, offsets: Floats, *, certain: bool) -> None:
+        """It is never made certain: a matrix has too many numbers to integrate over."""
         base, triangle = np.linalg.cholesky(anchor.mean), self._triangle(anchor, offsets)
-        if not certain:
-            whitener = np.linalg.inv(triangle) @ np.linalg.inv(base)
-            self.state = self._moments(anchor.count, anchor.count[..., None, None] * (whitener.mT @ whitener))
-            return
-        root, logs, base_logs = (
-            base @ triangle,
-            np.log(diagonal(triangle)),
-            np.log(diagonal(base)).sum(axis=-1),
-        )
-        jacobian = logs @ np.arange(self.order + 1, 1, -1) + (self.order + 1) * base_logs
-        jacobian = jacobian + self.order * math.log(2) - np.log(self._units(anchor)).sum(axis=-1)
-        self.state = Moments(jacobian.sum(axis=1), root @ root.mT, 2 * (base_logs + logs.sum(axis=-1)))
-
-    def gradient(self, anchor: State, offsets: Floats) -> Any:
-        (df, scatter), base = self._target(), np.linalg.cholesky(anchor.mean)
-        triangle = self._triangle(anchor, offsets)
-        slopes = -(base.mT @ scatter @ base @ triangle)[..., *self._lower]
-        slopes = np.where(
-            np.equal(*self._lower), df[..., None] + slopes * triangle[..., *self._lower], slopes
-        )
-        return (slopes / self._units(anchor)).reshape(len(slopes), -1)
-
-    def draw_offsets(self, rng: np.random.Generator, count: int) -> Any:
-        df, order = self.state.count, self.order
-        triangle = np.tril(rng.standard_normal((count, self.count, order, order)), -1)
-        squares = rng.chisquare(df[..., None] - np.arange(order), (count, self.count, order))
-        triangle += np.sqrt(squares + 1e-20)[..., None] * np.eye(order)
-        return self._offsets_of(self.state, triangle / np.sqrt(df)[..., None, None])
-
-    def values(self, variable: Any) -> Any:
-        mean = symmetric_inverse(self.state.mean) if isinstance(variable, InverseWishart) else self.state.mean
-        return mean.reshape(len(mean), -1)
-
-
-def _log_gamma_draws(rng: np.random.Generator, shape: Floats, count: int) -> Any:
-    """Gamma(a) = Gamma(a + 1) U^(1/a), in logs, because small shapes underflow to zero."""
-    size = (count, *shape.shape[1:])
-    return np.log(rng.standard_gamma(shape + 1, size)) - rng.standard_exponential(size) / shape
+        whitener = np.linalg.inv(triangle) @ np.linalg.inv(base)
+        self.state = self._moments(anchor.count, anchor.count[..., None, None] * (whitener.mT @ whitener))

@@ -161,11 +161,6 @@ class GaussianBlock(Node):
     def _objective(self) -> Any:
         return sum((factor.total() for factor in self.factors), self.state.entropy)
 
-    def respond(self) -> None:
-        """Widen the belief by the linear response of the hidden scales of heavy tails."""
-        precision = self.curvature({factor: factor.response_site() for factor in self.factors})
-        self.state = self._solved(self.state.mean, precision, np.zeros((len(self.state.mean), self.dims)))
-
     def values(self, variable: Any) -> Any:
         start = self.starts[variable]
         return self.state.mean[:, start : start + math.prod(self.shapes[variable])]
@@ -197,12 +192,6 @@ class GaussianBlock(Node):
         draws = state.mean[worlds % len(state.mean), :-1] + noise
         return {v: draws[:, self.entries(v)].reshape(len(worlds), *shape) for v, shape in self.shapes.items()}
 
-    def widen(self, cov: Floats) -> bool:
-        whitener = np.linalg.inv(self.root(self.state)[0])
-        precision = np.append(whitener.T @ np.linalg.solve(cov, whitener), 0.0)[None]
-        self.state = self._solved(self.state.mean, precision, np.zeros((1, self.dims)))
-        return True
-
     def root(self, anchor: State) -> Any:
         return np.linalg.cholesky(anchor.cov[:, :-1].reshape(-1, self.dims, self.dims))
 
@@ -214,8 +203,4 @@ class GaussianBlock(Node):
         mean[:, :-1] = anchor.mean[:, :-1] + (
             offsets @ root[0].T if len(root) == 1 else (root @ offsets[..., None])[..., 0]
         )
-        volume = anchor.entropy - self.dims * (LOG_2PI + 1) / 2
-        self.state = GaussianState(volume, mean) if certain else anchor._replace(mean=mean)
-
-    def gradient(self, anchor: State, offsets: Floats) -> Any:
-        return self._pull({factor: factor.site() for factor in self.factors}) @ self.root(anchor)[0]
+        self.state = anchor._replace(mean=mean)

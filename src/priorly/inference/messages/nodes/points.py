@@ -5,16 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorly._arrays import Floats
+from priorly._arrays import Floats, Ints
 from priorly.distributions.base import Distribution
 from priorly.distributions.families.weighted import Weighted
 from priorly.distributions.special import LOG_2PI
 from priorly.distributions.terms import Shape
 from priorly.errors import UndefinedError
 from priorly.inference.messages.base import Node, State
+from priorly.numerics.laplace import LEAST_CURVATURE
+from priorly.numerics.optimise import LocalQuadratic, Optima, maximise
 from priorly.numerics.transforms import from_free, to_free
 
 _STEP = 0.01  # of finite differences, in sds
+_TOLERANCE = 1e-4  # nats
 
 
 class Position(NamedTuple):
@@ -58,7 +61,7 @@ class PointNode(Node):
         return Weighted.unchecked(points, masses / masses.sum(), *variable.support, 0.0)
 
     def draw(self, rng: np.random.Generator, worlds: Any) -> dict[Any, Any]:
-        free = self.state.free + self.state.spread * self.draw_offsets(rng, len(worlds))
+        free = self.state.free + self.state.spread * rng.standard_normal((len(worlds), self.dims))
         return {self.variable: from_free(free, *self.bounds)[0].reshape(-1, *self.shapes[self.variable])}
 
     def _set(self, free: Floats, spread: Floats) -> None:
@@ -70,27 +73,31 @@ class PointNode(Node):
         return sum((factor.total() for factor in self.factors), self.state.entropy)
 
     def update(self) -> None:
-        """One Newton step along each coordinate, halved until it helps."""
-        free, spread = self.state.free, self.state.spread
-        best = self._objective(free, spread)
-        for unit in np.eye(self.dims):
-            up, down = (self._objective(free + side * _STEP * spread * unit, spread) for side in (1, -1))
-            slope, curvature = (up - down) / (2 * _STEP), (2 * best - up - down) / _STEP**2
-            usable = np.isfinite(curvature) & (curvature > 1e-4)
-            curvature = np.where(usable, curvature, 0.25)[:, None]
-            step = np.nan_to_num(slope[:, None] / curvature) * spread * unit
-            step = np.where(np.isfinite(self.bounds[0]), np.clip(step, -2, 2), step)
-            spread = spread * np.clip(curvature, 1e-2, 1e4) ** (-unit / 2)
-            spread = np.where(np.isfinite(self.bounds[0]), np.minimum(spread, 3.0), spread)
-            for _ in range(12):
-                tried = self._objective(free + step, spread)
-                failed = ~(tried >= best)
-                if not (failed & (abs(step / spread).sum(axis=1) > 1e-3)).any():
-                    break
-                step = np.where(failed[:, None], step / 4, step)
-            free, best = np.where(failed[:, None], free, free + step), np.where(failed, best, tried)
-        if failed.any() or self.dims > 1:
-            self._set(free, spread)
+        """To the mode of the ELBO in each world, with the curvature along each coordinate."""
+        start, spread = self.state.free, self.state.spread
+        worlds = len(self._objective(start, spread))
+        start, spread = (np.broadcast_to(part, (worlds, self.dims)) for part in (start, spread))
+        reach = np.where(np.isfinite(self.bounds[0]), 1.0, np.maximum(spread, 1.0))
+
+        def objective(points: Floats, active: Ints) -> LocalQuadratic:
+            free = start.copy()
+            free[active] = points * reach[active]
+            value, moves = self._objective(free, spread), _STEP * spread * np.eye(self.dims)[:, None]
+            up, down = (
+                np.transpose([self._objective(free + side * m, spread) for m in moves]) for side in (1, -1)
+            )
+            step = _STEP * spread / reach
+            curvature = np.fmax((2 * value[:, None] - up - down) / step**2, LEAST_CURVATURE)
+            found = LocalQuadratic(
+                np.fmax(value, -np.inf), (up - down) / step / 2, curvature[..., None] * np.eye(self.dims)
+            )
+            return found.take(active)
+
+        bounds = np.tile([-np.inf, np.inf], (self.dims, 1))
+        optima = maximise(
+            objective, Optima.at(objective, start / reach), bounds, tolerance=_TOLERANCE, secant=False
+        )
+        self._set(optima.points * reach, reach / np.sqrt(np.diagonal(optima.local.curvature, 0, 1, 2)))
 
     def offsets(self, anchor: State) -> Any:
         return (self.state.free - anchor.free) / anchor.spread
@@ -99,17 +106,6 @@ class PointNode(Node):
         self._set(anchor.free + offsets * anchor.spread, anchor.spread)
         if certain:
             self.state = self.state._replace(entropy=self.state.entropy + np.log(anchor.spread).sum(axis=1))
-
-    def gradient(self, anchor: State, offsets: Floats) -> Any:
-        state, slopes = self.state, []
-        for unit in np.eye(self.dims):
-            up, down = (
-                self._objective(state.free + side * _STEP * anchor.spread * unit, state.spread)
-                for side in (1, -1)
-            )
-            slopes.append((up - down) / (2 * _STEP))
-        self.state = state
-        return np.stack(slopes, axis=1)
 
     def values(self, variable: Any) -> Any:
         return self.state.value

@@ -1,0 +1,1 @@
+"""The log density of a whole model, written onto a tape."""
