@@ -150,6 +150,12 @@ def test_keys_that_look_the_same_are_the_same(read):
     assert {name: values for name, (_, values) in found.items()} == {"Zürich Nord": [1, 2, 3]}
 
 
+@pytest.mark.parametrize("slip", ["ANNA", "Anna.", "\uff21nna"])
+def test_keys_that_may_be_slips_are_kept_apart_and_noted(read, slip):
+    assert len(read(f"who,x\nAnna,1\n{slip},2\n", by="who")) == 2
+    assert "kept apart" in read.notes
+
+
 def test_keys_are_found_in_numbers_and_in_pairs_of_columns(read):
     rows = [(date, store, item) for date in DATES for store in (1, 2) for item in "pq"]
     both = "".join(f"{date},{store},{item},{row}\n" for row, (date, store, item) in enumerate(rows))

@@ -14,6 +14,7 @@ from priorly.tables.batches import Batch, BatchLayout, Series
 from priorly.tables.database import explained
 from priorly.tables.decisions.number_format import NOT_A_NUMBER
 from priorly.tables.frames import Column
+from priorly.tables.notation.names import near_twins
 from priorly.tables.options import listed
 from priorly.tables.sql.across import turn_if_across
 from priorly.tables.sql.codes import without_codes
@@ -44,6 +45,8 @@ class SeriesView:
     @property
     def notes(self) -> list[str]:
         """How the table was read, in plain words."""
+        if twins := near_twins(self.index[0]):
+            self.dataset.note(twins)
         noted = list(dict.fromkeys(one.notes for one in (*self.values, *self.extra.values()) if one.notes))
         own = [note for notes in noted[:_NOTED_COLUMNS] for note in notes]
         more = [f"There are notes like these on {len(noted) - _NOTED_COLUMNS:,} more columns."]

@@ -17,7 +17,7 @@ from priorly.jobs.estimate.covariates import adjustment
 from priorly.tables.database import literal
 from priorly.tables.decisions.number_format import NOT_A_NUMBER
 from priorly.tables.frames import Column
-from priorly.tables.notation.names import shown
+from priorly.tables.notation.names import near_twins, shown
 from priorly.tables.notation.numbers import parse_answer
 from priorly.tables.sql.codes import without_codes
 from priorly.tables.sql.dataset import Dataset, Field
@@ -224,11 +224,8 @@ class OutcomeModel:
         return kept
 
     def _note_near_twins(self, names: Column) -> None:
-        seen: dict[str, str] = {}
-        for name in names[:_MOST_COMPARED_CATEGORIES]:
-            if (twin := seen.setdefault(name.casefold(), name)) != name:
-                self.dataset.note(f"Names that differ in letter case were kept apart: {shown([twin, name])}.")
-                return
+        if twins := near_twins(names):
+            self.dataset.note(twins)
 
     def _fit(self, kind: str, sums: Tally, buyers: Buyers | None = None) -> GroupFit:
         if self.pool and len(sums.rows) < 2:

@@ -5,12 +5,14 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
+from itertools import islice
 
 from priorly.errors import InputError
 from priorly.tables.notation.numbers import SPACES
 
 BLANK_KEY = "(blank)"
 KEY_SPACES = f"[{SPACES}\r\n]+"
+_COMPARED_KEYS = 10_000
 _CONTROLS = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 )  # the last reverse the text
@@ -50,6 +52,15 @@ def folded(name: str) -> str:
 def tidy_key(cell: str) -> str:
     """Keys that look the same are the same: in their spaces and their accents."""
     return unicodedata.normalize("NFC", re.sub(KEY_SPACES, " ", cell).strip(" ")) or BLANK_KEY
+
+
+def near_twins(keys: Iterable[str]) -> str | None:
+    """A note on the first two keys that may be slips for each other."""
+    seen: dict[str, str] = {}
+    for key in islice(keys, _COMPARED_KEYS):
+        if (twin := seen.setdefault(folded(key).rstrip("."), key)) != key:
+            return f"Names that differ in letter case or form were kept apart: {shown([twin, key])}."
+    return None
 
 
 class ColumnNames:
