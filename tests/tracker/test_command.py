@@ -99,6 +99,12 @@ def test_other_models(model):
         ("t,y\n1,2\n2,3\n", ["--season", "fortnight"], "--season is 'fortnight'"),
         ("t,y\n1,2\n2,3\n", ["--model", "oracle"], "no model 'oracle'"),
         ("t,y\n1,2\n2,3\n", ["--holdout", "5"], "at least 8 readings"),
+        ("t,y\n1,2\n2,3\n", ["--holdout", "1", "--origins", "9"], "at least 12 readings"),
+        ("t,y\n1,2\n2,3\n", ["--origins", "2"], "--origins needs --holdout"),
+        ("t,y\n1,2\n2,3\n", ["--total"], "need --forecast"),
+        ("t,y\n1,2\n2,3\n", ["--forecast", "1", "--per", "month", "--totals", "t.csv"], "column of dates"),
+        ("t,y\n1,2\n2,3\n", ["--effects", "data.csv"], "is an input"),
+        ("t,y\n1,2\n2,3\n", ["--effects", "e.csv", "--model", "nassar"], "need the model auto"),
         ("t,y\n1,2\n2,3\n", ["--sensitivity", "0"], "--sensitivity is 0"),
         ("t,y\n1,2\n2,3\n", ["--forecast", "-1"], "--forecast is -1"),
         ("t,y\n1,2\n2,3\n", ["--holidays", "US"], "need a column of dates"),
@@ -150,3 +156,22 @@ def test_the_plot_draws_no_signal_across_a_long_gap():
     figure = pr.track({"time": t, "y": np.random.default_rng(0).standard_normal(100)}, time="time").plot()
     signal = next(line for line in figure.axes[0].lines if line.get_label().startswith("signal"))
     assert np.flatnonzero(np.isnan(signal.get_ydata())).tolist() == [50]
+
+
+def test_totals_effects_components_and_the_backtest_are_written(track, plant, tmp_path):
+    files = [
+        part
+        for name in ("totals", "effects", "components", "backtest")
+        for part in (f"--{name}", f"{name}.csv")
+    ]
+    options = "--by pump --value flow --with heat --forecast 9 --total --per week --holdout 4 --origins 2"
+    status, out, _ = track(plant, *options.split(), *files, "--report", "r.html")
+    assert status == 0 and "total, from 2026-03-02: 1," in out and "from 2 origins" in out
+    totals, effects, components, backtest = (
+        list(csv.DictReader((tmp_path / name).read_text().splitlines())) for name in files[1::2]
+    )
+    assert [row["complete"] for row in totals] == ["true", "false"]
+    assert float(totals[0]["mean"]) == pytest.approx(7 * 170, rel=0.02)
+    assert [row["name"] for row in effects] == ["heat"] * 3 and len(backtest) == 3 * 8
+    assert len(components) == 3 * 69 and {"level", "heat"} <= set(components[0])
+    assert {"Totals", "Backtest", "Effects"} <= set(Outline((tmp_path / "r.html").read_text("utf-8")).texts)

@@ -20,7 +20,8 @@ app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 for _module in pkgutil.iter_modules(commands.__path__):
-    app.command()(getattr(import_module(f"{commands.__name__}.{_module.name}"), _module.name))
+    _command = import_module(f"{commands.__name__}.{_module.name}")
+    app.command(cls=getattr(_command, "Command", None))(getattr(_command, _module.name))
 
 
 def _print_version(wanted: bool) -> None:

@@ -35,12 +35,14 @@ def run_series(
     out: "FilePath | None" = None,
     keep_rows: bool = True,
     progress: Progress | None = None,
+    consume: Callable[[Piece], Piece] | None = None,
 ) -> Piece:
     """Apply `work` to every series, in order. Raises an error if no series has a result.
 
     `work` runs in several threads or processes at once, or on a cluster, so it should be picklable.
     Its result for a series must not depend on the others in the call.
     Rows are written to `out` as they come, and returned only if `keep_rows` is true.
+    `consume` gets each piece in turn, and returns what is to be kept of it.
     """
     pieces, done = [], 0
     with ExitStack() as stack:
@@ -54,6 +56,7 @@ def run_series(
         for size, piece in results:
             if write and piece.rows is not None:
                 write(piece.rows)
+            piece = consume(piece) if consume else piece
             pieces.append(piece if keep_rows else piece._replace(rows=None))
             done += size
             if progress:

@@ -7,21 +7,19 @@ from scipy import special
 
 from priorly._arrays import Floats
 from priorly.tracker import changes, predictive, words
-from priorly.tracker.components import components
 from priorly.tracker.findings import Columns, report_events
 from priorly.tracker.model import Model
-from priorly.tracker.outcome import Outcome, blank_columns, fill, quantile_name
+from priorly.tracker.outcome import Fit, Outcome, blank_columns, fill, quantile_name
 from priorly.tracker.readings import Readings, Settings
 from priorly.tracker.selection import learn
 from priorly.tracker.stuck import StuckRun
 
 
 class Request(NamedTuple):
-    """What is wanted: the intervals' `level`, further `quantiles`, and the `parts` that reports show."""
+    """What is wanted: the intervals' `level`, and further `quantiles`."""
 
     level: float = 0.95
     quantiles: tuple[float, ...] = ()
-    parts: bool = False
 
 
 def analyse(readings: Readings, ahead: int, settings: Settings, request: Request) -> Outcome:
@@ -37,10 +35,8 @@ def analyse(readings: Readings, ahead: int, settings: Settings, request: Request
     smoothed, jumps = predictive.smoothed_moments(best), changes.find_jumps(best, posterior.rivals)
     sharp = smoothed.mean.copy()
     changes.blur_steps(best, jumps, smoothed.mean, smoothed.var)
-    signal, reading = predictive.marginals(posterior, smoothed, levels)
-    for run in posterior.stuck[-1:]:
-        if run.stop >= readings.past:
-            reading = _while_stuck(reading, run, y[run.stop - 1], levels, best.likelihood.of_rate)
+    fit = Fit(readings, settings, posterior, smoothed)
+    signal, reading = _marginals(fit, levels)
     reading.centre[first] = reading.quantiles[:, first] = np.nan
     fill(columns, "estimate", slice(None), (signal.centre, *signal.quantiles))
     fill(columns, "predicted", slice(None), (reading.centre, *reading.quantiles[:2]))
@@ -49,10 +45,29 @@ def analyse(readings: Readings, ahead: int, settings: Settings, request: Request
 
     events = report_events(columns, posterior, jumps, sharp, reach)
     told = words.describe(posterior, settings, columns["estimate"][len(best.rows) - 1])
-    outcome = Outcome(columns, events, told, periods=tuple(sorted(one.period for one in best.seasons)))
-    if request.parts:
-        outcome.parts, outcome.scores = components(best, smoothed.mean, settings), _scores(best)
-    return outcome
+    return Outcome(columns, events, told, periods=tuple(sorted(one.period for one in best.seasons)), fit=fit)
+
+
+def predicted_readings(fit: Fit, levels: Floats) -> Floats:
+    """The quantiles of the readings after the last one, as (level, row)."""
+    return _marginals(fit, levels)[1].quantiles[:, fit.readings.past :]
+
+
+def standardised_errors(model: Model) -> Floats:
+    """Of each measurement, as predicted from the rows before it."""
+    mean, _, var = predictive.one_step_moments(model)
+    return np.asarray((model.sites - mean) / np.sqrt(var))
+
+
+def _marginals(fit: Fit, levels: Floats) -> tuple[predictive.Marginals, predictive.Marginals]:
+    signal, reading = predictive.marginals(fit.posterior, fit.smoothed, levels)
+    best = fit.posterior.best
+    for run in fit.posterior.stuck[-1:]:
+        if run.stop >= fit.readings.past:
+            reading = _while_stuck(
+                reading, run, fit.readings.y[run.stop - 1], levels, best.likelihood.of_rate
+            )
+    return signal, reading
 
 
 def _constant(columns: Columns, first: int, request: Request) -> Outcome:
@@ -81,10 +96,3 @@ def _while_stuck(
     quantiles[(1.0 - lasting) * resumed < tails] = value
     centre += (value - centre) * (lasting if counts else lasting > 0.5)
     return reading
-
-
-def _scores(model: Model) -> Floats | None:
-    if model.likelihood.of_rate:
-        return None
-    mean, _, var = predictive.one_step_moments(model)
-    return np.asarray((model.sites - mean) / np.sqrt(var))

@@ -1,35 +1,80 @@
-"""Forecasting the end of a series from the rest, beside a naive forecast."""
+"""Rolling-origin evaluation: forecasting the end of a series from the rest, beside naive forecasts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from priorly._arrays import Floats
+from priorly._arrays import Floats, Ints
 from priorly.errors import InputError
 from priorly.tracker.outcome import Outcome
 
-
-class Backtest(NamedTuple):
-    """Mean absolute errors, and the share of readings inside the interval."""
-
-    holdout_error: float
-    holdout_coverage: float
-    naive_error: float
+FEWEST_READINGS = 3  # before an origin
+_WEEKS_OF_A_YEAR = 364.0  # days, so that last year's day is the same weekday
 
 
-def backtest(analyse: Callable[[Floats], Outcome], y: Floats, t: Floats, count: int) -> Backtest:
-    """Hold out the last `count` readings. The naive forecast repeats the last one, or the last season."""
+class Trials(NamedTuple):
+    """One entry for each reading that was held out: its row, the last row known, and its forecasts.
+
+    `seasonal` repeats the last cycle of the `period` that did best. Without a season, it is `naive`.
+    """
+
+    rows: Ints
+    origins: Ints
+    horizons: Ints
+    observed: Floats
+    predicted: Floats
+    lower: Floats
+    upper: Floats
+    naive: Floats
+    seasonal: Floats
+    period: float
+
+
+def held_out(y: Floats, count: int, origins: int) -> list[Ints]:
+    """For each origin, from the earliest, the rows of the `count` readings that follow it.
+
+    Nothing that forecasts them may learn from the first of them or from any later row, in this series or in
+    another. A short series has as many origins as it has room for.
+    """
     observed = np.flatnonzero(~np.isnan(y))
-    if len(observed) < count + 3:
+    if len(observed) < count + FEWEST_READINGS:
         raise InputError(
-            f"--holdout {count} needs at least {count + 3} readings, but there are {len(observed)}"
+            f"--holdout {count} needs at least {count + FEWEST_READINGS} readings, "
+            f"but there are {len(observed)}"
         )
-    known, held = observed[:-count], observed[-count:]
-    outcome = analyse(np.where(np.arange(len(y)) < held[0], y, np.nan))
-    mean, lower, upper = (outcome.columns[f"predicted{end}"][held] for end in ("", "_lower", "_upper"))
-    times, period, truth = t[known], min(outcome.periods, default=0.0), y[held]
-    when = t[held] - period * np.ceil((t[held] - times[-1]) / period) if period else t[held]
-    naive = y[known][np.minimum(np.searchsorted(times, when - 0.5), len(known) - 1)]
-    inside = (lower <= truth) & (truth <= upper)
-    return Backtest(*(float(np.mean(one)) for one in (abs(mean - truth), inside, abs(naive - truth))))
+    origins = min(origins, (len(observed) - FEWEST_READINGS) // count)
+    return list(observed[-origins * count :].reshape(origins, count))
+
+
+def backtest(
+    forecast: Callable[[int, int], Outcome],
+    y: Floats,
+    t: Floats,
+    windows: Iterable[Ints],
+    periods: Iterable[float] = (),
+) -> Trials:
+    """`forecast(cut, stop)` learns from the rows before `cut`, and predicts those up to `stop`.
+
+    The seasonal naive forecast tries the calendar's `periods`, and those that the model finds.
+    """
+    windows, seen, found, tried = list(windows), ~np.isnan(y), [], set(periods)
+    for held in windows:
+        outcome = forecast(int(held[0]), int(held[-1]) + 1)
+        tried.update(outcome.periods)
+        found.append([outcome.columns[f"predicted{end}"][held] for end in ("", "_lower", "_upper")])
+    known, rows = seen.nonzero()[0], np.concatenate(windows)
+    sizes = list(map(len, windows))
+    lasts = np.repeat(np.searchsorted(known, [held[0] for held in windows]) - 1, sizes)
+    naive = best = y[known[lasts]]
+    now, period, least = t[known[lasts]], 0.0, np.inf
+    tried = {float(round(one)) for one in tried}
+    for one in sorted(tried | ({_WEEKS_OF_A_YEAR} if 365.0 in tried else set())):
+        if 2.0 <= one <= now[0] - t[known[0]] + 1.0:
+            when = t[rows] - one * np.ceil((t[rows] - now) / one)
+            repeated = y[known[np.minimum(np.searchsorted(t[known], when - 0.5), lasts)]]
+            if (error := float(np.abs(repeated - y[rows]).mean())) < least:
+                best, period, least = repeated, one, error
+    horizons = np.concatenate([np.arange(1, size + 1) for size in sizes])
+    predicted, lower, upper = np.hstack(found)
+    return Trials(rows, known[lasts], horizons, y[rows], predicted, lower, upper, naive, best, period)

@@ -3,11 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from priorly._arrays import Floats
+
+if TYPE_CHECKING:
+    from priorly.tracker.predictive import Moments
+    from priorly.tracker.readings import Readings, Settings
+    from priorly.tracker.selection import Posterior
 
 NUMBER_COLUMNS = ("estimate", "lower", "upper", "predicted", "predicted_lower", "predicted_upper")
 EventKind = Literal["spike", "incident", "stuck", "step", "bend", "noise"]
@@ -30,6 +35,15 @@ class Event(NamedTuple):
     length: int = 1
 
 
+class Fit(NamedTuple):
+    """What effects, components and draws are made from. `smoothed` is the best model's signal."""
+
+    readings: "Readings"
+    settings: "Settings"
+    posterior: "Posterior"
+    smoothed: "Moments"
+
+
 @dataclass
 class Outcome:
     """`columns` are those of `track` from `observed` on, with the forecast's rows at the end.
@@ -39,6 +53,7 @@ class Outcome:
         parts: The estimate's components.
         scores: Each row's prediction error in standard deviations.
         blank_regressors: The rows in which a regressor had to be guessed.
+        fit: Large, so it is dropped once all that was asked for has been made.
     """
 
     columns: dict[str, np.ndarray]
@@ -48,6 +63,7 @@ class Outcome:
     scores: Floats | None = None
     periods: tuple[float, ...] = ()
     blank_regressors: int = 0
+    fit: Fit | None = None
 
 
 def quantile_name(level: float) -> str:

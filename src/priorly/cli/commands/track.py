@@ -1,8 +1,9 @@
 """`priorly track`."""
 
-from typing import Annotated, Unpack
+from typing import Annotated, Any, Unpack
 
 from typer import Option
+from typer.core import TyperCommand
 
 from priorly.cli import options
 from priorly.cli.console import checked_source, finish, progress_bar
@@ -10,6 +11,18 @@ from priorly.tables.options import Reading
 
 _MODELS = "auto; level or trend; motion, for a path; or a learner such as nassar, hgf or change-points."
 _SEASON = "A period in usual steps, or hour, day, week or year; none for no season. May be repeated."
+
+
+class Command(TyperCommand):
+    """`--total` may stand without a column, which Typer has no setting for."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        following = [*args[1:], "--"]
+        args = [
+            "--total=" if one == "--total" and following[place].startswith("--") else one
+            for place, one in enumerate(args)
+        ]
+        return super().parse_args(ctx, args)
 
 
 @options.reads_tables
@@ -41,6 +54,19 @@ def track(
         float, Option(metavar="FACTOR", help="Above 1 flags weaker events; below 1, only stronger ones.")
     ] = 1.0,
     holdout: Annotated[int, Option(metavar="N", help="Backtest on the last N readings.")] = 0,
+    origins: Annotated[
+        int, Option(metavar="K", help="Backtest K times, each N readings earlier than the next.")
+    ] = 1,
+    total: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[COLUMN]", help="Sum the forecasts of all series, or by this column. May be repeated."
+        ),
+    ] = None,
+    per: Annotated[
+        str | None,
+        Option(metavar="PERIOD", help="Sum over each hour, day, week, month, quarter or year, or all."),
+    ] = None,
     example: Annotated[str | None, Option(metavar="NAME", help="Bundled data: nile or co2.")] = None,
     level: options.Level = 0.95,
     quantiles: Annotated[
@@ -49,6 +75,14 @@ def track(
     ] = None,
     fill: Annotated[bool, Option("--fill", help="Add a row for each step that has none.")] = False,
     out: options.Out = None,
+    totals: Annotated[str | None, Option(metavar="FILE", help="Write the totals.")] = None,
+    effects: Annotated[
+        str | None, Option(metavar="FILE", help="Write the effect of each regressor, holiday and event.")
+    ] = None,
+    components: Annotated[
+        str | None, Option(metavar="FILE", help="Write the level, seasons and other parts of each row.")
+    ] = None,
+    backtest: Annotated[str | None, Option(metavar="FILE", help="Write the backtest's forecasts.")] = None,
     plot: options.Plot = None,
     report: options.Report = None,
     save_state: Annotated[
@@ -58,9 +92,10 @@ def track(
     **reading: Unpack[Reading],
 ) -> None:
     """What is this signal really doing, what comes next, what was odd, and when did it change?"""
-    source = checked_source(files or [], out, plot, report, save_state) or None
+    tables = totals, effects, components, backtest
+    source = checked_source(files or [], out, plot, report, save_state, *tables) or None
     if events:
-        checked_source([events], out, plot, report, save_state)
+        checked_source([events], out, plot, report, save_state, *tables)
     from priorly.jobs.track import job
 
     with progress_bar("Tracking") as progress:
@@ -80,11 +115,18 @@ def track(
             timezone=timezone,
             sensitivity=sensitivity,
             holdout=holdout,
+            origins=origins,
+            total=total or None,
+            per=per,
             level=level,
             quantiles=quantiles,
             fill=fill,
             example=example,
             out=out,
+            totals=totals,
+            effects=effects,
+            components=components,
+            backtest=backtest,
             save_state=save_state,
             keep_rows=False,
             keep_pictures=bool(plot or report),
@@ -98,4 +140,4 @@ def track(
         save_figure(result.plot(), plot)
     if report:
         result.report(report)
-    finish(result.summary(), out, result.failures)
+    finish(result.summary(), "-" if "-" in tables else out, result.failures)

@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from importlib.resources import as_file, files
 from numbers import Integral, Real
 from typing import Any, Unpack
@@ -11,12 +12,19 @@ import numpy as np
 from priorly.errors import InputError
 from priorly.jobs.running import Progress, run_series
 from priorly.jobs.sources import open_series
+from priorly.jobs.track.gathering import Exports, Gathering
+from priorly.jobs.track.groups import EACH_SERIES, Panel
 from priorly.jobs.track.inputs import checked_calendar
 from priorly.jobs.track.results import Tracking
-from priorly.jobs.track.work import MOST_PICTURES, TrackWork, checked_model
+from priorly.jobs.track.totals import Totals, checked_period
+from priorly.jobs.track.work import MOST_PICTURES, TrackWork, Wanted, check_structural, checked_model
 from priorly.storage import FilePath
 from priorly.tables.axis import check_forecast
 from priorly.tables.options import Reading, listed
+from priorly.tables.series import SeriesView
+from priorly.tables.writing import check_outputs
+from priorly.tracker.backtest import FEWEST_READINGS
+from priorly.tracker.priors import STRUCTURES
 from priorly.tracker.regressors import MOST_REGRESSORS
 
 EXAMPLES = ("nile", "co2")
@@ -40,11 +48,18 @@ def track(
     timezone: str | None = None,
     sensitivity: float = 1.0,
     holdout: int = 0,
+    origins: int = 1,
+    total: Any = None,
+    per: str | None = None,
     level: float = 0.95,
     quantiles: Any = None,
     fill: bool = False,
     example: str | None = None,
     out: "FilePath | None" = None,
+    totals: "FilePath | None" = None,
+    effects: "FilePath | None" = None,
+    components: "FilePath | None" = None,
+    backtest: "FilePath | None" = None,
     save_state: "FilePath | None" = None,
     keep_rows: bool = True,
     keep_pictures: bool | None = None,
@@ -73,18 +88,22 @@ def track(
         timezone: The clock that seasons follow, such as "Europe/Berlin", where the times do not say.
         sensitivity: Above 1, weaker anomalies and changes are flagged; below 1, only stronger ones.
         holdout: Also forecast the last this many readings from the rest, and report the errors.
+        origins: How many such backtests to make, each `holdout` readings earlier than the next.
+        total: True, to sum the forecasts of all series as they are made; or the columns to sum them by.
+        per: The period to sum over. Without `total`, each series is summed alone. See `Tracking.totals`.
         level: The probability that an interval holds.
         quantiles: Probabilities, such as `[0.1, 0.9]`, for which the predicted reading gets a column each.
         fill: Whether each step at which a series has no row gets one, without a reading.
         example: "nile" or "co2", in place of `data`.
         out: A file that gets the rows as they are made.
+        totals, effects, components, backtest: Files that get those tables.
         save_state: A file that gets the state from which `watch` carries on after the last row.
         keep_rows: Whether the result holds the rows. Without them, memory does not grow with the data.
         keep_pictures: Whether the result holds what `plot` and `report` need; by default, with the rows.
         cluster: A Dask scheduler's address, a `distributed.Client`, or "local".
         progress: Called with the number of series done, and the number in all.
     """
-    _check(forecast, holdout, level, sensitivity)
+    _check(forecast, holdout, origins, level, sensitivity)
     if (data is None) == (example is None):
         raise InputError("track needs either data, such as a file's name, or --example nile or co2")
     if example is not None and example not in EXAMPLES:
@@ -110,11 +129,20 @@ def track(
         _checked_quantiles(quantiles),
         fill,
         calendar,
+        int(origins),
     )
-    with (
-        _saving(save_state, work) as save,
-        as_file(files("priorly") / "data") as folder,
-        open_series(
+    exports, sums = Exports(totals, effects, components, backtest), _checked_sums(total, per, totals)
+    if backtest is not None and not holdout:
+        raise InputError("--backtest needs --holdout, the number of readings to forecast")
+    wanted = Wanted(sums is not None, effects is not None, components is not None)
+    if any(wanted):
+        check_structural(work)
+    if sums is not None and not (forecast or work.regressors):
+        raise InputError("totals are those of a forecast, so they need --forecast")
+    work = replace(work, wanted=wanted._replace(series=keep_rows and work.model in STRUCTURES))
+    with _saving(save_state, work) as save, as_file(files("priorly") / "data") as folder:
+        opening = partial(
+            open_series,
             folder / f"{example}.csv" if example else data,
             time=time,
             value=value,
@@ -123,17 +151,43 @@ def track(
             together=moving,
             cluster=cluster,
             **reading,
-        ) as view,
-    ):
-        if view.size <= MOST_PICTURES:  # the summary of a few series tells of each
-            work = replace(work, pictures=True)
-        if moving:
-            work = motion.path_work(work, view.layout.values, on_globe=lat is not None)
-        whole = run_series(view, work, out=out, keep_rows=keep_rows, progress=progress)
-        save(view)
-        source = example or view.dataset.name
-        kind = motion_results.PathTracking if moving else Tracking
-        return kind.of(whole, work, source, view.time_name, view.notes, view.dataset.paths)
+        )
+        with opening() as view:
+            check_outputs([out, *exports, save_state], view.dataset.paths)
+            _check_room(view, holdout, origins)
+            if view.size <= MOST_PICTURES:  # the summary of a few series tells of each
+                work = replace(work, pictures=True)
+            if moving:
+                work = motion.path_work(work, view.layout.values, on_globe=lat is not None)
+            panel = Panel.of(view, opening if work.wanted.series else None)
+            summing = sums and Totals(panel.groups(sums[0], view), sums[1], work.level, work.forecast)
+            with Gathering(work, exports, summing, keep_rows=keep_rows) as gathering:
+                whole = run_series(
+                    view, work, out=out, keep_rows=keep_rows, progress=progress, consume=gathering.consume
+                )
+                gathered = gathering.finish()
+            save(view)
+            kind = motion_results.PathTracking if moving else Tracking
+            return kind.of(whole, work, example or view.dataset.name, view, panel, gathered)
+
+
+def _checked_sums(total: Any, per: Any, path: "FilePath | None") -> tuple[list[str], str | None] | None:
+    """The columns and the period to sum by, if there are to be totals."""
+    if total is None or total is False:
+        if per is None and path is None:
+            return None
+        total = EACH_SERIES if per is not None else True
+    return [name for name in listed(None if total is True else total) if name], checked_period(per)
+
+
+def _check_room(view: SeriesView, holdout: int, origins: int) -> None:
+    """Short series of a panel get fewer origins, but some series must have room for all."""
+    needed = holdout * origins + FEWEST_READINGS
+    if origins > 1 and (longest := int(np.diff(view.index[1]).max())) < needed:
+        raise InputError(
+            f"--holdout {holdout} with --origins {origins} needs at least {needed:,} readings, "
+            f"but no series has over {longest:,}"
+        )
 
 
 def _saving(path: "FilePath | None", work: TrackWork) -> AbstractContextManager[Any]:
@@ -164,10 +218,14 @@ def _checked_quantiles(quantiles: Any) -> tuple[float, ...]:
     return levels
 
 
-def _check(forecast: int, holdout: int, level: float, sensitivity: float) -> None:
+def _check(forecast: int, holdout: int, origins: int, level: float, sensitivity: float) -> None:
     for name, count in (("--forecast", forecast), ("--holdout", holdout)):
         if not isinstance(count, Integral) or count < 0:
             raise InputError(f"{name} is {count!r}, but must be a whole number, at least 0")
+    if not isinstance(origins, Integral) or origins < 1:
+        raise InputError(f"--origins is {origins!r}, but must be a whole number, at least 1")
+    if origins > 1 and not holdout:
+        raise InputError("--origins needs --holdout, the number of readings to forecast from each")
     check_forecast(forecast)
     if not (isinstance(level, Real) and 0 < level < 1):
         raise InputError(f"level is {level!r}, but must be between 0 and 1")

@@ -11,14 +11,14 @@ from priorly._arrays import Floats
 from priorly.errors import InputError
 from priorly.jobs.running import Piece
 from priorly.jobs.track.inputs import with_absent_rows
-from priorly.jobs.track.work import TrackWork, _attention
+from priorly.jobs.track.work import TrackWork
 from priorly.statespace.events import JUMP, OUTLIER
 from priorly.statespace.paths.plane import LocalPlane, without_fix
 from priorly.statespace.paths.tracking import PathEstimate, track_path
 from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series
 from priorly.tables.options import listed
-from priorly.tracker.backtest import Backtest
+from priorly.tracker.backtest import Trials, backtest, held_out
 from priorly.tracker.outcome import Event, Outcome, blank_columns, fill, quantile_name
 from priorly.tracker.words import steps
 
@@ -49,7 +49,7 @@ class _Tracked(Series):
     """One column of a path, with its results."""
 
     outcome: Any = None
-    overview: Any = None
+    trials: Any = None
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,14 @@ class PathWork(TrackWork):
 
     def __call__(self, series: Sequence[Series]) -> Piece:
         paths = map(with_absent_rows, series) if self.fill else series
-        return self._piece([column for one in paths for column in self._split(one)])
+        rows, found = self._piece([column for one in paths for column in self._split(one)])
+        return Piece(rows, [found])
 
-    def _track(self, series: Any) -> tuple[Outcome, dict[str, Any]]:
-        return series.outcome, series.overview
+    def _track(self, series: Any) -> Any:
+        return series.outcome
+
+    def _backtest(self, series: Any) -> Any:
+        return series.trials
 
     def _split(self, series: Series) -> list[_Tracked]:
         axis, values = series.axis, series.values
@@ -73,24 +77,13 @@ class PathWork(TrackWork):
         if self.on_globe:
             _check_places(values, self.columns, axis)
         route = self._follow(series, values, np.append(t, t[-1] + np.arange(1, self.forecast + 1)))
-        tests = self._backtests(series, t) if self.holdout else None
-        tracked, last = [], len(t) - 1
+        tests = self._backtests(series, t) if self.holdout else [None] * len(self.columns)
+        tracked = []
         for index, (column, outcome) in enumerate(zip(self.columns, route.outcomes, strict=True)):
             keyed = series.name != series.column
             name = column if not keyed else series.key if len(self.columns) == 1 else f"{series.key}/{column}"
-            overview = {
-                "series": name,
-                "readings": np.count_nonzero(~np.isnan(values[:, index])),
-                **{field: outcome.columns[field][last] for field in ("estimate", "lower", "upper")},
-                "anomalies": sum(event.kind == "spike" for event in outcome.events),
-                "changes": int(route.course.events[JUMP].sum()),
-                "attention": _attention(outcome, last),
-                "model": outcome.words,
-                "absent": axis.absent,
-                "blank_regressors": 0,
-            } | (tests[index]._asdict() if tests else {})
             tracked.append(
-                _Tracked(name, series.key, column, values[:, index], axis, {}, None, outcome, overview)
+                _Tracked(name, series.key, column, values[:, index], axis, {}, None, outcome, tests[index])
             )
         return sorted(tracked, key=lambda one: one.column)
 
@@ -177,24 +170,19 @@ class PathWork(TrackWork):
         unit = " m" if self.on_globe and axis < 2 else ""
         return f"{moving}, and noise of sd {velocity_model.noise_var**0.5:.3g}{unit}"
 
-    def _backtests(self, series: Series, t: Floats) -> list[Backtest]:
-        """Forecast the last rows that have readings from those before. The naive forecast stands still."""
-        values = series.values
-        rows = np.flatnonzero(~np.isnan(values).all(axis=1))
-        if len(rows) < self.holdout + _FEWEST_READINGS:
-            needed = self.holdout + _FEWEST_READINGS
-            raise InputError(
-                f"--holdout {self.holdout} needs at least {needed} readings, but there are {len(rows)}"
+    def _backtests(self, series: Series, t: Floats) -> list[Trials]:
+        """Forecast the last rows that have readings from those before."""
+        values, tests = series.values, []
+        windows = held_out(np.fmax.reduce(values, axis=1), self.holdout, self.origins)
+        routes = {held[0]: self._follow(series, values[: held[0]], t[: held[-1] + 1]) for held in windows}
+        for index, column in enumerate(values.T):
+            own = [(rows, routes[held[0]]) for held in windows if len(rows := held[~np.isnan(column[held])])]
+            if not own:
+                raise InputError(f"{self.columns[index]!r} has no reading among the rows that are held out")
+            forecasts = iter([route.outcomes[index] for _, route in own])
+            tests.append(
+                backtest(lambda *_, left=forecasts: next(left), column, t, [rows for rows, _ in own])
             )
-        cut, tests = rows[-self.holdout], []
-        for column, outcome in zip(values.T, self._follow(series, values[:cut], t).outcomes, strict=True):
-            held = cut + np.flatnonzero(~np.isnan(column[cut:]))
-            mean, lower, upper = (
-                outcome.columns[f"predicted{end}"][held] for end in ("", "_lower", "_upper")
-            )
-            truth, naive = column[held], column[:cut][~np.isnan(column[:cut])][-1]
-            scores = abs(mean - truth), (lower <= truth) & (truth <= upper), abs(naive - truth)
-            tests.append(Backtest(*(float(np.mean(one)) if len(held) else np.nan for one in scores)))
         return tests
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from priorly.jobs.track.motion import Coordinate, PathWork, Route, duration
 from priorly.jobs.track.results import Tracking
-from priorly.jobs.track.summary import _backtest, counted, rounded, with_interval
+from priorly.jobs.track.summary import counted, rounded, with_interval
 from priorly.statespace.events import JUMP, OUTLIER
 from priorly.storage import FilePath
 
@@ -31,7 +31,7 @@ class PathTracking(Tracking):
             return super().summary()
         lines = ["\n  ".join(self._tell(route)) for route in routes]
         if self.work.holdout:
-            lines.append(_backtest(self, slice(None)))
+            lines.append(self.backtest.sentence())
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
     def plot(self, series: str | None = None) -> "Figure":

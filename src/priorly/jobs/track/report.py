@@ -8,9 +8,18 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import special
 
-from priorly.jobs.track.summary import counted, event_text, tell, with_interval
+from priorly.jobs.track.backtests import Backtest
+from priorly.jobs.track.summary import counted, effect_text, event_text, last_reading, tell, with_interval
+from priorly.jobs.track.totals import Sums
 from priorly.jobs.track.work import Detail
-from priorly.plots.tracking import Course, plot_calibration, plot_courses, plot_parts
+from priorly.plots.tracking import (
+    Course,
+    plot_backtest,
+    plot_calibration,
+    plot_courses,
+    plot_curves,
+    plot_parts,
+)
 from priorly.tracker.outcome import ANOMALIES
 
 if TYPE_CHECKING:
@@ -19,9 +28,14 @@ if TYPE_CHECKING:
 
 
 def picture(result: "Tracking", details: Sequence[Detail]) -> Figure:
-    ahead = result.work.forecast
     courses = [
-        Course(one.name, one.outcome.words, one.axis.local(ahead), one.outcome.columns, ahead)
+        Course(
+            one.name,
+            one.outcome.words,
+            times := one.axis.local(result.work.forecast),
+            one.outcome.columns,
+            len(times) - 1 - last_reading(one),
+        )
         for one in details
     ]
     return plot_courses(courses, result.work.level, result.time_name or "row")
@@ -53,12 +67,52 @@ def page(
             shown | {"now": np.array(now, dtype=object)},
             [anchors.get(name) for name in overview["series"][:500]],
         )
+    if (totals := result.gathered.totals) is not None:
+        _totals(report, totals, result.work.level)
+    if result.work.holdout:
+        _backtest(report, result.backtest)
     if result.failures:
         report.heading("Series without a result")
         report.bullets(f"{name}: {cause}" for name, cause in result.failures[:500])
     for index, detail in enumerate(details):
         _section(report, result, detail, f"series-{index}")
     return report
+
+
+def _totals(report: "Page", totals: Sums, level: float) -> None:
+    report.heading("Totals")
+    report.text(
+        f"With {100 * level:g}% intervals. A period that has begun includes what was observed in it. "
+        "An incomplete one lacks a series, or goes on beyond the forecast."
+    )
+    report.table(totals.table)
+
+
+def _backtest(report: "Page", backtest: Backtest) -> None:
+    report.heading("Backtest")
+    report.text(backtest.sentence())
+    figure = plot_backtest(backtest.by_horizon, backtest.naive, backtest.level)
+    report.figure(figure, "The error, the bias and the coverage, by the number of readings ahead.")
+    report.table(backtest.by_horizon, most=100)
+
+
+def _effects(report: "Page", detail: Detail) -> None:
+    report.heading("Effects", level=3)
+    listed = [one for one in detail.effects if one.kind != "curve"]
+    report.table(
+        {
+            "name": [one.name for one in listed],
+            "kind": [one.kind for one in listed],
+            "effect": list(map(effect_text, listed)),
+        }
+    )
+    curves: dict[str, list[tuple[float, ...]]] = {}
+    for one in detail.effects:
+        if one.kind == "curve":
+            curves.setdefault(one.name, []).append(one[2:6])
+    if curves:
+        figure = plot_curves({name: np.array(points).T for name, points in curves.items()})
+        report.figure(figure, "What a regressor adds to the signal, from its median.")
 
 
 def _section(report: "Page", result: "Tracking", detail: Detail, anchor: str) -> None:
@@ -76,10 +130,13 @@ def _section(report: "Page", result: "Tracking", detail: Detail, anchor: str) ->
                 "size": [event_text(event, axis) for event in events],
             }
         )
+    if detail.effects:
+        _effects(report, detail)
     if outcome.parts:
         report.heading("Components", level=3)
-        left = outcome.columns["observed"][: len(axis.t)] - outcome.columns["estimate"][: len(axis.t)]
-        figure = plot_parts(axis.local(), outcome.parts | {"left over": left})
+        left = outcome.columns["observed"] - outcome.columns["estimate"]
+        times = axis.local(result.work.forecast)
+        figure = plot_parts(times, outcome.parts | {"left over": left}, len(times) - 1 - last_reading(detail))
         report.figure(figure, "What each part adds to the signal, and what is left over.")
     scores = np.empty(0) if outcome.scores is None else outcome.scores[~np.isnan(outcome.scores)]
     if len(scores) >= 10:

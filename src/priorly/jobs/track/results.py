@@ -1,21 +1,43 @@
 """What `track` returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from priorly._arrays import Floats, Seed
 from priorly.errors import InputError, UndefinedError
 from priorly.jobs.results import Result
 from priorly.jobs.running import Failure, Piece
+from priorly.jobs.track.backtests import Backtest
+from priorly.jobs.track.gathering import Gathered, gather_again
+from priorly.jobs.track.groups import Panel
 from priorly.jobs.track.summary import summarise
-from priorly.jobs.track.work import MOST_PICTURES, Detail, TrackWork, most_notable
+from priorly.jobs.track.totals import Future, Totals, checked_period
+from priorly.jobs.track.work import MOST_PICTURES, Detail, TrackWork, Wanted, check_structural
 from priorly.storage import FilePath
+from priorly.tables.batches import Series
 from priorly.tables.frames import Table
+from priorly.tables.options import listed
+from priorly.tables.series import SeriesView
+from priorly.tracker.shocks import SharedShocks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+MOST_DRAWN = 500_000_000
+_NO_FUTURE = "there is no forecast to draw from; pass forecast=, the number of steps"
+#: The backtest's scores that the overview repeats, and their names there.
+_SCORES = {
+    "error": "holdout_error",
+    "bias": "holdout_bias",
+    "coverage": "holdout_coverage",
+    "naive_error": "naive_error",
+    "naive": "naive",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,29 +61,31 @@ class Tracking(Result):
     work: TrackWork
     source: str
     time_name: str | None
+    panel: Panel
+    gathered: Gathered
+    _series: Sequence[Series]
 
     @classmethod
     def of(
-        cls,
-        whole: Piece,
-        work: TrackWork,
-        source: str,
-        time_name: str | None,
-        notes: Sequence[str],
-        inputs: Any,
+        cls, whole: Piece, work: TrackWork, source: str, view: SeriesView, panel: Panel, gathered: Gathered
     ) -> Self:
         overview = Table.concat(found.overview for found in whole.kept)
+        if (tested := gathered.backtest) is not None:
+            overview = Table({**overview, **{new: tested.by_series[old] for old, new in _SCORES.items()}})
         return cls(
             whole.rows,
             overview.take(np.argsort(-overview["attention"], kind="stable")),
             Table.concat(found.events for found in whole.kept),
             whole.failures,
-            tuple(notes),
-            most_notable([detail for found in whole.kept for detail in found.details]),
+            tuple(view.notes),
+            gathered.details,
             work,
             source,
-            time_name,
-            inputs=tuple(inputs),
+            view.time_name,
+            panel,
+            gathered,
+            [one for found in whole.kept for one in found.series],
+            inputs=tuple(view.dataset.paths),
         )
 
     @property
@@ -70,6 +94,87 @@ class Tracking(Result):
         if self.rows is None:
             raise UndefinedError("the rows were not kept, because keep_rows was false")
         return self.rows
+
+    @property
+    def backtest(self) -> Backtest:
+        """How forecasts of the readings that were held out did, beside naive ones."""
+        if self.gathered.backtest is None:
+            raise UndefinedError("there was no backtest; pass holdout=, the number of readings to forecast")
+        return replace(self.gathered.backtest, inputs=self.inputs)
+
+    @cached_property
+    def effects(self) -> Table:
+        """A row for each regressor, holiday and event of each series, and for each point of a curve.
+
+        `effect` is in the data's units and `relative` a share (0.1 is +10%), each with its interval.
+        """
+        return self.gathered.effects or self._explained.effects or Table({})
+
+    @cached_property
+    def components(self) -> Table:
+        """For each row of `table`: the level, and what each season and regressor adds, to make `estimate`."""
+        return self.gathered.components or self._explained.components or Table({})
+
+    def totals(self, by: Any = None, per: str | None = None) -> Table:
+        """Sums of the forecasts, with intervals that allow for dependence over time and between series.
+
+        Args:
+            by: The column or columns that name each sum, or "series" to sum each series alone. Left out,
+                all series are summed.
+            per: "hour", "day", "week", "month", "quarter", "year", or "all" for the whole forecast. Left
+                out, each step. A period that has begun includes its readings so far.
+        """
+        names, per = listed(by), checked_period(per)
+        made = self.gathered.totals
+        if made is not None and (made.by, made.per) == (names, per):
+            return made.table
+        futures = self._futures
+        totals = Totals(self.panel.groups(names), per, self.work.level, self.work.forecast)
+        for future in futures:
+            totals.add(future)
+        return totals.finish().table
+
+    def sample(self, n: int, seed: Seed = None) -> Floats:
+        """Joint draws of the future readings, as (draw, series, step), with series in the order of `table`.
+
+        The steps are the forecast's. Without `forecast`, they are the rows after the last reading, and a
+        series that has fewer of them than another starts with NaN.
+        """
+        if not isinstance(n, Integral) or n < 1:
+            raise InputError(f"n is {n!r}, but must be a whole number of draws, at least 1")
+        futures = self._futures
+        steps = self.work.forecast or max(len(one.outlook.lags) for one in futures)
+        if (size := n * len(futures) * steps) > MOST_DRAWN:
+            raise InputError(
+                f"that would be {size:,} numbers; the limit is {MOST_DRAWN:,}. Draw fewer at a time"
+            )
+        shocks = SharedShocks(int(n), int(np.random.default_rng(seed).integers(2**63)))
+        draws = np.full((n, len(futures), steps), np.nan)
+        for index, future in enumerate(futures):
+            paths = shocks.paths(future.name, future.outlook)[-steps:]
+            draws[:, index, steps - len(paths) :] = paths.T
+        return draws
+
+    @cached_property
+    def _futures(self) -> Sequence[Future]:
+        check_structural(self.work)
+        if self.rows is not None and not (self.work.forecast or np.isnan(self.rows["observed"]).any()):
+            raise UndefinedError(_NO_FUTURE)
+        futures = self._again(Wanted(futures=True)).futures
+        if not any(len(one.outlook.lags) for one in futures):
+            raise UndefinedError(_NO_FUTURE)
+        return futures
+
+    @cached_property
+    def _explained(self) -> Gathered:
+        return self._again(Wanted(effects=True, components=True))
+
+    def _again(self, wanted: Wanted) -> Gathered:
+        """Fit the series once more, so that a call which wants none of this need not make it."""
+        check_structural(self.work)
+        if self.rows is None:
+            raise UndefinedError("the series were not kept, because keep_rows was false")
+        return gather_again(self._series, replace(self.work, holdout=0, pictures=False, wanted=wanted))
 
     def summary(self) -> str:
         return summarise(self)

@@ -1,12 +1,15 @@
 """The result of `track` in plain words."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from priorly.jobs.track.totals import Sums
 from priorly.jobs.track.work import Detail
 from priorly.tables.axis import TimeAxis
+from priorly.tracker.effects import Effect
 from priorly.tracker.outcome import ANOMALIES, Event
 from priorly.tracker.words import steps
 
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
 
 _TOLD_IN_FULL = 4  # series
 _LISTED = 10  # series
+_EFFECTS_LISTED, _TOTALS_LISTED = 8, 24
 _EVENTS_LISTED = 5  # changes, and anomalies
 
 
@@ -38,14 +42,18 @@ def summarise(result: "Tracking") -> str:
         if overview.height > _LISTED:
             lines.append(f"  and {overview.height - _LISTED:,} more")
         if result.work.holdout:
-            lines.append(_backtest(result, slice(None)))
+            lines += [result.backtest.sentence(), *(f"  {line}" for line in result.backtest.horizons())]
+    if (sums := result.gathered.totals) is not None:
+        first, *rest = tell_totals(sums, result.work.level)
+        lines += [first, *(f"  {line}" for line in rest)]
     return "\n".join([*lines, *(f"Note: {note}" for note in result.notes)])
 
 
 def tell(result: "Tracking", detail: Detail, *, list_events: bool = True) -> list[str]:
     """Sentences about one series."""
     axis, outcome, work = detail.axis, detail.outcome, result.work
-    columns, last = outcome.columns, len(axis.t) - 1
+    columns, last = outcome.columns, last_reading(detail)
+    final = len(columns["observed"]) - 1
     missing = int(np.isnan(columns["observed"][: last + 1]).sum())
     estimate, lower, upper = (columns[name][last] for name in ("estimate", "lower", "upper"))
     spacing = "" if axis.type.kind == "row" else f", {'one' if axis.on_grid else 'about one'} per {axis.word}"
@@ -56,9 +64,10 @@ def tell(result: "Tracking", detail: Detail, *, list_events: bool = True) -> lis
         f"Model: {outcome.words}.",
         f"Now: {with_interval(estimate, lower, upper, work.level)}.",
     ]
-    if work.forecast:
+    if final > last:
         ends = (columns[f"predicted{end}"][-1] for end in ("", "_lower", "_upper"))
-        when = f"{axis.label(last + work.forecast)}, {steps(work.forecast, axis.word)} on"
+        distance = round(float(np.append(axis.t, axis.future(work.forecast))[-1] - axis.t[last]))
+        when = f"{axis.label(final)}, {steps(distance, axis.word)} on"
         lines.append(f"Forecast for {when}: {with_interval(*ends)}.")
     for name, passing in (("changes", False), ("anomalies", True)):
         events = [event for event in outcome.events if (event.kind in ANOMALIES) == passing]
@@ -74,9 +83,56 @@ def tell(result: "Tracking", detail: Detail, *, list_events: bool = True) -> lis
         )
         lines.append(counted(len(events), name).capitalize() + ending)
         lines += [f"  {axis.label(event.row)}  {event_text(event, axis)}" for event in shown]
+    if list_events:
+        lines += _effects(detail.effects)
     if work.holdout:
-        lines.append(_backtest(result, result.overview["series"] == detail.name))
+        lines.append(result.backtest.sentence(detail.name))
+        if result.overview.height == 1 and list_events:
+            lines += [f"  {line}" for line in result.backtest.horizons()]
     return lines
+
+
+def last_reading(detail: Detail) -> int:
+    return int((~np.isnan(detail.outcome.columns["observed"])).nonzero()[0][-1])
+
+
+def _effects(effects: Sequence[Effect]) -> list[str]:
+    """Those that stand out most from their uncertainty."""
+    known = [one for one in effects if one.kind != "curve" and one.upper > one.lower]
+    ranked = sorted(known, key=lambda one: -abs(one.effect) / (one.upper - one.lower))[:_EFFECTS_LISTED]
+    curved = {one.name for one in effects if one.kind == "curve"}
+    lines = [f"  {one.name}  {effect_text(one)}{', along a curve' * (one.name in curved)}" for one in ranked]
+    ending = ":" if len(ranked) == len(known) else f", of which the {len(ranked)} clearest:"
+    return [counted(len(known), "effects") + ending, *lines] if known else []
+
+
+def effect_text(effect: Effect) -> str:
+    """As a percentage, if that is what the model holds constant."""
+    unit = {"regressor": " per unit", "delayed": " per unit, in later rows"}.get(effect.kind, "")
+    if effect.proportional and effect.relative_upper > effect.relative_lower:
+        return signed_interval(*(100 * one for one in effect[6:9]), suffix="%", unit=unit)
+    return signed_interval(effect.effect, effect.lower, effect.upper, unit=unit)
+
+
+def signed_interval(*band: float, suffix: str = "", unit: str = "") -> str:
+    """`band` is a centre and its interval."""
+    if not math.isfinite(sum(band)):
+        return "unknown"
+    centre, lower, upper = (f"{'+' * bool(one > 0)}{rounded(one, band[2] - band[1])}{suffix}" for one in band)
+    return f"{centre}{unit} ({lower} to {upper})"
+
+
+def tell_totals(totals: Sums, level: float) -> list[str]:
+    table, lines = totals.table, []
+    rows = table.take(slice(_TOTALS_LISTED))
+    for row, time in zip(rows.rows(), totals.labels(rows), strict=True):
+        notes = [f"{rounded(row['observed'], row['upper'] - row['lower'])} so far"] * bool(row["observed"])
+        notes += ["incomplete"] * (not row["complete"])
+        amount = with_interval(row["mean"], row["lower"], row["upper"])
+        lines.append(f"{row['series']}, {time}: {'; '.join([amount, *notes])}")
+    if table.height > _TOTALS_LISTED:
+        lines.append(f"and {table.height - _TOTALS_LISTED:,} more, which --totals FILE writes")
+    return [f"Totals, with {100 * level:g}% intervals:", *lines]
 
 
 def event_text(event: Event, axis: TimeAxis) -> str:
@@ -133,15 +189,3 @@ def rounded(value: float, width: float) -> str:
     if places > 8 or abs(value) >= 1e15:
         return f"{value:.{min(max(math.floor(math.log10(abs(value) or width)) + places, 1), 15)}e}"
     return f"{round(value, max(places, 0)) + 0.0:,.{max(places, 0)}f}"
-
-
-def _backtest(result: "Tracking", rows: "slice | np.ndarray") -> str:
-    error, coverage, naive = (
-        result.overview[name][rows] for name in ("holdout_error", "holdout_coverage", "naive_error")
-    )
-    wins = f", lower in {np.sum(error < naive):,} of {len(error):,} series" if len(error) > 1 else ""
-    return (
-        f"Backtest on the last {counted(result.work.holdout, 'readings')}: mean absolute error "
-        f"{error.mean():.4g} against {naive.mean():.4g} for a naive forecast{wins}; "
-        f"the {100 * result.work.level:g}% intervals covered {coverage.mean():.0%}."
-    )

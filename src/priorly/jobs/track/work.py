@@ -1,16 +1,15 @@
-"""Tracking one batch of series: the rows of output, and what the summary and the pictures need."""
+"""Tracking one batch of series: the rows of output, and whatever else was asked for."""
 
 import heapq
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorly._arrays import Floats
 from priorly.errors import InputError
 from priorly.jobs.running import Piece
+from priorly.jobs.track import tables
 from priorly.jobs.track.inputs import (
     NO_CALENDAR,
     Calendar,
@@ -19,15 +18,32 @@ from priorly.jobs.track.inputs import (
     readings_of,
     settings_for,
 )
+from priorly.jobs.track.totals import Future, future_of
 from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series, timeline
 from priorly.tables.frames import Table
-from priorly.tracker.analysis import Request, analyse
-from priorly.tracker.backtest import backtest
+from priorly.tracker.analysis import Request, analyse, standardised_errors
+from priorly.tracker.backtest import Trials, backtest, held_out
+from priorly.tracker.components import components
+from priorly.tracker.effects import Effect, effects_of
 from priorly.tracker.outcome import ANOMALIES, Outcome
 from priorly.tracker.priors import STRUCTURES
+from priorly.tracker.readings import Readings, Settings
 
 MOST_PICTURES = 12
+_OVERVIEW = (
+    *("series", "readings", "estimate", "lower", "upper", "anomalies", "changes"),
+    *("attention", "model", "absent", "blank_regressors"),
+)
+
+
+class Wanted(NamedTuple):
+    """What is made only on request. `series` sends back the input, so that the rest can be made later."""
+
+    futures: bool = False
+    effects: bool = False
+    components: bool = False
+    series: bool = False
 
 
 class Detail(NamedTuple):
@@ -37,6 +53,7 @@ class Detail(NamedTuple):
     name: str
     axis: TimeAxis
     outcome: Outcome
+    effects: Sequence[Effect] = ()
 
 
 class Found(NamedTuple):
@@ -45,6 +62,12 @@ class Found(NamedTuple):
     overview: Table
     events: Table
     details: list[Detail]
+    series: Sequence[Series] = ()
+    futures: Sequence[Future] = ()
+    effects: Table | None = None
+    components: Table | None = None
+    trials: Table | None = None
+    scores: Table | None = None
 
 
 @dataclass(frozen=True)
@@ -60,83 +83,110 @@ class TrackWork:
     quantiles: tuple[float, ...] = ()
     fill: bool = False
     calendar: Calendar = NO_CALENDAR
+    origins: int = 1
+    wanted: Wanted = field(default_factory=Wanted)
 
     def __call__(self, series: Sequence[Series]) -> Piece:
-        return self._piece(
+        rows, found = self._piece(
             [prepared(one, self.forecast, fill=self.fill, zone=self.calendar.zone) for one in series]
         )
+        return Piece(rows, [found._replace(series=series) if self.wanted.series else found])
 
-    def _piece(self, series: Sequence[Series]) -> Piece:
-        outcomes, overview = zip(*map(self._track, series), strict=True)
+    def _piece(self, series: Sequence[Series]) -> tuple[Table, Found]:
+        wanted, outcomes, overview = self.wanted, list[Outcome](), list[tuple[Any, ...]]()
+        futures, effects, parts = list[Future](), list[list[Effect]](), list[dict[str, Any]]()
+        notable = list[tuple[float, int]]()  # a heap
+        for index, one in enumerate(series):
+            outcomes.append(outcome := self._track(one))
+            attention, row = self._overview(one, outcome)
+            overview.append(row)
+            if wanted.futures:
+                futures.append(future_of(one, self.forecast, outcome))
+            if wanted.effects:
+                effects.append(self._effects(one, outcome))
+            if wanted.components:
+                estimate = outcome.columns["estimate"]
+                parts.append(components(outcome.fit, estimate) if outcome.fit else {"level": estimate})
+            heapq.heappush(notable, (attention, -index))
+            if len(notable) > MOST_PICTURES * self.pictures:
+                outcomes[-heapq.heappop(notable)[1]].fit = None
         columns = {
             name: np.concatenate([one.columns[name] for one in outcomes]) for name in outcomes[0].columns
         }
-        rows = timeline(series, self.forecast, columns)
+        rows, names = timeline(series, self.forecast, columns), [one.name for one in series]
         starts = np.cumsum([0, *(len(one.values) + self.forecast for one in series)]).tolist()
-        events = [
-            (start + event.row, event)
-            for start, one in zip(starts, outcomes, strict=False)
-            for event in one.events
-        ]
-        places = rows.take(np.array([row for row, _ in events], dtype=np.int64))
-        ends = rows.take(np.array([row + event.length - 1 for row, event in events], dtype=np.int64))
-        numbers = np.array([event[2:6] for _, event in events]).reshape(-1, 4).T
-        listing = {
-            "series": places["series"],
-            "time": places["time"],
-            "kind": np.array([event.kind for _, event in events], dtype=object),
-            **dict(zip(("size", "probability", "lower", "upper"), numbers, strict=True)),
-            "end": ends["time"],
-        }
-        zones = {**places.zones, "end": ends.zones["time"]} if ends.zones else {}
         details = [
-            Detail(row["attention"], one.name, one.axis, outcome)
-            for row, one, outcome in zip(overview, series, outcomes, strict=True)
-            if self.pictures
+            self._detail(attention, series[-place], outcomes[-place])
+            for attention, place in sorted(notable, reverse=True)
         ]
-        summary = {name: [row[name] for row in overview] for name in overview[0]}
         found = Found(
-            Table(summary | {name: np.array(summary[name], dtype=object) for name in ("series", "model")}),
-            Table(listing, zones),
-            most_notable(details),
+            tables.from_rows(_OVERVIEW, overview, texts=("series", "model")),
+            tables.events(rows, starts, outcomes),
+            details,
+            futures=futures,
+            effects=tables.effects(names, effects) if wanted.effects else None,
+            components=tables.components(rows, starts, parts) if wanted.components else None,
         )
-        return Piece(rows, [found])
-
-    def _track(self, series: Series) -> tuple[Outcome, dict[str, Any]]:
-        last, count = len(series.values) - 1, np.count_nonzero(~np.isnan(series.values))
-        if not count:
-            raise InputError("it has no readings")
-        outcome = self._analyse(series, series.values, self.forecast, parts=self.pictures)
-        outcome.blank_regressors = blank_regressors(series, self.forecast)
-        anomalies = sum(event.kind in ANOMALIES for event in outcome.events)
-        overview = {
-            "series": series.name,
-            "readings": count,
-            **{name: outcome.columns[name][last] for name in ("estimate", "lower", "upper")},
-            "anomalies": anomalies,
-            "changes": len(outcome.events) - anomalies,
-            "attention": _attention(outcome, last),
-            "model": outcome.words,
-            "absent": series.axis.absent,
-            "blank_regressors": outcome.blank_regressors,
-        }
         if self.holdout:
-            forecast = partial(self._analyse, series, ahead=0, parts=False)
-            overview |= backtest(forecast, series.values, series.axis.t, self.holdout)._asdict()
-        return outcome, overview
+            trials = list(map(self._backtest, series))
+            found = found._replace(
+                trials=tables.trials(rows, starts, trials), scores=tables.scores(series, trials)
+            )
+        return rows, found
 
-    def _analyse(self, series: Series, y: Floats, ahead: int, *, parts: bool) -> Outcome:
-        readings, request = (
-            readings_of(series, y, ahead, self.regressors, self.calendar),
-            Request(self.level, self.quantiles, parts),
-        )
+    def _track(self, series: Series) -> Outcome:
+        if np.isnan(series.values).all():
+            raise InputError("it has no readings")
+        readings = readings_of(series, series.values, self.forecast, self.regressors, self.calendar)
+        outcome = self._analyse(series, readings, self.forecast)
+        if self.regressors:
+            outcome.blank_regressors = blank_regressors(series, self.forecast)
+        return outcome
+
+    def _backtest(self, series: Series) -> Trials:
+        def forecast(cut: int, stop: int) -> Outcome:
+            known = series.values.copy()
+            known[cut:] = np.nan  # all that is held out goes here, before anything is learned
+            readings = readings_of(series, known, 0, self.regressors, self.calendar)
+            return self._analyse(series, readings.take(slice(stop)), 0)
+
+        windows = held_out(series.values, self.holdout, self.origins)
+        return backtest(forecast, series.values, series.axis.t, windows, self._settings(series).calendar)
+
+    def _settings(self, series: Series) -> Settings:
+        return settings_for(series.axis, self.model, self.seasons, self.sensitivity)
+
+    def _analyse(self, series: Series, readings: Readings, ahead: int) -> Outcome:
+        request = Request(self.level, self.quantiles)
         if self.model in STRUCTURES:
-            settings = settings_for(series.axis, self.model, self.seasons, self.sensitivity)
-            return analyse(readings, ahead, settings, request)
+            return analyse(readings, ahead, self._settings(series), request)
         from priorly.learners.catalogue import SERIES_LEARNERS
         from priorly.tracker.borrowed import follow_learner
 
         return follow_learner(SERIES_LEARNERS[self.model](), readings, ahead, request)
+
+    def _overview(self, series: Series, outcome: Outcome) -> tuple[float, tuple[Any, ...]]:
+        """How much attention the series needs, and its row. Its estimate is that at the last reading."""
+        columns, events, seen = outcome.columns, outcome.events, (series.values == series.values).nonzero()[0]
+        last = int(seen[-1])
+        anomalies = sum(event.kind in ANOMALIES for event in events) if events else 0
+        attention = _attention(outcome, last) if events else 0.0
+        return attention, (
+            *(series.name, len(seen), columns["estimate"][last], columns["lower"][last]),
+            *(columns["upper"][last], anomalies, len(events) - anomalies, attention, outcome.words),
+            *(series.axis.absent, outcome.blank_regressors),
+        )
+
+    def _effects(self, series: Series, outcome: Outcome) -> list[Effect]:
+        return effects_of(outcome.fit, series.extra, self.level) if outcome.fit else []
+
+    def _detail(self, attention: float, series: Series, outcome: Outcome) -> Detail:
+        effects = self._effects(series, outcome)
+        if (fit := outcome.fit) is not None:
+            outcome.parts, outcome.fit = components(fit, outcome.columns["estimate"]), None
+            if not fit.posterior.best.likelihood.of_rate:
+                outcome.scores = standardised_errors(fit.posterior.best)
+        return Detail(attention, series.name, series.axis, outcome, effects)
 
 
 def most_notable(details: Sequence[Detail]) -> list[Detail]:
@@ -153,6 +203,13 @@ def checked_model(name: str, structural_options: Sequence[str]) -> str:
     if name in SERIES_LEARNERS and structural_options:
         raise InputError(f"--model {name} has neither seasons nor regressors, holidays or events")
     return name
+
+
+def check_structural(work: TrackWork) -> None:
+    if work.model not in STRUCTURES:
+        raise InputError(
+            f"totals, draws, effects and components need the model auto, level or trend, not {work.model}"
+        )
 
 
 def _attention(outcome: Outcome, last: int) -> float:
