@@ -15,6 +15,7 @@ from priorly.tracker.outcome import Event
 _RAMP = 3  # rows within which jumps the same way are one
 NEAR = 5  # rows within which two explanations are of the same change
 _LASTING = 0.05  # of the series' length: how long a new slope must hold to be a regime
+_FEWEST_FOR_NOISE = 8  # rows that can show a level of noise
 _LOG_SD_VARIANCE = 0.65  # times 1/n: the sampling variance of the log of an sd
 
 
@@ -151,7 +152,7 @@ def noise_changes(model: Model, reach: float) -> Iterator[tuple[Event, Floats]]:
     for group, earlier, row, later in zip(groups, edges, edges[1:], edges[2:], strict=False):
         ratio = 0.5 * (np.median(logs[row:later]) - np.median(logs[earlier:row]))
         error = reach * math.sqrt(_LOG_SD_VARIANCE * (1 / (row - earlier) + 1 / (later - row)))
-        if abs(ratio) > error:
+        if abs(ratio) > error and min(row - earlier, later - row) >= _FEWEST_FOR_NOISE:
             own, ends = np.zeros(len(leaps)), np.exp([ratio - error, ratio + error])
             own[group] = leaps[group]
             yield Event(row, "noise", math.exp(ratio), min(own.sum(), 1.0), *ends), own

@@ -5,6 +5,7 @@ Iterated conditional modes (Besag 1986) then adds, moves and removes events unti
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -83,13 +84,7 @@ def weigh_events(
     count, kinds = len(rows), rows["jump_kind"][windows.rows]
     bends = int(np.count_nonzero(kinds == BEND))
     jumps, runs = len(kinds) - bends, _count_runs(rows)
-    rates = np.array(
-        [
-            priors.jump_rates(jumps, bends, count, bias),
-            priors.jump_rates(max(jumps - 1, 0), bends, count, bias),
-            priors.jump_rates(jumps, max(bends - 1, 0), count, bias),
-        ]
-    )
+    rates = _rates(jumps, bends, count, bias)
     births, placed = np.empty((count, JUMP_KINDS)), np.empty((3, count if len(kinds) else 0, JUMP_KINDS))
     alone = priors.spike_rate(runs, count, bias)
     again = priors.spike_repeat(int(np.count_nonzero(rows["is_spike"])) if runs else 0, runs)
@@ -118,6 +113,13 @@ def weigh_events(
     if len(kinds) > 1 and not first:
         evidence += priors.cost_of_the_first(jumps, bends)
     return EventOdds(windows, spike_factors, births, placed[0], placed[1], placed[2], prior, evidence)
+
+
+@lru_cache(256)
+def _rates(jumps: int, bends: int, count: int, bias: float) -> Floats:
+    """The log prior odds of each kind: for one more jump, for a step or a kick that is held, and for a bend."""
+    others = (jumps, bends), (max(jumps - 1, 0), bends), (jumps, max(bends - 1, 0))
+    return np.array([priors.jump_rates(*each, count, bias) for each in others])
 
 
 def revise_events(rows: Records, smoothed: Records, odds: EventOdds) -> int:

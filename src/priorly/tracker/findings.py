@@ -44,6 +44,8 @@ def _events(columns: Columns, model: Model, jumps: Sequence[Jump], mean: Floats,
     jumps, events = changes.merged(model, jumps, spiked), list[Event]()
     starts: list[int] = []  # of regimes, which both ends of a shift are
     for spell in list(incidents.cancelling_jumps(jumps, count, model.mode.theta[FADE_SCALE], model.bias)):
+        if not incidents.returns(spell, mean):
+            continue
         events.append(_shift(model, spell, mean, reach))
         lasting = all(one.probability > 0.5 for one in jumps if one.row in spell[:2])
         starts += spell[:2] if lasting and spell.stop - spell.first >= incidents.SHORTEST else ()

@@ -43,6 +43,12 @@ def spike_runs(spikes: Ints, scores: Floats) -> Iterator[Spell]:
             yield Spell(int(run[0]), int(run[-1]) + 1, float(scores[run].max()))
 
 
+def returns(spell: Spell, mean: Floats) -> bool:
+    """Whether the signal is back after a short spell. Its slope may have carried on what the jumps undid."""
+    left = mean[min(spell.stop + SHORTEST // 2, len(mean) - 1)] - mean[max(spell.first - 1, 0)]
+    return bool(spell.stop - spell.first > _USUAL_LENGTH or left / spell.size < 0.5)
+
+
 def cancelling_jumps(jumps: Sequence[Jump], rows: int, fade: float, bias: float) -> Iterator[Spell]:
     """Consecutive jumps that are likelier one incident than unrelated.
 

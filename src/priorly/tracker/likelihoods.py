@@ -17,6 +17,7 @@ from priorly.tracker import priors
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 _LOG_WEIGHTS = np.log(_WEIGHTS) + 0.5 * _NODES**2
+_FINE_NODES, _FINE_WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 _LEAST_SHAPE, _MOST_SHAPE = 0.05, 1e5
 _SUMMED_COUNTS = 500.0  # above this mean, Wilson and Hilferty's approximation gives a count's quantile
 WIDEST_RATE = 2.0  # the variance of a log rate beyond which its mean is a matter of the far tail
@@ -80,9 +81,9 @@ class Bernoulli:
         return special.expit(self.centre + self.unit * standard)
 
     def expected(self, mean: Floats, var: Floats) -> Floats:
-        """MacKay's (1992) approximation of the logistic-normal integral."""
-        logit = (self.centre + self.unit * mean) / np.sqrt(1.0 + math.pi / 8 * self.unit**2 * var)
-        return np.asarray(special.expit(logit))
+        """By Gauss-Hermite quadrature, since closed forms overstate a chance that is small."""
+        chances = self.original(mean[..., None] + np.sqrt(var)[..., None] * _FINE_NODES)
+        return np.asarray(chances @ _FINE_WEIGHTS / _FINE_WEIGHTS.sum())
 
     def quantiles(self, mean: Floats, var: Floats, levels: Floats) -> Floats:
         return (self.expected(mean, var) > 1.0 - levels).astype(np.float64)

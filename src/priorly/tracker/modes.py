@@ -47,12 +47,13 @@ def find_modes(full: Model, structure: str) -> list[Candidate]:
         restless.rows["jump_size"] = restless.rows["jump_var"] = 0.0
         models.append(restless.refit())
     if rigid := _with_less_drift(best, k.NOISE_VAR):
-        if len(rigid.windows.rows) > len(best.windows.rows):
-            models.append(rigid.copy().converge())
-        models += _settled(rigid, priors.RIGID[structure], bar)
+        settled = _settled(rigid.copy(), priors.RIGID[structure], bar)
+        if settled.promising and len(rigid.windows.rows) > len(best.windows.rows):
+            models.append(rigid.converge(2))
+        models += settled.models
     turns = best.mode.theta[k.SLOPE_SCALE] < priors.FOREVER or any(map(_has_bends, models))
     if turns and (walk := _with_less_drift(best, k.LEVEL_VAR)) and _has_bends(walk):
-        models += _settled(walk, priors.BENDING[structure], bar)
+        models += _settled(walk, priors.BENDING[structure], bar).models
     if len(models) == 1:
         return [Candidate(1.0, best)]
     # Two searches may end in one mode, which counts once.
@@ -125,16 +126,24 @@ def _restructured(model: Model, parts: tuple[int, ...]) -> Mode:
     return Mode(theta, free)
 
 
-def _settled(start: Model, structures: Sequence[tuple[int, ...]], bar: float) -> list[Model]:
+class _Attempt(NamedTuple):
+    models: list[Model]
+    promising: bool  # whether its jumps might do with some drift, if not with none
+
+
+def _settled(start: Model, structures: Sequence[tuple[int, ...]], bar: float) -> _Attempt:
     """The mode that the start's jumps lead to under these structures, unless it is hopeless."""
-    start.mode = _restructured(start, structures[0])
-    if log_evidence(start.refit()) < bar - 4 * _HOPELESS:
-        return []
+    has = set(priors.parts_of(start.mode.free))
+    start.mode = _restructured(
+        start, max(structures, key=lambda parts: (has >= {*parts} - {k.LEVEL_VAR}, len(parts)))
+    )
+    if log_evidence(start.refit()) < bar - 3 * _HOPELESS:
+        return _Attempt([], False)
     if start.search():
-        start.converge()
-    if not len(start.windows.rows) or log_evidence(start) < bar - 3 * _HOPELESS:
-        return []
-    return [with_structures(start, structures)]
+        start.converge(2)
+    if not len(start.windows.rows) or log_evidence(start) < bar - _HOPELESS:
+        return _Attempt([], True)
+    return _Attempt([with_structures(start, structures)], True)
 
 
 def _has_bends(model: Model) -> bool:

@@ -115,7 +115,9 @@ def propose_seasons(values: Floats, clock: Floats, calendar: Mapping[float, str]
         slip = abs(peak / period - 1.0) * span / period if peak else 0.0  # in cycles
         propose(period, "", search, peak if 0.03 < slip < 0.4 else None)
         # It may be part of a longer pattern: most often, as a day is of a week.
-        longer = {spectrum.whole(period * times): 3.0 if times == 7 else 6.0 for times in range(2, 8)}
+        multiples = [period * times for times in range(2, 8) if 3 * period * times <= span]
+        wholes = multiples if period.is_integer() else map(spectrum.whole, multiples)
+        longer = {one: 3.0 if round(one / period) == 7 else 6.0 for one in wholes}
         gains = {
             one: spectrum.support(one, known()) - cost
             for one, cost in longer.items()
@@ -123,8 +125,8 @@ def propose_seasons(values: Floats, clock: Floats, calendar: Mapping[float, str]
         }
         if gains and gains[best := max(gains, key=gains.__getitem__)] > 0.0:
             propose(best, "", longer[best])
-        elif (week := spectrum.whole(7 * period)) in gains and not calendar:
-            propose(week, "", 0.0)
+        elif 7 * period in gains and not calendar:
+            propose(7 * period, "", 0.0)
     return proposals
 
 
