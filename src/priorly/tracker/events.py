@@ -117,7 +117,7 @@ def weigh_events(
 
 @lru_cache(256)
 def _rates(jumps: int, bends: int, count: int, bias: float) -> Floats:
-    """The log prior odds of each kind: for one more jump, for a step or a kick that is held, and for a bend."""
+    """Log prior odds by kind: for one more jump, for a step or a kick that is held, and for a bend."""
     others = (jumps, bends), (max(jumps - 1, 0), bends), (jumps, max(bends - 1, 0))
     return np.array([priors.jump_rates(*each, count, bias) for each in others])
 
