@@ -20,6 +20,7 @@ from priorly.tracker.readings import Term
 
 _MOST_ITERATIONS = 30
 _TOLERANCE = 0.05  # in the log density
+_LARGE_DESIGN, _STALE = 50_000, 0.2
 _FIRST_VARIANCE = 100.0
 _TAILS = 2.0  # the degrees of freedom of an uneven term's prior
 
@@ -42,6 +43,7 @@ class Regression:
         self.coefficients, self.covariance = np.zeros(sum(widths)), np.zeros((sum(widths),) * 2)
         self.effect = self.term_effect = self.dated_effect = np.zeros(rows)
         self.degrees_of_freedom = self.evidence = 0.0
+        self._kept_gram: tuple[Floats, Floats] | None = None
 
     def __bool__(self) -> bool:
         return bool(self.terms or self.profiles)
@@ -90,7 +92,7 @@ class Regression:
         each frequency.
         """
         design, size = self.design[: len(residuals)], len(self.coefficients)
-        gram, score = forward.gram(design), residuals @ design
+        gram, score = self._gram(forward, design), residuals @ design
         precisions = self._learn_priors(gram, score + gram @ self.coefficients) if size else np.empty(0)
         for profile in self.profiles:
             profile.learn_prior(profile.project(residuals), information(profile.frequencies))
@@ -146,6 +148,19 @@ class Regression:
             self.evidence += 0.5 * float(occam - precisions[:size] @ self.coefficients**2)
             self.evidence -= 0.5 * _TAILS * float(np.sum(1.0 / self.scales - 1.0 + np.log(self.scales)))
         return gained
+
+    def _gram(self, forward: Forward, design: Floats) -> Floats:
+        """X'V⁻¹X. A large one is kept while the filter's precisions stay much as they were."""
+        precisions = forward.filtered["precision"]
+        if self._kept_gram is not None:
+            gram, earlier = self._kept_gram
+            growth = precisions.sum() / earlier.sum()
+            if np.abs(precisions - growth * earlier).sum() < _STALE * precisions.sum():
+                return np.asarray(growth * gram)
+        gram = forward.gram(design)
+        if design.size > _LARGE_DESIGN and self.profiles:  # conjugate gradients make up for its error
+            self._kept_gram = gram, precisions.copy()
+        return gram
 
     def _learn_priors(self, gram: Floats, score: Floats) -> Floats:
         """Each term's variance by MacKay's (1992) fixed point, so that a useless term shrinks to nothing.

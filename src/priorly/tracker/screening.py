@@ -24,6 +24,8 @@ from priorly.tracker.readings import Readings, Term
 from priorly.tracker.seasons import Season
 
 _TESTED_ROWS = 10_000  # the latest
+_LONG = 6000  # rows
+_REVEALING = 0.05  # a gain for each row that may have uncovered weaker terms
 _FEWEST_READINGS = 24
 _LONGEST_SPAN = 200_000  # days
 _SIZES = np.geomspace(0.3, 1e5, 12)  # prior variances, as multiples of a coefficient's sampling variance
@@ -45,16 +47,22 @@ def extended(model: Model) -> Extended:
         return Extended(model, 0.0)
     days, cost = _days(model), 0.0
     known = list(holiday_terms(days)) if days and readings.occasions.country else []
-    if known or model.regression.marked.any():
-        model = _with_terms(model, known)
+    pending = bool(known) or bool(model.regression.marked.any())
+    if len(model.rows) > _LONG:  # so many rows leave the screen's verdict in no doubt, and trials are dear
+        found = [*_recurring(days, known), *_screened(model, days)]
+        model = _with_terms(model, [*known, *(term for term, _ in found)]) if found or pending else model
+        return Extended(model, 0.0)
+    model = _with_terms(model, known) if pending else model
     for _ in range(2 if np.count_nonzero(model.used) >= _FEWEST_READINGS else 0):
         days = days if model is first or not days else Days(model, days.step)
-        if not (found := [*_recurring(days), *_screened(model, days)]):
+        if not (found := [*_recurring(days, model.regression.terms), *_screened(model, days)]):
             break
         trial, price = _with_terms(model, [term for term, _ in found]), sum(price for _, price in found)
-        if not log_evidence(trial) - price > log_evidence(model):
+        if not (gain := log_evidence(trial) - log_evidence(model) - price) > 0.0:
             break
         model, cost = trial, cost + price
+        if gain < _REVEALING * len(model.rows):
+            break
     return Extended(model, 0.0 if model is first else log_evidence(model) - log_evidence(first) - cost)
 
 
@@ -73,9 +81,9 @@ def _days(model: Model) -> Days | None:
     return days if days.span < _LONGEST_SPAN else None
 
 
-def _recurring(days: Days | None) -> Iterator[tuple[Term, float]]:
+def _recurring(days: Days | None, held: Sequence[Term]) -> Iterator[tuple[Term, float]]:
     if days and days.covers <= 14:
-        yield from recurring_terms(days)
+        yield from recurring_terms(days, held)
 
 
 def _candidates(model: Model, days: Days | None, rows: slice) -> list[Term]:
@@ -131,13 +139,12 @@ def _with_terms(model: Model, terms: Sequence[Term]) -> Model:
     trial.regression = model.regression.with_terms(terms)
     marked = _release(trial, model.cavity()[0])
     trial.set_rows()
-    trial.converge()
+    trial.converge(1 if len(trial.rows) > _LONG else 2)
     if len(marked) and _learn_scatter(trial, marked):
         trial.rows["is_spike"][marked] = 0
         trial.set_rows()
         trial.smooth()
         trial.search()
-        trial.refit()
     return trial
 
 
@@ -156,8 +163,9 @@ def _release(model: Model, signal: Floats) -> Ints:
         model.site_var = np.where(closed, np.median(model.site_var[model.used]), model.site_var)
     away = np.abs(model.sites - signal + regression.dated_effect[: len(rows)])
     expected = np.zeros(len(rows))
-    for column in regression.design[: len(rows), regression.is_dated].T:
-        if len(own := (marked & (column != 0.0)).nonzero()[0]):
+    places = marked.nonzero()[0]
+    for column in regression.design[places][:, regression.is_dated].T:
+        if len(own := places[column != 0.0]):
             expected[own] = np.maximum(expected[own], np.sort(away[own])[int(0.7 * (len(own) - 1))])
     released = marked & ((away <= _UNLIKE * (expected + 1.0)) | (rows["is_spike"] == 0))
     rows["is_spike"][released] = 0

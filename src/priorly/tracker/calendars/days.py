@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from priorly._arrays import Floats, Ints
+from priorly._arrays import Bools, Floats, Ints
 from priorly.tables.notation.times import DAY
 from priorly.tracker.likelihoods import PowerGaussian
 from priorly.tracker.model import Model
 from priorly.tracker.readings import Readings
+from priorly.tracker.standardising import middle
 
 HOLIDAYS, EVENTS, RECURRING = "holidays", "events", "recurring days"
 _MOST_SLOTS = 288  # in a day
@@ -40,6 +41,10 @@ class Departures(NamedTuple):
     score: Floats
     weight: Floats
     rest: Floats | None
+
+    def take(self, kept: Bools) -> "Departures":
+        rest = None if self.rest is None else self.rest[kept]
+        return Departures(self.day[kept], self.score[kept], self.weight[kept], rest)
 
 
 def step_in_days(readings: Readings) -> float:
@@ -101,7 +106,7 @@ class Days:
     def departures(self) -> Departures:
         """From the median of the neighbours, so a peak shows whatever the model has made of it.
 
-        Closed days, and those that the calendar's terms hold already, are left out.
+        Closed days are left out.
         """
         model, seen, (weight, rest, shape) = self.model, self.seen, self.week
         likelihood, regression = model.likelihood, model.regression
@@ -121,19 +126,18 @@ class Days:
         def by_day(by_row: Floats) -> Floats:
             return np.asarray(np.add.reduceat(by_row, starts) / counts)
 
-        weights, named = by_day(weight[seen]), np.zeros(len(weight), dtype=bool)
-        for term in regression.terms:
-            if term.name in (HOLIDAYS, RECURRING):
-                named |= term.columns.any(axis=1)
-        kept = (weights > _CLOSED) & (by_day(1.0 * named[seen]) == 0.0)
-        values = by_day(values)[kept]
+        kept = (weights := by_day(weight[seen])) > _CLOSED
+        days, values = days[starts][kept], by_day(values)[kept]
         values -= ndimage.median_filter(values, _NEIGHBOURS, mode="mirror")
-        # A ninth of the days are their own median, so the spread is read off further out than usual.
-        spread = float(np.sort(np.abs(values))[int(0.75 * len(values))]) / 1.15 if len(values) else 0.0
+        spread = np.full(len(values), float(np.sort(np.abs(values))[int(0.75 * len(values))]) / 1.15)
         if not likelihood.of_rate and self.step > 0.9:
-            spread = max(spread, float(np.median(model.smoothed["cavity_var"])) ** 0.5)
+            spread = np.maximum(spread, middle(model.smoothed["cavity_var"]) ** 0.5)
+        # Some weekdays, and some seasons, are more restless than others.
+        sizes = np.minimum(np.abs(values) / np.maximum(spread, 1e-3), 3.0) / 0.8
+        spread *= np.maximum(_means(days % 7, sizes)[days % 7], 1.0)
+        spread *= np.maximum(ndimage.uniform_filter1d(sizes, 7 * _NEIGHBOURS), 1.0)
         rests = None if rest is None else by_day(rest[seen])[kept]
-        return Departures(days[starts][kept], values / max(spread, 1e-3), weights[kept], rests)
+        return Departures(days, values / np.maximum(spread, 1e-3), weights[kept], rests)
 
 
 def _means(groups: Ints, values: Floats, size: int = 0, empty: float = 0.0) -> Floats:

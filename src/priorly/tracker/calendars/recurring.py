@@ -5,17 +5,18 @@ being ordinary days or unrelated spikes, and must outweigh the number of rules o
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from priorly._arrays import Bools, Floats, Ints
 from priorly.tracker import priors
-from priorly.tracker.calendars.days import RECURRING, Days, Departures, easter
+from priorly.tracker.calendars.days import HOLIDAYS, RECURRING, Days, Departures, easter
 from priorly.tracker.readings import Term
 
 _MOST_RULES, _MOST_TESTED = 30, 150
+_SHORTEST_SPAN, _FEWEST_DAYS = 60, 20
 _WORTH_TESTING = 3.3  # the standard score of a rule's clipped departures
 _EXCEPTIONS = 0.1  # the share of a rule's days on which it fails
 _CODES = 400  # more than any kind of rule has
@@ -49,10 +50,15 @@ _KINDS = (
 )
 
 
-def recurring_terms(days: Days) -> Iterator[tuple[Term, float]]:
-    """The terms for the rules that the data support, each with its cost in log evidence."""
+def recurring_terms(days: Days, held: Sequence[Term]) -> Iterator[tuple[Term, float]]:
+    """The terms for the rules that the data support, on days that no `held` term names; and their costs."""
+    if days.span < _SHORTEST_SPAN:
+        return
     departures = days.departures
-    if days.span < 60 or len(departures.day) < 20:
+    for term in held:
+        if term.name in (HOLIDAYS, RECURRING):
+            departures = departures.take(~np.isin(departures.day, days.day[term.columns.any(axis=1)], kind="table"))
+    if len(departures.day) < _FEWEST_DAYS:
         return
     if not (rules := _find_rules(departures, _codes(departures.day, days.covers))):
         return

@@ -1,0 +1,244 @@
+"""Calendars, holidays and events, each as a kind of series with a known signal."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from dateutil.easter import easter as dateutil_easter
+
+import priorly as pr
+from priorly.errors import InputError
+from priorly.tracker.calendars.days import easter
+from priorly.tracker.calendars.shapes import month_terms
+
+SEEDS = range(3)
+WEEK = np.array([1.0, 1.05, 1.1, 1.05, 1.2, 0.6, 0.4])
+
+
+def shop(seed, years=3, start="2020-02-03"):
+    """Dates, a weekly signal, and the factors by which noise multiplies it."""
+    rng = np.random.default_rng(seed)
+    days = pd.date_range(start, periods=365 * years + 92) + pd.Timedelta(days=int(rng.integers(20)))
+    return days, 1000.0 * WEEK[days.weekday], np.exp(0.03 * rng.standard_normal(len(days)))
+
+
+def forecast(times, y, ahead, **options):
+    result = pr.track({"time": times[:-ahead], "y": y[:-ahead]}, forecast=ahead, **options)
+    return result, result["predicted"][-ahead:]
+
+
+def model_of(result):
+    return result.overview["model"][0]
+
+
+def test_easter_agrees_with_dateutil():
+    years = np.arange(1600, 2400)
+    assert easter(years).tolist() == [dateutil_easter(int(year)) for year in years]
+
+
+def test_trading_days_agree_with_counting_them():
+    months = pd.date_range("2019-01-01", periods=30, freq="MS")
+    lengths, trading, _ = month_terms(months.to_numpy("M8[us]").tobytes(), 1)
+    for row, month in enumerate(months):
+        counts = np.bincount(pd.date_range(month, periods=month.days_in_month).weekday)
+        assert trading.columns[row, 1:] == pytest.approx(counts - counts.mean())
+    assert np.ptp(lengths.columns[:, 0] - months.days_in_month) < 1e-9
+
+
+PEAKS = {
+    "last day of the month": lambda days: days.is_month_end,
+    "day 15 of the month": lambda days: days.day == 15,
+    "first business day of the month": lambda days: days.isin(pd.date_range(days[0], days[-1], freq="BMS")),
+    "24 December": lambda days: (days.month == 12) & (days.day == 24),
+    "fourth Thursday of November": lambda days: (
+        (days.month == 11) & (days.weekday == 3) & (days.day >= 22) & (days.day <= 28)
+    ),
+}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", PEAKS)
+def test_recurring_peaks_are_forecast_and_are_no_anomalies(name, seed):
+    days, signal, noise = shop(seed, 4, "2018-09-20")
+    signal = signal * np.where(PEAKS[name](days), 1.8, 1.0)
+    result, predicted = forecast(days, signal * noise, 110)
+    assert np.abs(predicted / signal[-110:] - 1).max() < 0.1
+    assert result["is_anomaly"].sum() <= 1
+    assert name in model_of(result)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_unrelated_spikes_stay_anomalies(seed):
+    days, signal, noise = shop(seed)
+    spikes = np.random.default_rng(seed).choice(len(days), 15, replace=False)
+    noise[spikes] *= 1.8
+    result = pr.track({"time": days, "y": signal * noise})
+    assert result["is_anomaly"][spikes].all()
+    assert "recurring" not in model_of(result) and "month" not in model_of(result)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_christmas_in_weekly_data_is_forecast_without_options(seed):
+    weeks = pd.date_range("2010-02-05", periods=156, freq="7D")
+    until = (pd.to_datetime(weeks.year.astype(str) + "-12-25") - weeks).days
+    signal = 46.0 + 32.0 * ((until > 0) & (until <= 7)) + 12.0 * ((until > 7) & (until <= 14))
+    result, predicted = forecast(
+        weeks, signal * np.exp(0.02 * np.random.default_rng(seed).standard_normal(156)), 13
+    )
+    assert predicted.argmax() == signal[-13:].argmax()
+    assert predicted.max() == pytest.approx(78, rel=0.1)
+    assert not result["is_anomaly"].any()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_trading_days_explain_monthly_totals(seed):
+    days = pd.date_range("2015-01-01", "2023-12-31")
+    totals = pd.Series(100.0 * (days.weekday < 5), days).resample("MS").sum()
+    y = totals.to_numpy() + 15 * np.random.default_rng(seed).standard_normal(len(totals))
+    result, predicted = forecast(totals.index, y, 12)
+    assert np.abs(predicted / totals.to_numpy()[-12:] - 1).max() < 0.015
+    assert "trading days" in model_of(result)
+
+
+def office(local, seed):
+    signal = 200.0 + 300.0 * ((local.hour >= 8) & (local.hour < 17))
+    return signal, signal * np.exp(0.03 * np.random.default_rng(seed).standard_normal(len(local)))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("written", ["zoned", "utc", "naive utc", "naive local"])
+def test_seasons_follow_the_local_clock(written, seed):
+    utc = pd.date_range("2022-02-20", "2022-03-31", freq="h", tz="UTC")
+    local = utc.tz_convert("Europe/Berlin")
+    signal, y = office(local, seed)
+    times = {
+        "zoned": local,
+        "utc": utc,
+        "naive utc": utc.tz_localize(None),
+        "naive local": local.tz_localize(None),
+    }
+    result = pr.track(
+        pd.DataFrame({"time": times[written], "y": y})[:-48],
+        forecast=48,
+        timezone=None if written == "zoned" else "Europe/Berlin",
+    )
+    assert np.abs(result["predicted"][-48:] / signal[-48:] - 1).max() < 0.05
+    assert not result["is_anomaly"].any()
+
+
+@pytest.mark.parametrize("zone", [None, "America/New_York"])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_forecast_rows_keep_to_opening_hours(zone, seed):
+    every = pd.date_range("2023-09-04", "2023-11-12", freq="30min", tz=zone)
+    times = every[
+        (every.weekday < 6) & (every.hour >= 9) & (every.hour < np.where(every.weekday < 5, 17, 13))
+    ]
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"time": times, "y": rng.poisson(8.0, len(times))})[:-100]
+    lost = rng.choice(np.arange(1, len(rows) - 1), 12, replace=False)
+    result = pr.track(rows.drop(lost), forecast=100, fill=True)
+    assert result.to_pandas()["time"].tolist() == times.tolist()
+    assert pr.track(rows.drop(lost)).overview["absent"][0] == 12
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_chance_gaps_are_not_opening_hours(seed):
+    rng = np.random.default_rng(seed)
+    times = pd.date_range("2023-09-04", periods=500, freq="h")
+    kept = rng.random(500) < 0.5
+    kept[200:260] = False
+    rows = pr.track({"time": times[kept], "y": rng.standard_normal(kept.sum())}, forecast=200).to_pandas()
+    assert (rows["time"][-200:].diff()[1:] == pd.Timedelta(hours=1)).all()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("minutes", "days"), [(5, 20), (1, 13)])
+def test_a_weekend_has_its_own_shape(minutes, days, seed):
+    per_day = 1440 // minutes
+    times = pd.date_range("2023-02-11", periods=per_day, freq=f"{minutes}min")
+    times = pd.date_range(end=times[-1], periods=(days + 1) * per_day, freq=f"{minutes}min")
+    hour = times.hour + times.minute / 60
+    rush = np.exp(-(((hour - 10) / 1.5) ** 2)) + np.exp(-(((hour - 15) / 1.5) ** 2))
+    signal = np.asarray(500 + 9000 * np.exp(-(((hour - 13) / 6) ** 4)) + 15000 * rush * (times.weekday < 5))
+    y = signal * np.exp(0.02 * np.random.default_rng(seed).standard_normal(len(times)))
+    result, predicted = forecast(times, y, per_day)
+    assert np.abs(predicted / signal[-per_day:] - 1).mean() < 0.08
+    assert result["predicted_upper"][-per_day:].max() < y.max()
+
+
+def us_holidays(days):
+    import holidays
+
+    table = holidays.country_holidays("US", years=set(days.year))
+    return np.array([day in table for day in days.date])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("how", ["holidays", "flag"])
+def test_a_holiday_is_like_a_sunday_and_adds_nothing_to_one(how, seed):
+    days, signal, noise = shop(seed, 3, "2018-04-20")  # 4 July 2021 was a Sunday
+    off = us_holidays(days)
+    signal = np.where(off, 400.0, signal)
+    y = np.where(np.arange(len(days)) < len(days) - 92, signal * noise, np.nan)
+    options = {"holidays": "US"} if how == "holidays" else {"regressors": "off"}
+    result = pr.track({"time": days, "y": y, "off": off}, value="y", **options)
+    assert np.abs(result["predicted"][-92:] / signal[-92:] - 1).max() < 0.1
+    assert result["is_anomaly"].sum() <= 1
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_moving_feast_closes_a_shop_and_fills_the_day_before(seed):
+    days, signal, noise = shop(seed, 3, "2021-01-25")
+    fridays = pd.to_datetime([dateutil_easter(year) for year in range(2021, 2025)]) - pd.Timedelta(days=2)
+    signal = signal * np.where(
+        days.isin(fridays), 0.0, np.where(days.isin(fridays - pd.Timedelta(days=1)), 1.5, 1.0)
+    )
+    result, predicted = forecast(days, np.rint(signal * noise), 92, holidays="DE-BY")
+    assert np.abs(predicted - signal[-92:]).max() < 120
+    assert result["is_anomaly"].sum() <= 1
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_holidays_that_do_nothing_cost_little(seed):
+    days, signal, noise = shop(seed)
+    result, predicted = forecast(days, signal * noise, 92, holidays="US")
+    assert np.abs(predicted / signal[-92:] - 1).max() < 0.025
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_events_are_learned_and_forecast(seed, tmp_path):
+    days, signal, noise = shop(seed, 1)
+    lines = ["event,start,end"]
+    for name, first, length, factor in [
+        ("sale", 40, 10, 1.4),
+        ("sale", 200, 6, 1.4),
+        ("sale", 400, 8, 1.4),
+        ("fair", 100, 1, 2.0),
+        ("fair", 420, 1, 2.0),
+    ]:
+        signal[first : first + length] *= factor
+        lines.append(f"{name},{days[first].date()},{days[first + length - 1].date() if length > 1 else ''}")
+    (tmp_path / "events.csv").write_text("\n".join(lines))
+    result, predicted = forecast(days, signal * noise, 92, events=tmp_path / "events.csv")
+    assert np.abs(predicted / signal[-92:] - 1).max() < 0.12
+    assert not result["is_change"].any() and not result["is_anomaly"].any()
+
+
+@pytest.mark.parametrize(
+    ("events", "cause"),
+    [
+        ({"name": ["a"], "size": [3]}, "column of dates"),
+        ({"name": ["a"], "start": ["2024-02-01"], "end": ["2024-01-01"]}, "ends before it starts"),
+    ],
+)
+def test_bad_events_are_refused(events, cause):
+    days, signal, _ = shop(0, 1)
+    with pytest.raises(InputError, match=cause):
+        pr.track({"time": days, "y": signal}, events=events)
+
+
+def test_a_forecast_with_holidays_does_not_depend_on_its_length():
+    days, signal, noise = shop(0, 2)
+    rows = {"time": days, "y": signal * noise * np.where(us_holidays(days), 0.6, 1.0)}
+    short, long = (pr.track(rows, forecast=ahead, holidays="US") for ahead in (5, 900))
+    for name in ("predicted", "predicted_upper"):
+        np.testing.assert_allclose(short[name][-5:], long[name][-900:-895], rtol=1e-6)
