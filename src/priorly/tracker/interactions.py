@@ -45,6 +45,17 @@ def interaction_terms(model: Model, days: Days | None, rows: slice) -> Iterator[
             )
 
 
+def occasion_forms(model: Model, days: Days) -> Iterator[Term]:
+    """The user's events and rare flags may act as holidays do. Too few rows bear on that to screen it."""
+    for term in model.readings.terms if len(model.readings.terms) <= MOST_CURVED else ():
+        if term.dated:
+            like, (weight, rest, _) = term._replace(blank=None, raw=None), days.week
+            if np.ptp(weight[days.seen]) > 0.3:
+                yield like._replace(columns=term.columns * weight[:, None], form="with the level")
+            if rest is not None:
+                yield like._replace(columns=term.columns * rest[:, None], form="by the day of the week")
+
+
 def _earlier(x: Floats, t: Floats, rows: slice) -> Floats:
     lagged = [np.interp(t[rows] - lag, t, x) for lag in _LAGS]
     carried = [signal.lfilter([0.0, 1.0 - left], [1.0, -left], x)[rows] for left in _CARRY_OVER]

@@ -16,7 +16,7 @@ from priorly.tracker.calendars.holidays import holiday_terms
 from priorly.tracker.calendars.recurring import recurring_terms
 from priorly.tracker.calendars.shapes import MONTH, month_terms, shape_terms
 from priorly.tracker.evidence import log_evidence
-from priorly.tracker.interactions import interaction_terms
+from priorly.tracker.interactions import interaction_terms, occasion_forms
 from priorly.tracker.likelihoods import PowerGaussian
 from priorly.tracker.model import Model
 from priorly.tracker.passes import Forward
@@ -47,6 +47,7 @@ def extended(model: Model) -> Extended:
         return Extended(model, 0.0)
     days, cost = _days(model), 0.0
     known = list(holiday_terms(days)) if days and readings.occasions.country else []
+    known += occasion_forms(model, days) if days else ()
     pending = bool(known) or bool(model.regression.marked.any())
     if len(model.rows) > _LONG:  # so many rows leave the screen's verdict in no doubt, and trials are dear
         found = [*_recurring(days, known), *_screened(model, days)]

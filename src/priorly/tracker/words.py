@@ -76,24 +76,21 @@ def describe(posterior: Posterior, settings: Settings, last: float) -> str:
 
 
 def _kept_terms(regression: Regression) -> list[str]:
-    """The terms that the data have given a part in the signal, each with its forms or its largest days."""
+    """The terms that the data have given a part in the signal, each with its forms or its days."""
     details: dict[str, list[str]] = {}
-    sizes = regression.coefficients**2 / np.maximum(regression.covariance.diagonal(), 1e-300)
-    for index, term in enumerate(regression.terms):
-        own = sizes[regression.term_of == index]
-        if isinstance(term.name, str) and regression.determined[index] > _KEPT and own.max() > 1.0:
-            days = (
-                [term.labels[one] for one in np.argsort(-own) if own[one] > 4.0]
-                if term.name == RECURRING
-                else []
-            )
-            details.setdefault(term.name, []).extend(days or [term.form] * bool(term.form))
+    shares: dict[str, float] = {}
+    for term, determined in zip(regression.terms, regression.determined.tolist(), strict=True):
+        if isinstance(term.name, str):
+            shares[term.name] = shares.get(term.name, 0.0) + determined
+            forms = term.labels if term.name == RECURRING else [term.form] * (determined > _KEPT)
+            details.setdefault(term.name, []).extend(filter(None, forms))
     named = []
     for name, found in details.items():
         found = list(dict.fromkeys(found))
         if len(found) > _MOST_NAMED + 1:
             found = [*found[:_MOST_NAMED], f"{len(found) - _MOST_NAMED} more"]
-        named.append(f"{name} ({_listed(found)})" if found else name)
+        if shares[name] > _KEPT:
+            named.append(f"{name} ({_listed(found)})" if found else name)
     if len(named) > 2 * _MOST_NAMED + 1:
         return [*named[: 2 * _MOST_NAMED], f"{len(named) - 2 * _MOST_NAMED} more effects"]
     return named

@@ -19,6 +19,7 @@ _MOST_RULES, _MOST_TESTED = 30, 150
 _SHORTEST_SPAN, _FEWEST_DAYS = 60, 20
 _WORTH_TESTING = 3.3  # the standard score of a rule's clipped departures
 _EXCEPTIONS = 0.1  # the share of a rule's days on which it fails
+_SPIKE, _UNSEEN = 3.5, 5.0  # in sds; and how many spikes the prior on their size is worth
 _CODES = 400  # more than any kind of rule has
 _MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July"),
@@ -141,16 +142,23 @@ def log_bayes_factor(departures: Departures, picked: Bools) -> float:
     scores, best = departures.score[picked], -math.inf
     if len(scores) < 2:
         return best
-    spikes = max(np.count_nonzero(np.abs(departures.score) > 3.5) / len(picked), 0.005)
-    wild = _cauchy(scores, priors.SPIKE_SIZE)
-    unrelated = (1.0 - spikes) * _normal(scores, 1.0) + spikes * wild
+    others = departures.score[(np.abs(departures.score) > _SPIKE) & ~picked][-_MOST_TESTED:]
+    spikes = max(np.count_nonzero(np.abs(departures.score) > _SPIKE) / len(picked), 0.005)
+
+    def wild(sizes: Floats) -> Floats:
+        """A spike is like the series' other spikes, as far as there are any."""
+        like = _normal(sizes[:, None] - others, 1.0 + (priors.DATED_SCATTER * others) ** 2).sum(axis=1)
+        return np.asarray((like + _UNSEEN * _cauchy(sizes, priors.SPIKE_SIZE)) / (len(others) + _UNSEEN))
+
+    unrelated = (1.0 - spikes) * _normal(scores, 1.0) + spikes * wild(scores)
     for shape in (departures.weight, departures.rest):
         if shape is None or np.count_nonzero(felt := np.abs(exposure := shape[picked]) > 0.3) < 2:
             continue
         size = float(np.median(scores[felt] / exposure[felt]))
         var = 1.0 + (priors.DATED_SCATTER * size * exposure) ** 2
         shared = (1.0 - _EXCEPTIONS) * _normal(scores - size * exposure, var) / unrelated + _EXCEPTIONS
-        occam = _cauchy(size, priors.SPIKE_SIZE) * math.sqrt(2.0 * math.pi / np.sum(exposure**2 / var))
+        density = 0.5 * (_cauchy(size, priors.SPIKE_SIZE) + wild(np.array([size]))[0])
+        occam = density * math.sqrt(2.0 * math.pi / np.sum(exposure**2 / var))
         best = max(best, float(np.log(shared).sum() + np.log(occam)))
     return best
 
