@@ -18,7 +18,7 @@ def shop(seed, years=3, start="2020-02-03"):
     """Dates, a weekly signal, and the factors by which noise multiplies it."""
     rng = np.random.default_rng(seed)
     days = pd.date_range(start, periods=365 * years + 92) + pd.Timedelta(days=int(rng.integers(20)))
-    return days, 1000.0 * WEEK[days.weekday], np.exp(0.03 * rng.standard_normal(len(days)))
+    return days, 1000.0 * WEEK[days.day_of_week], np.exp(0.03 * rng.standard_normal(len(days)))
 
 
 def forecast(times, y, ahead, **options):
@@ -39,7 +39,7 @@ def test_trading_days_agree_with_counting_them():
     months = pd.date_range("2019-01-01", periods=30, freq="MS")
     lengths, trading, _ = month_terms(months.to_numpy("M8[us]").tobytes(), 1)
     for row, month in enumerate(months):
-        counts = np.bincount(pd.date_range(month, periods=month.days_in_month).weekday)
+        counts = np.bincount(pd.date_range(month, periods=month.days_in_month).day_of_week)
         assert trading.columns[row, 1:] == pytest.approx(counts - counts.mean())
     assert np.ptp(lengths.columns[:, 0] - months.days_in_month) < 1e-9
 
@@ -50,7 +50,7 @@ PEAKS = {
     "first business day of the month": lambda days: days.isin(pd.date_range(days[0], days[-1], freq="BMS")),
     "24 December": lambda days: (days.month == 12) & (days.day == 24),
     "fourth Thursday of November": lambda days: (
-        (days.month == 11) & (days.weekday == 3) & (days.day >= 22) & (days.day <= 28)
+        (days.month == 11) & (days.day_of_week == 3) & (days.day >= 22) & (days.day <= 28)
     ),
 }
 
@@ -92,7 +92,7 @@ def test_christmas_in_weekly_data_is_forecast_without_options(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_trading_days_explain_monthly_totals(seed):
     days = pd.date_range("2015-01-01", "2023-12-31")
-    totals = pd.Series(100.0 * (days.weekday < 5), days).resample("MS").sum()
+    totals = pd.Series(100.0 * (days.day_of_week < 5), days).resample("MS").sum()
     y = totals.to_numpy() + 15 * np.random.default_rng(seed).standard_normal(len(totals))
     result, predicted = forecast(totals.index, y, 12)
     assert np.abs(predicted / totals.to_numpy()[-12:] - 1).max() < 0.015
@@ -130,7 +130,7 @@ def test_seasons_follow_the_local_clock(written, seed):
 def test_forecast_rows_keep_to_opening_hours(zone, seed):
     every = pd.date_range("2023-09-04", "2023-11-12", freq="30min", tz=zone)
     times = every[
-        (every.weekday < 6) & (every.hour >= 9) & (every.hour < np.where(every.weekday < 5, 17, 13))
+        (every.day_of_week < 6) & (every.hour >= 9) & (every.hour < np.where(every.day_of_week < 5, 17, 13))
     ]
     rng = np.random.default_rng(seed)
     rows = pd.DataFrame({"time": times, "y": rng.poisson(8.0, len(times))})[:-100]
@@ -158,7 +158,9 @@ def test_a_weekend_has_its_own_shape(minutes, days, seed):
     times = pd.date_range(end=times[-1], periods=(days + 1) * per_day, freq=f"{minutes}min")
     hour = times.hour + times.minute / 60
     rush = np.exp(-(((hour - 10) / 1.5) ** 2)) + np.exp(-(((hour - 15) / 1.5) ** 2))
-    signal = np.asarray(500 + 9000 * np.exp(-(((hour - 13) / 6) ** 4)) + 15000 * rush * (times.weekday < 5))
+    signal = np.asarray(
+        500 + 9000 * np.exp(-(((hour - 13) / 6) ** 4)) + 15000 * rush * (times.day_of_week < 5)
+    )
     y = signal * np.exp(0.02 * np.random.default_rng(seed).standard_normal(len(times)))
     result, predicted = forecast(times, y, per_day)
     assert np.abs(predicted / signal[-per_day:] - 1).mean() < 0.08
@@ -200,7 +202,7 @@ def test_a_moving_feast_closes_a_shop_and_fills_the_day_before(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_holidays_that_do_nothing_cost_little(seed):
     days, signal, noise = shop(seed)
-    result, predicted = forecast(days, signal * noise, 92, holidays="US")
+    _, predicted = forecast(days, signal * noise, 92, holidays="US")
     assert np.abs(predicted / signal[-92:] - 1).max() < 0.025
 
 

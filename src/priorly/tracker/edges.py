@@ -29,7 +29,10 @@ def find_edges(values: Floats, cycles: Floats, period: float) -> tuple[float, ..
     found = ((votes >= 2) & (votes > 0.6 * np.bincount(slot, minlength=slots))).nonzero()[0]
     # Where the period is not whole, the rows fall beside the slots, and the edge lies between the rows.
     beside = (0.5 * (cycles[1:] + cycles[:-1]) * slots - np.rint(cycles[1:] * slots))[adjacent]
-    shifts = np.bincount(slot, beside * large[adjacent], slots)[found] / np.bincount(slot, large[adjacent], slots)[found]
+    shifts = (
+        np.bincount(slot, beside * large[adjacent], slots)[found]
+        / np.bincount(slot, large[adjacent], slots)[found]
+    )
     return tuple(((found + shifts) / slots).tolist()) if len(found) <= MOST_EDGES else ()
 
 

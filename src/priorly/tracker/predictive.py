@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 from priorly._arrays import Floats
 from priorly._numba.simd import WIDTH
 from priorly.tracker import priors
+from priorly.tracker.averaging import averaged
 from priorly.tracker.calibration import error_shape, expected_volatility
 from priorly.tracker.kernels import layout as k
 from priorly.tracker.kernels.scoring import LOWEST
@@ -156,7 +157,14 @@ def marginals(posterior: Posterior, smoothed: Moments, levels: Floats) -> tuple[
     """Those of the signal, at the first two `levels`, and of the readings. `smoothed` is the best model's."""
     best = posterior.best
     if posterior.occurrence is not None:
-        return _hurdle(best, posterior.occurrence, smoothed, levels)
+        signal, reading = _hurdle(best, posterior.occurrence, smoothed, levels)
+        if (past := len(posterior.occurrence.rows)) == len(best.readings.t):
+            return signal, reading
+        every = np.vstack([*signal, *reading])
+        every[:, past:] = averaged(best, posterior.occurrence, every[:, past:], levels)
+        if isinstance(best.likelihood, PowerGaussian) and best.likelihood.resolution >= 1.0:
+            every[4:] = np.rint(every[4:])
+        return Marginals(every[0], every[1:3]), Marginals(every[3], every[4:])
     count, forecasts = len(best.rows), len(best.readings.t) > len(best.rows)
     shape = None if best.likelihood.of_rate else error_shape(best, far=forecasts)
     student = special.stdtrit(max(np.count_nonzero(best.used) - 1, 1), levels)[:, None]
@@ -179,6 +187,7 @@ def marginals(posterior: Posterior, smoothed: Moments, levels: Floats) -> tuple[
             own = scores
         found = (*_signal(model, moments, own[:2]), *_reading(model, moments, levels, own))
         ahead += weight * np.vstack(found)
+    ahead = averaged(best, None, ahead, levels)
     ahead[4:] = ahead[4:] if shape else np.rint(ahead[4:])
     return _joined(signal, Marginals(ahead[0], ahead[1:3])), _joined(reading, Marginals(ahead[3], ahead[4:]))
 

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from priorly.tracker.calendars.days import RECURRING
 from priorly.tracker.kernels import layout as k
 from priorly.tracker.likelihoods import Bernoulli, PowerGaussian

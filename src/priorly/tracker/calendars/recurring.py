@@ -58,7 +58,9 @@ def recurring_terms(days: Days, held: Sequence[Term]) -> Iterator[tuple[Term, fl
     departures = days.departures
     for term in held:
         if term.name in (HOLIDAYS, RECURRING):
-            departures = departures.take(~np.isin(departures.day, days.day[term.columns.any(axis=1)], kind="table"))
+            departures = departures.take(
+                ~np.isin(departures.day, days.day[term.columns.any(axis=1)], kind="table")
+            )
     if len(departures.day) < _FEWEST_DAYS:
         return
     if not (rules := _find_rules(departures, _codes(departures.day, days.covers))):

@@ -8,7 +8,13 @@ from priorly.tracker.kernels.layout import Records
 
 @lean_kernel
 def past_forecasts(
-    rows: Records, filtered: Records, links: Floats, loadings: Floats, origins: Ints, learned: Floats, out: Floats
+    rows: Records,
+    filtered: Records,
+    links: Floats,
+    loadings: Floats,
+    origins: Ints,
+    learned: Floats,
+    out: Floats,
 ) -> None:
     """The signal at the rows from each origin on, given those before it, as (origin, row).
 
