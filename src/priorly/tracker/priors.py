@@ -73,6 +73,7 @@ BEND_SPAN = 0.1
 RATE_EVENT_SIZE = 1.5
 #: Times the largest reading: how far the data speak for a log scale.
 BEYOND = 1.5
+PANEL_ROWS = 50.0
 INCIDENTS_SEEN = 0.3
 NOISE_CHANGES_SEEN = 0.05
 #: The log odds that whole numbers from 0 up are counts, and that a series is on a curved scale.
@@ -148,7 +149,9 @@ class Prior(NamedTuple):
         table[:, k.SLOPE_SCALE] = SLOPE_LIFE * span, SLOPE_LIFE_SPREAD, 1.0, 1e4 * span
         table[:, k.FADE_SCALE] = FADE_ROWS, FADE_SPREAD, 0.6, max(span / 4, FADE_ROWS)
         if self.panel is not None:
-            learned = self.panel.parameters[int(of_rate)]
+            learned = self.panel.parameters[int(of_rate)].copy()
+            # As under a heavy tail, a series with more to say is held less tightly.
+            learned[SPREAD] *= 1.0 + 1.5 * span / (span + PANEL_ROWS)
             np.copyto(table[CENTRE : SPREAD + 1], learned, where=~np.isnan(learned))
         return table
 

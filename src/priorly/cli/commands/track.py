@@ -74,6 +74,9 @@ def track(
         Option(metavar="P,P", help="Add these quantiles of the predicted reading, such as 0.1,0.9."),
     ] = None,
     fill: Annotated[bool, Option("--fill", help="Add a row for each step that has none.")] = False,
+    no_pool: Annotated[
+        bool, Option("--no-pool", help="Fit each series alone, without shared priors.")
+    ] = False,
     out: options.Out = None,
     totals: Annotated[str | None, Option(metavar="FILE", help="Write the totals.")] = None,
     effects: Annotated[
@@ -121,6 +124,7 @@ def track(
             level=level,
             quantiles=quantiles,
             fill=fill,
+            pool=not no_pool,
             example=example,
             out=out,
             totals=totals,

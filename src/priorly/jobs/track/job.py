@@ -15,6 +15,7 @@ from priorly.jobs.sources import open_series
 from priorly.jobs.track.gathering import Exports, Gathering
 from priorly.jobs.track.groups import EACH_SERIES, Panel
 from priorly.jobs.track.inputs import checked_calendar
+from priorly.jobs.track.pooling import with_shared_priors
 from priorly.jobs.track.results import Tracking
 from priorly.jobs.track.totals import Totals, checked_period
 from priorly.jobs.track.work import MOST_PICTURES, TrackWork, Wanted, check_structural, checked_model
@@ -54,6 +55,7 @@ def track(
     level: float = 0.95,
     quantiles: Any = None,
     fill: bool = False,
+    pool: bool = True,
     example: str | None = None,
     out: "FilePath | None" = None,
     totals: "FilePath | None" = None,
@@ -94,6 +96,7 @@ def track(
         level: The probability that an interval holds.
         quantiles: Probabilities, such as `[0.1, 0.9]`, for which the predicted reading gets a column each.
         fill: Whether each step at which a series has no row gets one, without a reading.
+        pool: Whether the series share priors that are learned from them all. If not, each is fitted alone.
         example: "nile" or "co2", in place of `data`.
         out: A file that gets the rows as they are made.
         totals, effects, components, backtest: Files that get those tables.
@@ -159,6 +162,7 @@ def track(
                 work = replace(work, pictures=True)
             if moving:
                 work = motion.path_work(work, view.layout.values, on_globe=lat is not None)
+            work = with_shared_priors(view, work) if pool else work
             panel = Panel.of(view, opening if work.wanted.series else None)
             summing = sums and Totals(panel.groups(sums[0], view), sums[1], work.level, work.forecast)
             with Gathering(work, exports, summing, keep_rows=keep_rows) as gathering:

@@ -1,8 +1,8 @@
 """Tracking one batch of series: the rows of output, and whatever else was asked for."""
 
 import heapq
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ from priorly.tracker.backtest import Trials, backtest, held_out
 from priorly.tracker.components import components
 from priorly.tracker.effects import Effect, effects_of
 from priorly.tracker.outcome import ANOMALIES, Outcome
-from priorly.tracker.priors import STRUCTURES
+from priorly.tracker.priors import STRUCTURES, PanelPrior
 from priorly.tracker.readings import Readings, Settings
 
 MOST_PICTURES = 12
@@ -35,6 +35,18 @@ _OVERVIEW = (
     *("series", "readings", "estimate", "lower", "upper", "anomalies", "changes"),
     *("attention", "model", "absent", "blank_regressors"),
 )
+
+
+class PanelKey(NamedTuple):
+    """Series share priors if they have the same step and, where there are keys, the same value column."""
+
+    column: str
+    step: str
+    for_backtest: bool
+
+
+def panel_key(series: Series, for_backtest: bool) -> PanelKey:
+    return PanelKey(series.column if series.key else "", series.axis.word, for_backtest)
 
 
 class Wanted(NamedTuple):
@@ -85,6 +97,7 @@ class TrackWork:
     calendar: Calendar = NO_CALENDAR
     origins: int = 1
     wanted: Wanted = field(default_factory=Wanted)
+    panels: Mapping[PanelKey, PanelPrior] = field(default_factory=dict)
 
     def __call__(self, series: Sequence[Series]) -> Piece:
         rows, found = self._piece(
@@ -148,7 +161,7 @@ class TrackWork:
             known = series.values.copy()
             known[cut:] = np.nan  # all that is held out goes here, before anything is learned
             readings = readings_of(series, known, 0, self.regressors, self.calendar)
-            return self._analyse(series, readings.take(slice(stop)), 0)
+            return self._analyse(series, readings.take(slice(stop)), 0, for_backtest=True)
 
         windows = held_out(series.values, self.holdout, self.origins)
         return backtest(forecast, series.values, series.axis.t, windows, self._settings(series).calendar)
@@ -156,10 +169,15 @@ class TrackWork:
     def _settings(self, series: Series) -> Settings:
         return settings_for(series.axis, self.model, self.seasons, self.sensitivity)
 
-    def _analyse(self, series: Series, readings: Readings, ahead: int) -> Outcome:
+    def _analyse(
+        self, series: Series, readings: Readings, ahead: int, *, for_backtest: bool = False
+    ) -> Outcome:
         request = Request(self.level, self.quantiles)
         if self.model in STRUCTURES:
-            return analyse(readings, ahead, self._settings(series), request)
+            settings = self._settings(series)
+            if panel := self.panels.get(panel_key(series, for_backtest)):
+                settings = replace(settings, panel=panel)
+            return analyse(readings, ahead, settings, request)
         from priorly.learners.catalogue import SERIES_LEARNERS
         from priorly.tracker.borrowed import follow_learner
 
