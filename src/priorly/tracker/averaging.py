@@ -77,6 +77,8 @@ def averaged(best: Model, occurrence: Model | None, found: Floats, levels: Float
     moved[3:] += mixed.centre
     if low >= 0.0:
         moved = np.maximum(moved, 0.5 * (low > 0.0) * np.minimum(found, np.abs(mixed.centre)))
+    if occurrence is not None:  # whether a reading is zero stays the model's to say
+        moved[found == 0.0] = 0.0
     return np.where(mixed.share > 0.0, moved, found)
 
 
@@ -158,11 +160,12 @@ def _weigh(forecasts: Floats, seen: Floats, priors: Floats, optimism: float) -> 
         shares[usable] *= np.clip(nearest / _LONE, 1.0, 1e30) ** -_POWER
         shares /= shares.sum(axis=0)
 
-    latest = known * np.exp(-ages / _SPREAD_MEMORY)
-    sums = (np.abs(np.einsum("cs,cos->os", shares, errors)) * latest).sum(axis=0), latest.sum(axis=0)
-    window = np.exp(-0.125 * np.arange(7.0) ** 2)
-    above, below = (np.convolve(one, window)[: len(one)] for one in sums)
-    return shares, np.where(below > 1e-3, above / np.maximum(below, 1e-3), least)
+    # Many origins give the errors' shape over the steps, and the latest few their size.
+    sizes, latest = np.abs(np.einsum("cs,cos->os", shares, errors)), known * np.exp(-ages / _SPREAD_MEMORY)
+    weight = recent.sum(axis=0)
+    shape = ((sizes * recent).sum(axis=0) + least) / (weight + 1.0)
+    now, usual = (sizes * latest).sum(axis=0).cumsum(), (shape * latest.sum(axis=0)).cumsum()
+    return shares, shape * (now + least) / (usual + least)
 
 
 def _periods(model: Model) -> list[int]:

@@ -29,7 +29,7 @@ _REVEALING = 0.05  # a gain for each row that may have uncovered weaker terms
 _FEWEST_READINGS = 24
 _LONGEST_SPAN = 200_000  # days
 _SIZES = np.geomspace(0.3, 1e5, 12)  # prior variances, as multiples of a coefficient's sampling variance
-_SCATTERS = np.geomspace(0.02, 0.8, 12)
+_SCATTERS = np.geomspace(0.02, 0.35, 10)
 _UNLIKE = 6.0  # times the median departure of its column: a reading so far out stays a spike
 
 
