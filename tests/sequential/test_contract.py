@@ -171,6 +171,22 @@ def test_surprise_is_of_the_prediction(case):
     assert_close(density[9:], -trace.surprise[9:])
 
 
+def test_a_forecasts_draws_agree_with_its_intervals(case):
+    ahead, past = rows(case, slice(-6, None)), rows(case, slice(-6))
+    forecast = case.model.filter(case.y[:-6], **past).forecast(6, **ahead)
+    draws, rough = forecast.sample(3000, seed=0), getattr(case.model, "particles", np.inf) ** -0.5
+    assert draws.shape == (3000, *forecast.mean.shape)
+    assert np.abs((draws.mean(axis=0) - forecast.mean) / forecast.sd).max() < 0.1 + rough
+    lower, upper = forecast.interval(0.9)
+    assert ((lower <= draws) & (draws <= upper)).mean(axis=0).min() > 0.85
+    assert np.abs(np.log(draws.std(axis=0) / forecast.sd)).max() < 0.25
+    np.testing.assert_array_equal(forecast.at[2:].sample(3000, seed=0), draws[:, 2:])
+
+    many = case.model.filter_many([case.y[:-6], case.y[-7::-1]], **past).forecast(6, **ahead)
+    assert np.abs((many.sample(500, seed=0).mean(axis=0) - many.mean) / many.sd).max() < 0.25 + rough
+    assert many.sample(0).shape == (0, *many.mean.shape)
+
+
 def test_a_forecast_is_the_next_prediction(case):
     forecast = case.model.filter(case.y[:-1], **rows(case, slice(-1))).forecast(
         1, **rows(case, slice(-1, None))

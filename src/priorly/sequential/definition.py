@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeAlias
 
+import numpy as np
+
 from priorly._arrays import Floats, as_floats
 from priorly.distributions import Bernoulli, Normal
 from priorly.distributions.base import Distribution
@@ -29,6 +31,14 @@ class ModelDefinition(Storable):
 
     def online(self) -> Any:
         raise NotImplementedError
+
+    def draw_futures(self, future: Any, count: int, rng: np.random.Generator) -> Any:
+        """Joint draws of the missing rows that `future` predicts, as (draw, series, step, entry)."""
+        raise NotImplementedError
+
+    def numbers_per_future(self, data: Data) -> int:
+        """About how many numbers `draw_futures` holds for each draw."""
+        return len(data.spans) * len(self.recursion_for(data.widths, None).flat_state) + data["y"].size
 
     # What a model defines.
 

@@ -90,7 +90,10 @@ class Live(Storable):
         return Trace(Outputs(self.model, data, self._before[None].copy(), self.count - 1))
 
     def forecast(self, steps: int | None = None, **inputs: Any) -> Distribution:
-        """The distribution of each of the next `steps` observations, or of those at the times `t=`."""
+        """The distribution of each of the next `steps` observations, or of those at the times `t=`.
+
+        Its `sample` draws whole futures, in which the steps depend on one another.
+        """
         state = None if self._widths is None else self._state.copy()
         return forecast(self.model, self._widths, state, self._current_clock(), self.count, steps, inputs)
 

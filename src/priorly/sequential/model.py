@@ -11,7 +11,9 @@ from priorly.errors import InputError, UndefinedError
 from priorly.sequential.data import Data, prepare, prepare_many
 from priorly.sequential.definition import ModelDefinition
 from priorly.sequential.fitting import Fit, Search, fit, search_by_name
+from priorly.sequential.forecasting import ancestral_futures
 from priorly.sequential.live import Live
+from priorly.sequential.outputs import Outputs
 from priorly.sequential.simulation import simulate
 from priorly.sequential.trace import Trace, Traces
 from priorly.storage import FilePath, save
@@ -60,6 +62,9 @@ class SequenceModel(ModelDefinition):
 
     def save(self, path: FilePath) -> None:
         save(self, path)
+
+    def draw_futures(self, future: Outputs, count: int, rng: np.random.Generator) -> Any:
+        return ancestral_futures(future, count, rng)
 
     def search(self, data: Data) -> Search:
         """What `fit` varies, and how that reaches the step."""

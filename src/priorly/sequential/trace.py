@@ -9,7 +9,7 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.distributions.base import Distribution
 from priorly.sequential.data import Data
-from priorly.sequential.forecasting import future_of_many
+from priorly.sequential.forecasting import future_of_many, with_joint_draws
 from priorly.sequential.outputs import Outputs
 from priorly.tables.frames import Table, Tabular
 
@@ -123,7 +123,10 @@ class Trace(_Results):
         return live
 
     def forecast(self, steps: int | None = None, **inputs: Any) -> Distribution:
-        """The distribution of each of the next `steps` observations, or of those at the times `t=`."""
+        """The distribution of each of the next `steps` observations, or of those at the times `t=`.
+
+        Its `sample` draws whole futures, in which the steps depend on one another.
+        """
         prediction: Distribution = self.online().forecast(steps, **inputs)
         return prediction
 
@@ -197,8 +200,8 @@ class Traces(_Results):
 
     def forecast(self, steps: int | None = None, **inputs: Any) -> Distribution:
         """The next observations of every series, as (series, step). The inputs are shared."""
-        prediction: Distribution = Traces(future_of_many(self._outputs, steps, inputs)).prediction
-        return prediction
+        future = future_of_many(self._outputs, steps, inputs)
+        return with_joint_draws(Traces(future).prediction, future)
 
     def to_table(self) -> Table:
         """The rows of all series, with the series' position in a first column."""

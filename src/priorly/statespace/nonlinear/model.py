@@ -19,6 +19,7 @@ from priorly.sequential.definition import Fields, unknown_parameter
 from priorly.sequential.fitting import Fit, Search
 from priorly.sequential.forecasting import blank_observations
 from priorly.sequential.model import check_parameter
+from priorly.sequential.outputs import Outputs
 from priorly.sequential.recursion import Recursion, Shape, Widths
 from priorly.sequential.unknowns import Prior, step_variance
 from priorly.statespace.angles import check_angles, wrapped
@@ -126,11 +127,7 @@ class NonlinearKalman(TimedModel):
         rng, m = np.random.default_rng(seed), self.observation_size
         one_particle = self.replace(method="particle", particles=1, seed=int(rng.integers(_SEEDS)))
         trace = one_particle.filter(blank_observations(self, steps), **inputs)
-        if self.noise_df is None:
-            noise = apply(factorise(trace.sensor_cov).root, rng.standard_normal((steps, m)))
-        else:
-            noise = apply(np.sqrt(trace.sensor_cov), rng.standard_t(self.noise_df, (steps, m)))
-        y = wrapped(trace.signal_mean.reshape(steps, m) + noise, self.angle_mask[self._size :])
+        y = self._with_noise(trace.signal_mean.reshape(steps, m), trace.sensor_cov, rng)
         y = y[:, 0] if m == 1 else y
         return (y, trace.mean) if states else y
 
@@ -192,6 +189,27 @@ class NonlinearKalman(TimedModel):
         if self.method == "particle":
             return ParticleSmoother(self, data, start, self.angle_mask, self.seed)
         return SigmaPointSmoother(self, data, noise, start, self.angle_mask)
+
+    def draw_readings(
+        self, rows: Floats, widths: Widths, start: Floats | None, count: int, rng: np.random.Generator
+    ) -> Floats:
+        """Each draw is a particle that starts in the belief and meets no reading, so f and h are exact."""
+        own, n = self.recursion_for(widths, None), self._size
+        belief = own.name_state(own.flat_state if start is None else start)
+        drawn = self.replace(method="particle", particles=count, seed=int(rng.integers(_SEEDS)))
+        recursion = drawn.recursion_for(widths, "_signals")
+        state = recursion.flat_state.copy()
+        recursion.name_state(state)["particles"][...] = (
+            rng.choice(belief["particles"], count, p=belief["weights"])
+            if self.method == "particle"
+            else belief["mean"][:n] + rng.standard_normal((count, n)) @ belief["factor"][:n, :n]
+        )
+        data = Data(rows, widths, np.array([[0, len(rows)]]), [])
+        signals = Outputs(drawn, data, state[None], recursion=recursion).field("_signals").swapaxes(0, 1)
+        noise = (
+            data["R"].reshape(len(rows), *signals.shape[-1:] * 2) if widths["R"] else self.sensor_cov(widths)
+        )
+        return self._with_noise(signals, noise, rng)
 
     def priors(self, data: Data) -> Mapping[str, "Prior | list[Prior]"]:
         angles, columns = self.angle_mask[self._size :], [column[~np.isnan(column)] for column in data["y"].T]
@@ -309,6 +327,13 @@ class NonlinearKalman(TimedModel):
         return particle_recursion(
             params, self._first_particles(self.seed), m, self.state_shape(widths), report
         )
+
+    def _with_noise(self, signals: Floats, cov: Floats, rng: np.random.Generator) -> Floats:
+        if self.noise_df is None:
+            noise = apply(factorise(cov).root, rng.standard_normal(signals.shape))
+        else:
+            noise = apply(np.sqrt(cov), rng.standard_t(self.noise_df, signals.shape))
+        return wrapped(signals + noise, self.angle_mask[self._size :])
 
     def _first_particles(self, seed: int) -> Floats:
         shocks = np.random.default_rng(seed).standard_normal((self.particles, self._size))
