@@ -76,6 +76,7 @@ class Observer(ObserverParts):
             plan.parameters(values),
             ParameterPosterior(plan.unknowns, fits.points[0], fits.cov[0]),
             *(float(score[0]) for score in scores),
+            _model_at=plan.fitted,
         )
 
     def simulate(self, inputs: Any, participants: int = 1, *, seed: Seed = None, **more: Any) -> Simulation:

@@ -44,8 +44,12 @@ def importance_sample(
     *,
     fitted_by: str,
     insist: bool,
+    effective: int | None = None,
 ) -> Sample:
-    """A poor fit is first improved. If it stays poor, the sample is a small one, unless `insist`."""
+    """A poor fit is first improved. If it stays poor, the sample is a small one, unless `insist`.
+
+    By default the `effective` number of draws to aim at follows from their cost.
+    """
     weigh = partial(_weigh, target, rng, progress)
     if len(fit.shares) == 1 and _EFFECTIVE[0] * target.cost > _COSTLY:
         pilot = weigh(fit, max(_PILOT, 4 * target.dims))
@@ -62,7 +66,7 @@ def importance_sample(
         fit = fit.refitted(larger.points, larger.weights)
         pilot = weigh(fit.defensive(), 4 * _PILOT)
     if pilot.efficiency >= _POOREST or insist:
-        wanted = np.clip(_CHEAP / (target.cost + target.dims * 3e-7), *_EFFECTIVE)
+        wanted = effective or np.clip(_CHEAP / (target.cost + target.dims * 3e-7), *_EFFECTIVE)
         pilot = weigh(fit.defensive(), int(wanted / max(pilot.efficiency, _POOREST)))
         if pilot.pareto_k >= HIGHEST_PARETO_K and pilot.efficiency > _GOOD / 2:
             # A few large weights among even ones come from a skewed tail, which a wider proposal covers.

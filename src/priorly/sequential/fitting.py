@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from priorly._arrays import Floats
+from priorly._arrays import Floats, Seed
 from priorly.distributions.base import Distribution
 from priorly.errors import ConvergenceWarning, NumericalError
 from priorly.sequential import drivers
@@ -18,12 +18,17 @@ from priorly.sequential.outputs import Outputs
 from priorly.sequential.packing import direct_packer
 from priorly.sequential.posterior import ParameterPosterior, find_mode, multistart_modes
 from priorly.sequential.recursion import Recursion
+from priorly.sequential.sampling import PassCost, sample_parameters
 from priorly.sequential.unknowns import Unknown, start_of, values_at
+
+FitMethod: TypeAlias = Literal["map", "ml", "sample"]
 
 _MULTISTART_ROWS = 5000  # the modes are sought on these, and only compared on all rows
 _NEWTON_UNKNOWNS, _NEWTON_ROWS = 2, 300  # up to which a Kalman filter's pass costs less than a call to it
 _LARGEST_SHORTFALL = 0.01  # of the log density, before a warning: about 0.14 posterior sds
 _LARGEST_NOISE = 2.0  # of an estimated log likelihood; about 1 is best (Doucet and others, 2015)
+# Rough seconds: for a step, for each number of its state, and to build a model where there is no packer.
+_STEP_COST, _STATE_COST, _BUILDING_COST = 2e-8, 2e-9, 2e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +37,9 @@ class Fit:
 
     Attributes:
         model: The model, with the estimates in place of the unknown parameters.
-        parameters: The estimates, by name.
-        posterior: Their distributions by name, after Laplace. `posterior.sample(n)` draws them jointly.
+        parameters: The estimates, by name: the mode or, with "sample", the posterior medians.
+        posterior: Their distributions by name, after Laplace unless they were sampled.
+            `posterior.sample(n)` draws them jointly.
         log_evidence: The log density of the data with the parameters integrated out. Maximum
             likelihood has no prior to integrate over, and gives the log likelihood here too.
         log_likelihood: The log density of the data at the estimates.
@@ -44,6 +50,13 @@ class Fit:
     posterior: ParameterPosterior = field(repr=False)
     log_evidence: float
     log_likelihood: float
+    #: From a value for each unknown to a model.
+    _model_at: Callable[[Floats], Any] = field(repr=False, kw_only=True)
+
+    def sample_models(self, count: int, seed: Seed = None) -> list[Any]:
+        """Models whose parameters are joint draws from the posterior."""
+        values = np.column_stack([np.empty((count, 0)), *self.posterior.sample(count, seed).values()])
+        return [self._model_at(one) for one in values]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +82,13 @@ class Search:
     gaussian: bool = False
     noisy: bool = False
 
+    def model_at(self, values: Floats) -> ModelDefinition:
+        return self.build(self.parameters(values))
+
     def packed(self, values: Floats, data: Data) -> tuple[Recursion, Floats, Floats]:
         if self.pack is not None:
             return self.pack(values)
-        recursions = [self.build(self.parameters(one)).recursion_for(data.widths, None) for one in values]
+        recursions = [self.model_at(one).recursion_for(data.widths, None) for one in values]
         params = np.array([recursion.flat_params for recursion in recursions])
         return recursions[0], params, np.array([recursion.flat_state for recursion in recursions])
 
@@ -82,6 +98,11 @@ class Search:
         rows, spans = data.rows if self.rows is None else self.rows, data.spans.repeat(len(values), axis=0)
         spans = spans if first is None else np.minimum(spans, first)
         return drivers.run(recursion, rows, spans, params=params, states=states, record=False).log_evidence
+
+    def cost(self, data: Data) -> PassCost:
+        _, params, states = self.packed(values_at(self.unknowns, start_of(self.unknowns)[None]), data)
+        seconds = len(data.rows) * (_STEP_COST + _STATE_COST * states.size)
+        return PassCost(seconds + _BUILDING_COST * (self.pack is None), params.size + states.size)
 
     def multistarted(self, data: Data) -> "Search":
         """The search, started at the best of the modes that multistart finds."""
@@ -96,27 +117,43 @@ class Search:
         return replace(self, unknowns=started)
 
 
-def fit(search: Search, data: Data, method: str) -> Fit:
+def fit(search: Search, data: Data, method: FitMethod, seed: Seed) -> Fit:
     log_likelihood, unknowns = partial(search.log_likelihood, data), search.unknowns
     cheap = search.gaussian and len(unknowns) <= _NEWTON_UNKNOWNS and len(data.rows) <= _NEWTON_ROWS
     try:
         mode = find_mode(
-            log_likelihood, unknowns, with_priors=method == "map", newton_only=cheap, noisy=search.noisy
+            log_likelihood, unknowns, with_priors=method != "ml", newton_only=cheap, noisy=search.noisy
         )
     except NumericalError:
         # The model can say which row it fails on.
-        Outputs(search.build(search.parameters(values_at(unknowns, start_of(unknowns)))), data)
+        Outputs(search.model_at(values_at(unknowns, start_of(unknowns))), data)
         raise
-    if mode.shortfall > _LARGEST_SHORTFALL:
-        message = f"fit stopped about {mode.shortfall:.2g} below the peak of the log density"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    if mode.noise > _LARGEST_NOISE:
-        message = (
-            f"the log likelihood is uncertain by {mode.noise:.2g}, so the fit is rough; use more particles"
+    values, posterior, log_evidence, at_estimates = (
+        mode.values,
+        mode.posterior,
+        mode.log_evidence,
+        mode.log_likelihood,
+    )
+    messages = []
+    if method == "sample" and unknowns:
+        posterior, sample = sample_parameters(
+            log_likelihood, posterior, search.cost(data), search.noisy, seed
         )
+        values, log_evidence = posterior.medians(), sample.log_evidence()[0]
+        at_estimates = float(log_likelihood(values[None])[0])
+        messages += [
+            f"the posterior may be wrong, as {why}; narrower priors may help" for why in sample.failures
+        ]
+    elif mode.shortfall > _LARGEST_SHORTFALL:
+        messages.append(f"fit stopped about {mode.shortfall:.2g} below the peak of the log density")
+    if mode.noise > _LARGEST_NOISE:
+        messages.append(f"the log likelihood is uncertain by {mode.noise:.2g}, so use more particles")
+    for message in messages:
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    parameters = search.parameters(mode.values)
-    return Fit(search.build(parameters), parameters, mode.posterior, mode.log_evidence, mode.log_likelihood)
+    parameters = search.parameters(values)
+    return Fit(
+        search.build(parameters), parameters, posterior, log_evidence, at_estimates, _model_at=search.model_at
+    )
 
 
 def search_by_name(model: ModelDefinition, data: Data) -> Search:

@@ -76,7 +76,7 @@ def ancestral_futures(future: Outputs, count: int, rng: np.random.Generator) -> 
     model, data, series = future.model, future.data, len(future.data.spans)
     learning, predicting = (model.recursion_for(data.widths, field) for field in (None, "predicted_mean"))
     states = np.tile(learning.flat_state if future.starts is None else future.starts, (count, 1))
-    spans, steps = np.arange(len(states))[:, None] + [0, 1], []
+    spans, steps = np.add.outer(np.arange(len(states)), [0, 1]), []
     for index, rows in enumerate(data.rows.reshape(series, -1, data.rows.shape[1]).swapaxes(0, 1)):
         blank = Data(np.tile(rows, (count, 1)), data.widths, spans, data.clocks)
         unseen = Outputs(model, blank, states, future.seen + index, predicting)

@@ -1,7 +1,7 @@
 """The protocol that every filter and learner follows."""
 
 import dataclasses
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from priorly.distributions.base import Distribution
 from priorly.errors import InputError, UndefinedError
 from priorly.sequential.data import Data, prepare, prepare_many
 from priorly.sequential.definition import ModelDefinition
-from priorly.sequential.fitting import Fit, Search, fit, search_by_name
+from priorly.sequential.fitting import Fit, FitMethod, Search, fit, search_by_name
 from priorly.sequential.forecasting import ancestral_futures
 from priorly.sequential.live import Live
 from priorly.sequential.outputs import Outputs
@@ -47,14 +47,18 @@ class SequenceModel(ModelDefinition):
         """Start from the prior, to take one observation at a time."""
         return Live(self)
 
-    def fit(self, y: Any, *, method: Literal["map", "ml"] = "map", **inputs: Any) -> Fit:
-        """Learn the unknown parameters: the posterior mode or, with "ml", maximum likelihood."""
+    def fit(self, y: Any, *, method: FitMethod = "map", seed: Seed = 0, **inputs: Any) -> Fit:
+        """Learn the unknown parameters: the posterior mode or, with "ml", maximum likelihood.
+
+        "sample" draws from their full posterior, as fixed by `seed`, and warns if the draws cannot be
+        trusted.
+        """
         data = prepare(self, y, inputs)
-        if method not in ("map", "ml"):
-            raise InputError(f"method is {method!r}, but must be 'map' or 'ml'")
+        if method not in ("map", "ml", "sample"):
+            raise InputError(f"method is {method!r}, but must be 'map', 'ml' or 'sample'")
         if np.isnan(data["y"]).all():
             raise InputError("y holds no observations to learn from")
-        return fit(self.scaled_to(data).search(data), data, method)
+        return fit(self.scaled_to(data).search(data), data, method, seed)
 
     def simulate(self, steps: int, *, seed: Seed = None, **inputs: Any) -> Any:
         """Draw `steps` observations."""

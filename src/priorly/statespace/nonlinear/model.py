@@ -16,7 +16,7 @@ from priorly.distributions.families.vectors import apply, factorise
 from priorly.errors import InputError, PriorlyError
 from priorly.sequential.data import Data
 from priorly.sequential.definition import Fields, unknown_parameter
-from priorly.sequential.fitting import Fit, Search
+from priorly.sequential.fitting import Fit, FitMethod, Search
 from priorly.sequential.forecasting import blank_observations
 from priorly.sequential.model import check_parameter
 from priorly.sequential.outputs import Outputs
@@ -116,9 +116,9 @@ class NonlinearKalman(TimedModel):
             if self.method == "extended" or "jacobian" not in role.split(" ")[0]
         }
 
-    def fit(self, y: Any, *, method: Literal["map", "ml"] = "map", **inputs: Any) -> Fit:
+    def fit(self, y: Any, *, method: FitMethod = "map", seed: Seed = 0, **inputs: Any) -> Fit:
         try:
-            return super().fit(y, method=method, **inputs)
+            return super().fit(y, method=method, seed=seed, **inputs)
         finally:
             self._raise_interruption()
 

@@ -2,18 +2,18 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from priorly._arrays import Floats, as_finite
+from priorly._arrays import Floats, Seed, as_finite
 from priorly.distributions import MultivariateNormal
 from priorly.distributions.base import Distribution
 from priorly.errors import InputError, ModelError, PriorlyError
 from priorly.sequential.clock import TimeUnit, as_time_unit
 from priorly.sequential.data import Data
 from priorly.sequential.definition import unknown_parameter
-from priorly.sequential.fitting import Fit
+from priorly.sequential.fitting import Fit, FitMethod
 from priorly.sequential.recursion import Widths
 from priorly.sequential.trace import Trace, Traces
 from priorly.sequential.unknowns import Prior, WeakVariance
@@ -50,9 +50,9 @@ class SensorModel(StateSpaceModel):
     def smooth(self, y: Any, **inputs: Any) -> SmoothedTrace:
         return self._traced(super().smooth, y, inputs)
 
-    def fit(self, y: Any, *, method: Literal["map", "ml"] = "map", **inputs: Any) -> Fit:
+    def fit(self, y: Any, *, method: FitMethod = "map", seed: Seed = 0, **inputs: Any) -> Fit:
         y, inputs = self.merged(y, inputs)
-        return super().fit(y, method=method, **inputs)
+        return super().fit(y, method=method, seed=seed, **inputs)
 
     def filter_many(self, ys: Any, **inputs: Any) -> Traces:
         """With a list of dictionaries, an input is shared, or is a list of dictionaries too."""
