@@ -59,7 +59,7 @@ def start_up(folder):
         times = race({"priorly": lambda w=words: run(*PRIORLY, *w.split()), "its import": peer}, 5)
         report(f"priorly {words}, beside statsmodels.api", times, target)
     seconds, _ = run(*PRIORLY, "track", "--example", "nile", NUMBA_CACHE_DIR=str(folder / "cache"))
-    print(f"The first run, which compiles: {duration(seconds)} (target 20 s)")
+    print(f"The first run, which compiles: {duration(seconds)}")
 
 
 def functions(folder):

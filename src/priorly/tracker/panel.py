@@ -21,7 +21,7 @@ _FEWEST_READINGS = 12  # in a series that says anything about variances
 _LATEST = 1000  # rows that are fitted
 _ERROR_SHARE = 0.5  # of a mode's posterior variance, by which it scatters about the truth
 _NARROWEST = 0.7  # the sd of a log parameter: any series may be unlike the others
-_PRIOR_SERIES = 4.0  # what the default priors are worth
+_FEW = 1.5  # over the number of series: what a small sample adds to the sd
 _POOLED = [k.NOISE_VAR, k.LEVEL_VAR, k.SLOPE_VAR, k.SLOPE_SCALE, k.ROUGH_VAR, k.SMOOTH_VAR, k.FADE_SCALE]
 _POOLED += [k.EVEN_DRIFT, k.SHAPED_DRIFT]
 
@@ -74,6 +74,6 @@ def pooled(summaries: Sequence[Summary]) -> priors.PanelPrior:
 
 
 def _log_normal(logs: Floats, variances: Floats) -> tuple[float, float]:
-    """The median and the sd of the logs' population, by the method of moments (DerSimonian and Laird 1986)."""
+    """The median and the sd of the logs of a population, by moments (DerSimonian and Laird 1986)."""
     spread = math.sqrt(max(logs.var() - _ERROR_SHARE * variances.mean(), _NARROWEST**2))
-    return math.exp(logs.mean()), spread * (1.0 + _PRIOR_SERIES / len(logs))
+    return math.exp(logs.mean()), spread * (1.0 + _FEW / len(logs))
