@@ -1,7 +1,7 @@
 """Bayesian learning from data as it arrives.
 
-Start with `track`, `estimate`, `watch` or `study` for a whole job, with `infer` for a model made of
-distributions, or with `SequenceModel` for the filters and learners.
+Start with `track`, `impact`, `estimate`, `watch` or `study` for a whole job, with `infer` for a model
+made of distributions, or with `SequenceModel` for the filters and learners.
 """
 
 from importlib import import_module
@@ -24,6 +24,7 @@ _PUBLIC = (
     "jobs.watch",
     "jobs.estimate",
     "jobs.study",
+    "jobs.impact",
     "storage",
 )
 

@@ -12,6 +12,7 @@ from priorly.errors import InputError
 _FILE_HELP = (
     "CSV, TSV, text, Excel, Parquet or JSON Lines; several files, a glob or a folder; - for standard input."
 )
+_SEASON_HELP = "A period in usual steps, or hour, day, week or year; none for no season. May be repeated."
 _OUT_HELP = (
     "Write the rows to a .csv, .tsv, .parquet or .jsonl file, or to FOLDER/; - is CSV on standard output."
 )
@@ -41,6 +42,16 @@ By = Annotated[
     typer.Option(
         "--by", metavar="COLUMN", help="The column that tells series or groups apart. May be repeated."
     ),
+]
+Season = Annotated[list[str] | None, typer.Option(metavar="PERIOD", help=_SEASON_HELP)]
+Holidays = Annotated[
+    str | None, typer.Option(metavar="COUNTRY", help="Learn the effects of public holidays: US, GB, DE-BY.")
+]
+Events = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Your own events, past and future: name, start and end.")
+]
+Timezone = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The clock that seasons follow, such as Europe/Berlin.")
 ]
 Out = Annotated[str | None, typer.Option("--out", metavar="FILE", help=_OUT_HELP)]
 Plot = Annotated[

@@ -10,7 +10,6 @@ from priorly.cli.console import checked_source, finish, progress_bar
 from priorly.tables.options import Reading
 
 _MODELS = "auto; level or trend; motion, for a path; or a learner such as nassar, hgf or change-points."
-_SEASON = "A period in usual steps, or hour, day, week or year; none for no season. May be repeated."
 
 
 class Command(TyperCommand):
@@ -34,22 +33,16 @@ def track(
     ] = None,
     by: options.By = None,
     forecast: Annotated[int, Option(metavar="N", help="Forecast this many usual steps.")] = 0,
-    season: Annotated[list[str] | None, Option(metavar="PERIOD", help=_SEASON)] = None,
+    season: options.Season = None,
     model: Annotated[str, Option(metavar="NAME", help=_MODELS)] = "auto",
     lat: Annotated[str | None, Option(metavar="COLUMN", help="The latitude of a path, in degrees.")] = None,
     lon: Annotated[str | None, Option(metavar="COLUMN", help="Its longitude.")] = None,
     regressors: Annotated[
         list[str] | None, Option("--with", metavar="COLUMN", help="A regressor. May be repeated.")
     ] = None,
-    holidays: Annotated[
-        str | None, Option(metavar="COUNTRY", help="Learn the effects of public holidays: US, GB, DE-BY.")
-    ] = None,
-    events: Annotated[
-        str | None, Option(metavar="FILE", help="Your own events, past and future: name, start and end.")
-    ] = None,
-    timezone: Annotated[
-        str | None, Option(metavar="NAME", help="The clock that seasons follow, such as Europe/Berlin.")
-    ] = None,
+    holidays: options.Holidays = None,
+    events: options.Events = None,
+    timezone: options.Timezone = None,
     sensitivity: Annotated[
         float, Option(metavar="FACTOR", help="Above 1 flags weaker events; below 1, only stronger ones.")
     ] = 1.0,

@@ -1,0 +1,2 @@
+from .job import impact as impact
+from .results import Impact as Impact

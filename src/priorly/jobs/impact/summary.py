@@ -1,0 +1,79 @@
+"""The result of `impact` in plain words."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from priorly.jobs.track.summary import counted, rounded, signed_interval
+
+if TYPE_CHECKING:
+    from priorly.jobs.impact.results import Impact
+
+_LISTED = 6  # controls
+
+
+def summarise(result: "Impact") -> str:
+    first, *rest = tell(result)
+    lines = [f"{result.name}: {first}", *(f"  {line}" for line in rest)]
+    return "\n".join([*lines, *(f"Note: {note}" for note in result.notes)])
+
+
+def tell(result: "Impact") -> list[str]:
+    table, axis, start, level = result.table, result.axis, result.start, result.level
+    seen = ~np.isnan(table["observed"])
+    observed, count = float(np.nansum(table["observed"][start:])), int(seen[start:].sum())
+    total = [float(one) for one in (result.total.mean, *result.total.interval(level))]
+    relative = [100 * float(one) for one in (result.relative.mean, *result.relative.interval(level))]
+    expected, width = observed - total[0], total[2] - total[1]
+    verdict = "A rise" if total[1] > 0 else "A fall" if total[2] < 0 else "No clear change"
+    chance = f"{result.probability:.1%}" if 0.001 <= result.probability <= 0.999 else None
+    chance = chance or ("over 99.9%" if result.probability > 0.5 else "under 0.1%")
+    # A percentage of something that may be zero says nothing.
+    sized = abs(expected) > width
+    share = f", or {signed_interval(*relative, suffix='%')}" * sized
+    seen_share = f" ({100 * result.detectable / abs(expected):.2g}%)" if sized else ""
+    return [
+        f"{counted(count, 'readings')} from {axis.label(start)} to {axis.label(table.height - 1)}, "
+        f"against what {seen[:start].sum():,} earlier ones imply.",
+        f"{verdict}: {signed_interval(*total)} in total{share}, with {100 * level:g}% intervals.",
+        f"The probability that the effect is positive is {chance}.",
+        f"Observed {rounded(observed, width)} and expected {rounded(expected, width)}; "
+        f"the effect on a reading is {signed_interval(*(one / count for one in total))} on average.",
+        f"An effect of {rounded(result.detectable, width)}{seen_share} would be seen four times in five.",
+        _placebos(result),
+        *_controls(result),
+        f"Model: {result.model}.",
+    ]
+
+
+def _placebos(result: "Impact") -> str:
+    held = result.placebos["holds_zero"]
+    if not len(held):
+        return "There are too few earlier readings for a placebo test, so the intervals are untested."
+    widened = f", so the intervals above were widened {result.widening:.2f} times"
+    if result.widening == 1.0:
+        widened = ""
+    elif held.all():
+        widened = f", but narrowly{widened}"
+    return (
+        f"At {counted(len(held), 'earlier placebo times')}, the interval held zero at {held.sum()}{widened}."
+    )
+
+
+def _controls(result: "Impact") -> list[str]:
+    names, uses = result.controls["control"], result.controls["use"]
+    if not len(names):
+        return ["No controls: whatever else changed at that time counts as the effect."]
+    used = _listed(names[np.isin(uses, ["own", "both"])].tolist())
+    if averaged := int(np.isin(uses, ["average", "both"]).sum()):
+        used = f"{used}{', and ' * bool(used)}an average of {averaged:,}"
+    lines = [
+        f"Controls used, of {len(names):,}: {used}." if used else "No control was found to move with it."
+    ]
+    if unusable := names[uses == "unusable"].tolist():
+        lines.append(f"Left out as constant or mostly blank: {_listed(unusable)}.")
+    return lines
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
