@@ -15,7 +15,7 @@ from priorly.tracker.seasons import Season, apart
 #: A season up to a year of weeks drifts in all its harmonics. A longer one drifts in the first few, and a
 #: fixed shape holds the rest. Fewer still drift in a long series, which bounds its time and memory.
 _WHOLLY_DRIFTING, _DRIFTING = 27, 12
-_DRIFTING_IF_LONGER = {10_000: 6, 200_000: 3}  # by the number of rows
+_DRIFTING_IF_LONGER = {10_000: 6, 200_000: 3, 500_000: 2}  # by the number of rows
 _SMOOTHNESS = 3.0  # the power at which a smooth season's variance falls with frequency
 _SIZED_ON = 60_000  # rows
 _LEAST_POWER = 1e-6

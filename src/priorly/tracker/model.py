@@ -231,6 +231,7 @@ class Model:
         return mode
 
     def smooth(self) -> None:
+        vars(self).update(forward=None, smoothed=None)  # so that two passes are not in memory at once
         self.windows = windows_of(self.rows)
         self.forward = self.structure().filter(self.mode.theta)
         self.smoothed, self._saved = self.forward.smooth(self.windows)

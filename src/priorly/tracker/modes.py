@@ -89,7 +89,7 @@ def with_recurrence(model: Model) -> Model:
 
 
 def with_structures(full: Model, structures: Sequence[tuple[int, ...]]) -> Model:
-    """The model in its likeliest structure, with the others that its events allow as `variants`."""
+    """Give the model its likeliest structure, with the others that its events allow as `variants`."""
     if (
         np.count_nonzero(full.rows["jump_kind"][full.windows.rows] == k.BEND) > _FEW_BENDS
         and full.mode.theta[k.LEVEL_VAR]
@@ -99,7 +99,6 @@ def with_structures(full: Model, structures: Sequence[tuple[int, ...]]) -> Model
     fits = [full.mode, *(full.fitted(_restructured(full, parts)) for parts in others)]
     fits.sort(key=lambda mode: -mode.evidence - priors.structure_odds(mode.free))
     if fits[0] is not full.mode:
-        full = full.copy()
         full.mode = fits[0]
         full.smooth()
         if full.likelihood.of_rate or full.search():

@@ -43,12 +43,12 @@ FILTERED = np.dtype(
     )
 )
 
-#: The backward pass at one row: the signal given all other rows, and the head's part of the smoothing
-#: cumulant r and of the diagonal of its variance N (Durbin and Koopman 2012, section 4.4).
+#: The backward pass at one row: the signal given all other rows, and each jump's entry in the smoothing
+#: cumulant r and in the diagonal of its variance N (Durbin and Koopman 2012, section 4.4).
 SMOOTHED = np.dtype(
     [
         *_record("cavity_mean", "cavity_var"),
-        ("score", np.float64, HEAD),
+        ("score", np.float64, JUMP_KINDS),
         ("information", np.float64, JUMP_KINDS),
     ]
 )

@@ -96,10 +96,8 @@ def smooth_rows(
                     lanes[(SMOOTHING_ROWS + state) * blocks + block] += change
         else:
             out["cavity_mean"], out["cavity_var"] = found["mean"] + linear, max(found["var"] - quadratic, 0.0)
-        for state in range(HEAD):
-            out["score"][state] = r[state]
         for state in range(JUMP_KINDS):
-            out["information"][state] = matrix[state, state]
+            out["score"][state], out["information"][state] = r[state], matrix[state, state]
         if len(steady):
             link = links[index, size:]
             var = found["var"] + link[DISTURBANCE] - 2.0 * links[index, DISTURBANCE]
