@@ -87,19 +87,19 @@ def test_without_an_effect_the_probability_is_evenly_spread():
 
 
 def test_failed_placebos_widen_the_intervals(monkeypatch):
-    """Each forecast is made too sure of itself, by a factor of three."""
+    """Each forecast is made too sure of itself, by a factor of six."""
     data = market()
     honest, outlook_of = pr.impact(data, value="shop", at="2026-05-21"), counterfactual.outlook_of
 
     def overconfident(outcome):
         found = outlook_of(outcome)
-        return found._replace(quantiles=(found.quantiles + 2 * found.means[:, None]) / 3)
+        return found._replace(quantiles=(found.quantiles + 5 * found.means[:, None]) / 6)
 
     monkeypatch.setattr(counterfactual, "outlook_of", overconfident)
     result = pr.impact(data, value="shop", at="2026-05-21")
     assert not result.placebos["holds_zero"].all() and "widened" in result.summary()
-    assert honest.widening == 1 and result.widening > 1.4
-    assert result.total.sd == pytest.approx(honest.total.sd / 3 * result.widening, rel=0.1)
+    assert honest.widening == 1 and result.widening > 2
+    assert result.total.sd == pytest.approx(honest.total.sd / 6 * result.widening, rel=0.1)
 
 
 @pytest.mark.parametrize(
