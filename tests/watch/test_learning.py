@@ -5,10 +5,11 @@ import pytest
 from watch.helpers import column, noise, same, stamps
 
 import priorly as pr
-from priorly.streams.forward import bands
-from priorly.streams.forward.causal import Follower
-from priorly.streams.forward.learning import learn
-from priorly.streams.forward.model import Readings, Settings
+from priorly.streams.records import blank_results
+from priorly.tracker.follower import Follower, Pace, new_scratch
+from priorly.tracker.predictive import one_step_moments
+from priorly.tracker.readings import Readings, Settings
+from priorly.tracker.selection import learn
 
 T = np.arange(2000)
 DAY = 8 * np.sin(2 * np.pi * T / 48)
@@ -20,7 +21,7 @@ def follow(y):
 
 def alarms(y):
     rows = follow(y)
-    assert [row.anomaly_score >= 0.5 for row in rows] == column(rows, "is_anomaly")
+    assert all(row.anomaly_score >= 0.5 and row.incident for row in rows if row.is_anomaly)
     return np.flatnonzero(column(rows, "is_anomaly")).tolist()
 
 
@@ -29,18 +30,46 @@ def errors(rows):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda e: 5 + e, np.exp, lambda e: np.floor(np.exp(0.6 * e)), lambda e: 1.0 * (e > 0)]
+    "make",
+    [
+        lambda e: 5 + e + DAY[:512] + 0.3 * noise(512, 1).cumsum(),
+        lambda e: np.exp(0.5 * e + 0.2 * DAY[:512]),
+        lambda e: 1.0 * np.random.default_rng(0).poisson(np.exp(1 + 0.1 * DAY[:512])),
+        lambda e: 1.0 * (e + 0.15 * DAY[:512] > 0),
+        lambda e: 50 + e + 20 * (T[:512] % 100 < 37) + 3 * (T[:512] % 7 == 0),
+    ],
+    ids=["plain", "log", "counts", "binary", "edges"],
 )
 def test_it_is_the_tracker(make):
-    y = make(noise(120))
-    model = learn(Readings(y[:64], T[:64] * 1.0, np.empty((64, 0))), Settings())
-    trace = Follower.of(model).replace(memory=min(model.memory, 300.0)).filter(y, t=T[:120] * 1.0)
-    reach, rows = bands.reach(0.95, 64), list(pr.watch(y))[64:]
-    signal = bands.signal_band(model.scale, model.numbers, trace.mean[64:], trace.var[64:], reach)
-    np.testing.assert_allclose([row[3:6] for row in rows], np.transpose(signal), rtol=1e-9, atol=1e-12)
-    ahead = bands.reading_band(model.scale, model.numbers, trace.predicted_mean, trace.predicted_var, reach)
-    compared = 1 if model.numbers.kind == "measurement" else 3  # the widths of measurements are recalibrated
-    np.testing.assert_allclose([row[6 : 6 + compared] for row in rows], np.transpose(ahead)[64:, :compared])
+    """The tracker's own passes, with hindsight of events and noise, predict the same rows nearly alike."""
+    y = make(noise(512))
+    model = learn(Readings.of(y), Settings()).best
+    table, moments = np.column_stack([T[:512], y]), one_step_moments(model)
+    out = blank_results(table, 1)
+    Follower.of(model, Pace(0.0, 1.0), 0.95, {}).follow(table, 0, out, 0, 512, new_scratch())
+    apart = (out["mean"][:, 0] - moments.mean) / np.sqrt(moments.reading_var)
+    assert np.quantile(np.abs(apart[150:]), 0.9) < 0.25
+    assert np.median((out["var"][:, 0] / moments.reading_var)[150:]) == pytest.approx(1, abs=0.3)
+
+
+def test_readings_that_are_often_zero_are_predicted_by_their_mean():
+    y = np.exp(3 + 0.2 * noise(1000)) * (noise(1000, 1) > 0.5)
+    rows = list(pr.watch(y))[520:]
+    assert np.mean(column(rows, "predicted")) == pytest.approx(y.mean(), rel=0.15)
+    assert np.mean([row.predicted_lower <= row.observed <= row.predicted_upper for row in rows]) > 0.95
+    assert (max(column(rows, "predicted_lower")), any(column(rows, "is_anomaly"))) == (0, False)
+
+
+def test_a_regressor_explains_a_leap_and_a_blank_one_widens_the_interval():
+    x = 3 * noise(700, 1)
+    x[600] = 25
+    y = 2 * x + noise(700) + 9 * (T[:700] == 650)
+    x[680] = np.nan
+    rows = list(pr.watch({"y": y, "x": x}, regressors="x"))
+    assert np.flatnonzero(column(rows, "is_anomaly")).tolist() == [650]
+    assert np.std(errors(rows[300:590])) < 1.15
+    widths = [row.predicted_upper - row.predicted_lower for row in rows[679:681]]
+    assert widths[1] > 4 * widths[0]
 
 
 def test_it_never_looks_ahead():

@@ -90,7 +90,7 @@ def test_an_idle_stream_is_saved_and_keeps_others_out(tmp_path):
     expected, state = state_after(LINES[:90], tmp_path), tmp_path / "s.json"
     with started("--state", "s.json", "--checkpoint-every", "0.2") as process:
         exchange(process, LINES[:89])
-        assert exchange(process, LINES[89:90])[0].endswith(",ok\n")
+        assert exchange(process, LINES[89:90])[0].endswith(",ok,\n")
         wait_for(lambda: state.exists() and state.read_bytes() == expected)
         second = finished(LINES, "--state", "s.json")
         assert (second.returncode, second.stdout) == (2, "")
@@ -133,7 +133,7 @@ def test_csv_output_is_exact_safe_and_reports_bad_rows():
     assert output[0] == ",".join(last._fields)
     assert output[6].startswith('"\'=a,b",5,')
     assert list(map(float, output[6].split(",")[3:10])) == list(last[2:9])
-    assert output[7:] == ["x,7,,,,,,,,0.0,false,0.0,false,invalid", ",,,,,,,,,0.0,false,0.0,false,invalid"]
+    assert output[7:] == ["x,7,,,,,,,,0.0,false,0.0,false,invalid,", ",,,,,,,,,0.0,false,0.0,false,invalid,"]
     assert "line 8: column 'v': 'oops' is not a number" in result.stderr
     assert "line 9: it has 2 cells in place of 3" in result.stderr
     assert result.returncode == 0

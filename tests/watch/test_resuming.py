@@ -14,7 +14,7 @@ from watch.helpers import Pieces, column, noise, same, sensor_lines, stamps, wat
 
 import priorly as pr
 from priorly.streams import checkpoints
-from priorly.streams.series import HISTORY
+from priorly.streams.history import HISTORY
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
@@ -38,12 +38,16 @@ def run(lines, state=None, cuts=()):
     return list(pr.watch(Pieces(data, cuts), state=state, by="key", checkpoint_every=1e9))
 
 
+def answers(rows):
+    return [row for row in rows if row.status != "silent"]
+
+
 @quick
 @given(st.integers(0, 10**6), st.lists(st.integers(0, 10**4), max_size=300))
 def test_output_does_not_depend_on_how_input_is_cut(seed, cuts):
     lines = [line for _, line in rough_stream(seed, 200)]
     whole = run(lines)
-    assert len(whole) == 2 * len(lines)
+    assert len(answers(whole)) == 2 * len(lines)
     assert same(run(lines, cuts=cuts), whole)
 
 
@@ -78,9 +82,9 @@ def test_any_stop_and_replay_ends_in_the_same_state(seed, stops):
     firsts = [row for row, (time, _) in enumerate(stream) if time == shown[row] and time not in shown[:row]]
     with tempfile.TemporaryDirectory() as folder:
         unbroken, broken = Path(folder, "a.json"), Path(folder, "b.json")
-        whole, start, done = run(lines, unbroken), 0, 0
+        whole, start, done = answers(run(lines, unbroken)), 0, 0
         for stop, back in [*sorted(stops), (len(lines), 0)]:
-            rows = run(lines[start:stop], broken)
+            rows = answers(run(lines[start:stop], broken))
             seen = 2 * (done - start)
             assert set(column(rows[:seen], "status")) <= {"replayed", "late", "invalid"}
             for row, expected in zip(rows[seen:], whole[2 * done : 2 * stop], strict=True):
@@ -193,7 +197,7 @@ def test_other_columns_or_options_are_refused(state, text, options, message):
 
 
 def test_a_state_of_the_first_layout_still_opens(tmp_path):
-    """The file holds the first 300 of these lines. If this fails, raise `LAYOUT` and convert the old one."""
+    """Release 0.1.0 wrote the file, from the first 300 of these lines."""
     state = shutil.copy(Path(__file__).with_name("layout_1.json"), tmp_path)
     rows = watched(sensor_lines(500), state=state)
     assert column(rows, "status") == ["replayed"] * 300 + ["ok"] * 200
@@ -245,6 +249,18 @@ def test_track_hands_over_keys_seasons_and_codes(tmp_path):
     assert np.nanmax([abs(row.observed - row.predicted) for row in rows]) < 0.6
 
 
-def test_track_refuses_a_state_that_watch_could_not_use(tmp_path):
-    with pytest.raises(pr.InputError, match="no regressors"):
-        pr.track({"y": noise(20), "x": noise(20, 1)}, regressors="x", save_state=tmp_path / "s.json")
+def test_track_hands_over_regressors(tmp_path):
+    x = 5 * noise(400, 1)
+    data = {"t": np.arange(400), "y": 3 * x + noise(400), "x": x}
+    pr.track({name: one[:300] for name, one in data.items()}, regressors="x", save_state=tmp_path / "s.json")
+    rows = list(pr.watch(data, state=tmp_path / "s.json"))
+    assert column(rows, "status") == ["replayed"] * 300 + ["ok"] * 100
+    assert np.std([row.observed - row.predicted for row in rows[300:]]) < 1.2
+    with pytest.raises(pr.StateFileError, match="with --with 'x'"):
+        pr.watch(data, state=tmp_path / "s.json", regressors="t")
+
+
+@pytest.mark.parametrize("options", [{"regressors": "x"}, {"model": "hgf"}])
+def test_track_refuses_a_state_that_watch_could_not_use(tmp_path, options):
+    with pytest.raises(pr.InputError, match=r"holds text|needs the model"):
+        pr.track({"y": noise(20), "x": list("ab" * 10)}, value="y", save_state=tmp_path / "s.json", **options)

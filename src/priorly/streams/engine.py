@@ -1,27 +1,23 @@
-"""All the series of a stream: rows go in, and one result comes out for each row and value column."""
+"""All the keys of a stream: rows go in, and one result comes out for each row and value column."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly.streams import stepping as s
+from priorly.streams import records as r
+from priorly.streams.alarms import rules_with
 from priorly.streams.fitting import Recipe
-from priorly.streams.marks import Mark, Verdict
+from priorly.streams.keys import Key, Policy
+from priorly.streams.marks import Verdict
 from priorly.streams.results import Results
-from priorly.streams.series import Policy, Series
+from priorly.streams.roll import Roll
 from priorly.streams.setup import DEFAULT_LEVEL, DEFAULT_THRESHOLD, Setup
 from priorly.tables.rows.reader import RowBatch
+from priorly.tracker.kernels.layout import Records
 
 MAX_SERIES = 1_000_000
 _FEW_ROWS = 16  # more rows of one key are quicker taken together
-
-
-class Key(NamedTuple):
-    mark: Mark
-    series: list[Series]  # one for each value column
 
 
 class Engine:
@@ -30,6 +26,7 @@ class Engine:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.keys: dict[str, Key] = {}
+        self.roll = Roll(self.keys)
         self._policy: Policy | None = None
         self._row_numbers: dict[str, float] = {}  # in this run, for a stream without times
         self._from_start = False
@@ -39,50 +36,74 @@ class Engine:
         if self._policy is None:
             setup = self.setup
             setup.level, setup.threshold = setup.level or DEFAULT_LEVEL, setup.threshold or DEFAULT_THRESHOLD
-            recipe = Recipe(setup.level, setup.structure, setup.periods, setup.clock not in (None, "number"))
-            self._policy = Policy(recipe, s.evidence_for(setup.threshold))
+            dated, width = setup.clock not in (None, "number"), len(setup.value or ())
+            recipe = Recipe(setup.level, setup.structure, setup.periods, dated, width, setup.regressors or ())
+            self._policy = Policy(recipe, rules_with(threshold=setup.threshold))
         return self._policy
 
     def resume(self, *, from_start: bool) -> None:
         """Expect rows that were seen before. Without times, that is only so if the input is `from_start`."""
-        self._from_start = from_start
-        for key in self.keys.values() if from_start or self.setup.time else ():
-            key.mark.expect_replay()
+        self._from_start, self._policy = from_start, None  # the threshold may have changed
+        for key in self.keys.values():
+            key.policy = self.policy
+            if from_start or self.setup.time:
+                key.mark.expect_replay()
 
     def add(self, name: str) -> Key:
-        key = self.keys[name] = Key(Mark(), [Series(self.policy) for _ in self.setup.value or ()])
+        key = self.keys[name] = Key(self.policy)
         return key
 
-    def run(self, batch: RowBatch) -> Results:
-        values = np.array(batch.values)
-        out = s.blank_rows(values.size)
-        out[:, s.OBSERVED] = values.T.ravel()
-        times = self._count_rows(batch) if batch.times is None else batch.times
-        name, count = batch.keys[0], len(times)
-        key = self.keys.get(name) if name is not None and count > _FEW_ROWS else None
-        if key and batch.keys.count(name) == count and key.mark.admit_all(plain_times := np.array(times)):
-            for column, series in enumerate(key.series):
-                series.take_all(plain_times, values[column], out, column, len(values))
-        else:
-            self._run_each(batch, times, out)
-        return Results(out, self._names(batch), batch, self.setup.threshold or DEFAULT_THRESHOLD)
+    def names(self, keys: list[str | None]) -> list[str]:
+        """Of the series of each key."""
+        columns = self.setup.value or []
+        if not self.setup.by:
+            return columns * len(keys)
+        if len(columns) == 1:
+            return [key or "" for key in keys]
+        return [f"{key or ''}/{column}" for key in keys for column in columns]
 
-    def _run_each(self, batch: RowBatch, times: list[float], out: Floats) -> None:
-        width, keys = len(batch.values), self.keys
-        slot = 0
-        for name, time, values in zip(batch.keys, times, zip(*batch.values, strict=True), strict=True):
+    def run(self, batch: RowBatch) -> Results:
+        times = self._count_rows(batch) if batch.times is None else batch.times
+        table = np.array([times, *batch.values]).T.copy()
+        out = r.blank_results(table, len(self.setup.value or ()))
+        name, count, roll_call = batch.keys[0], len(times), bool(self.setup.by and self.setup.time)
+        key = self.keys.get(name) if name is not None and count > _FEW_ROWS and not roll_call else None
+        silences: list[tuple[int, str]] = []
+        if key and batch.keys.count(name) == count and key.mark.admit_all(table[:, 0]):
+            key.take(table, out, 0, count)
+        else:
+            silences = self._run_each(batch, times, table, out, roll_call)
+        results = Results(out, self.names(batch.keys), batch)
+        if silences:
+            results.add_silences([row for row, _ in silences], self.names([name for _, name in silences]))
+        return results
+
+    def _run_each(
+        self, batch: RowBatch, times: list[float], table: Floats, out: Records, roll_call: bool
+    ) -> list[tuple[int, str]]:
+        """Returns each key that fell silent, after the row that showed it."""
+        keys, silences = self.keys, list[tuple[int, str]]()
+        waiting, first = None, 0  # a key whose rows from `first` on are admitted, but not yet taken
+        for row, (name, time) in enumerate(zip(batch.keys, times, strict=True)):
             key = keys.get(name) if time == time else None  # type: ignore[arg-type]
+            key = key or self._new_key(name, time, batch, row)
+            plain = key is not None and key.mark.admit(time)
+            if waiting and not (plain and key is waiting):
+                waiting.take(table, out, first, row)
+                waiting = None
             if key is None:
-                key = self._new_key(name, time, batch, slot // width)
-            if key is None:
-                out[slot : slot + width, s.STATUS] = s.INVALID
-            elif verdict := key.mark.admit(time):
-                self._unusual(verdict, key, time, values, out[slot : slot + width], batch, slot // width)
-            elif width == 1:
-                key.series[0].take(time, values[0], out, slot)
-            else:
-                _take(key, time, values, out[slot : slot + width])
-            slot += width
+                out["status"][row] = r.INVALID
+            elif plain or self._is_new(key, table, out, batch, row):
+                if waiting is None:
+                    waiting, first = key, row
+                if roll_call and name is not None:
+                    if key.silent:
+                        out["incident"][row], out["is_news"][row] = r.CLOSED, 1.0
+                    if silent := self.roll.call(name, key):
+                        silences += [(row, one) for one in silent]
+        if waiting:
+            waiting.take(table, out, first, len(table))
+        return silences
 
     def _new_key(self, name: str | None, time: float, batch: RowBatch, row: int) -> Key | None:
         if name is None or math.isnan(time):
@@ -95,31 +116,21 @@ class Engine:
     def _is_full(self) -> bool:
         return (len(self.keys) + 1) * len(self.setup.value or ()) > MAX_SERIES
 
-    def _unusual(
-        self,
-        verdict: Verdict,
-        key: Key,
-        time: float,
-        values: Sequence[float],
-        out: Floats,
-        batch: RowBatch,
-        row: int,
-    ) -> None:
+    def _is_new(self, key: Key, table: Floats, out: Records, batch: RowBatch, row: int) -> bool:
+        """Answer the row here, unless it is to be learned from."""
+        verdict = key.mark.judge(table[row], key.history)
         if verdict is Verdict.CONFIRMS:
-            held_time, *held = key.mark.release()
-            _take(key, held_time, held, s.blank_rows(len(held)))
-            verdict = key.mark.admit(time) or Verdict.NEW
-        if verdict is Verdict.NEW:
-            _take(key, time, values, out)
-        elif verdict is Verdict.LEAP:
-            key.mark.hold(time, values)
-            for slot, (series, value) in enumerate(zip(key.series, values, strict=True)):
-                series.peek(time, value, out, slot)
+            held = np.array([key.mark.release()])
+            key.take(held, r.blank_results(held, len(key.series)), 0, 1)
+            verdict = key.mark.judge(table[row], key.history)
+        if verdict is Verdict.LEAP:
+            key.peek(table, out, row)
         elif verdict is Verdict.STRAY:
             batch.faults.append((row, "its time came up before, far out of sequence, and is not trusted"))
-            out[:, s.STATUS] = s.INVALID
-        else:
-            out[:, s.STATUS] = s.LATE if verdict is Verdict.LATE else s.REPLAYED
+            out["status"][row] = r.INVALID
+        elif verdict:
+            out["status"][row] = r.LATE if verdict is Verdict.LATE else r.REPLAYED
+        return verdict is Verdict.NEW
 
     def _count_rows(self, batch: RowBatch) -> list[float]:
         """Each key's rows are numbered from 1, and the numbers serve as times."""
@@ -135,16 +146,3 @@ class Engine:
             times.append(number)
         batch.labels = ["" if math.isnan(time) else str(int(time)) for time in times]
         return times
-
-    def _names(self, batch: RowBatch) -> list[str]:
-        columns = self.setup.value or []
-        if not self.setup.by:
-            return columns * len(batch.keys)
-        if len(columns) == 1:
-            return [key or "" for key in batch.keys]
-        return [f"{key or ''}/{column}" for key in batch.keys for column in columns]
-
-
-def _take(key: Key, time: float, values: Sequence[float], out: Floats) -> None:
-    for slot, (series, value) in enumerate(zip(key.series, values, strict=True)):
-        series.take(time, value, out, slot)

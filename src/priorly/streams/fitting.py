@@ -1,24 +1,22 @@
-"""A model for a stream, from the rows that it has kept."""
+"""A model for one column of a stream, from the rows that its key has kept."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 
 from priorly._arrays import Floats
-from priorly.streams.forward.causal import Follower
-from priorly.streams.forward.learning import learn
-from priorly.streams.forward.model import Readings, Settings
-from priorly.streams.forward.scales import Scale
-from priorly.streams.forward.seasons import calendar_periods
-from priorly.streams.stepping import LONGEST_GAP, Pace, new_block, rescaled
 from priorly.tables.axis import TimeType, time_axis
 from priorly.tables.notation.times import DAY, SECOND
+from priorly.tracker.follower import Follower, Pace
+from priorly.tracker.kernels.following import LONGEST_GAP
+from priorly.tracker.readings import Readings, Settings
+from priorly.tracker.regressors import MOST_CURVED, regressor_terms
+from priorly.tracker.seasons import calendar_periods
+from priorly.tracker.selection import learn
 
-_NOISE_MEMORY = 300.0  # rows: however steady the noise has been, it may change
 _MONTH = 30.436875 * DAY
 _ON_GRID, _ON_MONTHS = 0.05, 0.15  # how far from whole a gap may be
 _ABSURD = 1e6  # times the spread of the readings
@@ -26,49 +24,63 @@ _ABSURD = 1e6  # times the spread of the readings
 
 @dataclass(frozen=True)
 class Recipe:
-    """`periods` are in the unit of the times, which is microseconds if `dated`. None: they are found."""
+    """`periods` are in the unit of the times, which is microseconds if `dated`. None: they are found.
+
+    A table of rows has the time, `width` readings, and then the `regressors`.
+    """
 
     level: float
     structure: str
     periods: Sequence[float] | None
     dated: bool
+    width: int
+    regressors: Sequence[str]
 
 
-def provisional_block(times: list[float], values: list[float], level: float) -> Floats:
-    step = (times[-1] - times[0]) / (len(times) - 1) or 1.0
-    return rescaled(_provisional_pattern(level, len(values)), values[0], _usual_move(values), step)
-
-
-@lru_cache
-def _provisional_pattern(level: float, readings: int) -> Floats:
-    follower = Follower.provisional(Scale(1.0, 0.0, 1.0))
-    return new_block(follower, Pace(1.0, 0.0), level, readings, learned=False)
-
-
-def _usual_move(values: list[float]) -> float:
-    moves = sorted(abs(later - earlier) for earlier, later in pairwise(values))
+def provisional_follower(table: Floats, column: int, level: float) -> Follower:
+    times, values = table[:, 0].tolist(), [y for y in table[:, 1 + column].tolist() if math.isfinite(y)]
+    pace = Pace(times[0], (times[-1] - times[0]) / max(len(times) - 1, 1) or 1.0)
+    moves = sorted(abs(later - earlier) for earlier, later in pairwise(values)) or [0.0]
     unit = min(math.hypot(*moves) / math.sqrt(len(moves)), 5.0 * moves[len(moves) // 2] or math.inf)
-    return max(unit or 1e-6 * abs(values[0]) or 1e-6, 1e-150)
+    centre = values[0] if values else 0.0
+    return Follower.provisional(
+        centre, max(unit or 1e-6 * abs(centre) or 1e-6, 1e-150), pace, level, len(values)
+    )
 
 
-def learned_block(times: Floats, values: Floats, recipe: Recipe) -> Floats:
+def learned_followers(table: Floats, column: int, recipe: Recipe) -> list[Follower]:
+    """The model of the readings; or of those above zero, and then of whether they are. Times are in order."""
+    y, times = _without_absurd(table[:, 1 + column]), table[:, 0]
+    if not np.nanmin(y, initial=math.inf) < np.nanmax(y, initial=-math.inf):
+        return [provisional_follower(table, column, recipe.level)]
     pace = _pace(times, recipe.dated)
     gaps = np.minimum(np.diff(times, prepend=times[0]) / pace.step, LONGEST_GAP)
     whole = np.rint(gaps)
     t = np.cumsum(np.where((whole > 0) & (np.abs(gaps - whole) <= pace.slack), whole, gaps))
     periods = recipe.periods and tuple(max(period / pace.step, 2.0) for period in recipe.periods)
+    if periods is None and recipe.structure != "auto":
+        periods = ()
     calendar = calendar_periods(pace.step / SECOND if recipe.dated else None)
-    settings = Settings(recipe.structure, None if periods is None else tuple(periods), calendar)
+    settings = Settings(
+        recipe.structure, None if periods is None else tuple(periods), calendar, further_terms=False
+    )
+    regressors = {
+        name: (place, _without_absurd(table[:, place]))
+        for place, name in enumerate(recipe.regressors, 1 + recipe.width)
+    }
     try:
         with np.errstate(all="ignore"):
-            follower = Follower.of(
-                learn(Readings(_without_absurd(values), t, np.empty((len(t), 0))), settings)
+            terms = (
+                term
+                for name, (_, x) in regressors.items()
+                for term in regressor_terms(name, x, t, ~np.isnan(y), curved=len(regressors) <= MOST_CURVED)
             )
+            posterior = learn(Readings(y, t, t, terms=tuple(terms)), settings)
+            models = filter(None, (posterior.best, posterior.occurrence))
+            return [Follower.of(model, pace, recipe.level, regressors) for model in models]
     except (ArithmeticError, ValueError):
         # Stopping would be for good: each restart would come to the same rows.
-        follower = Follower.provisional(Scale(1.0, float(values[0]), _usual_move(values.tolist())))
-    follower = follower.replace(memory=min(follower.memory, _NOISE_MEMORY))
-    return new_block(follower, pace, recipe.level, len(values), learned=True)
+        return [provisional_follower(table, column, recipe.level)]
 
 
 def _pace(times: Floats, dated: bool) -> Pace:
@@ -76,13 +88,16 @@ def _pace(times: Floats, dated: bool) -> Pace:
     months = round(axis.step / _MONTH) if dated else 0
     gaps = np.diff(times)
     if months and abs(axis.step - months * _MONTH) < 3 * DAY and np.ptp(gaps[gaps > 0]) > 0.5 * DAY:
-        return Pace(months * _MONTH, _ON_MONTHS)
-    return Pace(float(axis.step), _ON_GRID if axis.on_grid else 0.0)
+        return Pace(times[0], months * _MONTH, _ON_MONTHS)
+    return Pace(times[0], float(axis.step), _ON_GRID if axis.on_grid else 0.0)
 
 
 def _without_absurd(values: Floats) -> Floats:
     """A garbled reading such as 1e30 would set the resolution of all the others."""
-    ordered = np.sort(values)
-    low, high = ordered[len(values) // 20], ordered[-1 - len(values) // 20]
+    values = np.where(np.isinf(values), np.nan, values)
+    ordered = np.sort(values[~np.isnan(values)])
+    if not len(ordered):
+        return values
+    low, high = ordered[len(ordered) // 20], ordered[-1 - len(ordered) // 20]
     reach = _ABSURD * (high - low)
     return np.clip(values, low - reach, high + reach) if reach else values

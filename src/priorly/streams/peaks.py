@@ -1,87 +1,107 @@
-"""How rare a size is, judged by the largest that the same statistic reached before.
+"""How often a statistic reaches a size, by its own past: peaks over a threshold (Davison and Smith 1990).
 
-A statistic's excursions each leave one peak. A Pareto tail is fitted to the highest of them (Hill's
-estimate, with a weak prior), so a series that often spikes needs a far larger spike to stand out.
+Each excursion leaves one peak. A Pareto tail is fitted to the highest (Hill 1975, with a prior), so a series
+that often spikes needs a far larger spike to stand out.
 """
 
 import math
 
-from priorly._numba.jit import lean
-from priorly._numba.simd import Pointer
+import numpy as np
 
-KEPT = 10  # peaks
-MEMORY = 8192  # rows after which a peak is forgotten
+from priorly._numba.jit import inlined, lean
+from priorly.tracker.kernels.following import Record, floats
 
-_APART = 16  # rows below the lowest peak that end an excursion
-_LONGEST = 128  # a longer excursion leaves several peaks, and so becomes usual
-_SHORT = 4  # the length of an excursion until there are enough peaks
-_ALIKE = 1.15  # a size within this factor of a peak is no larger
-_PRIOR_TAIL, _PRIOR_WEIGHT, _LIGHTEST_TAIL = 0.15, 2.0, 0.12  # about a Gaussian's
+_KEPT, _FITTED = 10, 6  # peaks; the others stand by for when those are forgotten
+_MEMORY = 8192.0  # rows after which a peak is forgotten
+_WIDEST = 10.0  # the most that a peak, as a multiple of the lowest, says about the tail
+_APART, _LONGEST = 16.0, 128.0  # rows that end an excursion; and after which a long one leaves another peak
+_USUAL_ROWS, _CLIP = 1000.0, 8.0  # the span of the usual size, and the most that one row counts, in those
 
-# A record: the open excursion's peak and rows; the tail; the peaks, highest first; and their rows.
-_OPEN, _BEGAN, _LATEST, _TAIL, _PEAKS = range(5)
-_FLOOR = _PEAKS + KEPT - 1
-RECORD_SIZE = _PEAKS + 2 * KEPT
+#: `average` is the statistic, and `usual` its mean size. No peak counts as lower than `least`.
+#: `open` is the peak of the excursion under way.
+PEAKS = np.dtype(
+    [
+        *floats("average", "least", "usual", "open", "began", "latest"),
+        ("heights", np.float64, _KEPT),
+        ("rows", np.float64, _KEPT),
+    ]
+)
 
 
-@lean
-def rarity(record: Pointer, size: float, row: float, least: float) -> float:
-    """Minus the log of the share of peaks that would reach `size`, or 0. `size` joins the record.
+@inlined
+def exceedance_rate(own: Record, size: float, row: float, light: bool, rules: Record) -> float:
+    """The share of rows that reach `size`, or infinity if that is a usual size. It then joins the past.
 
-    While there are too few peaks, as in a constant series, they are taken to reach `least`.
+    A statistic that may be `light` has a prior by how far its peaks are above a Gaussian's.
     """
-    longest = _LONGEST if record[_FLOOR] else _SHORT
-    if record[_OPEN] and (row - record[_LATEST] > _APART or row - record[_BEGAN] >= longest):
-        _keep(record, record[_OPEN], row)
-        record[_OPEN] = 0.0
-    if size <= record[_FLOOR]:
-        return 0.0
-    if not record[_OPEN]:
-        record[_BEGAN] = row
-    record[_OPEN], record[_LATEST] = max(record[_OPEN], size), row
-    floor = record[_FLOOR] or least
-    if not 0.0 < floor < size:
-        return 0.0
-    fitted, reached = math.log(size / floor) / max(record[_TAIL], _LIGHTEST_TAIL), 0
-    while reached < KEPT and _ALIKE * record[_PEAKS + reached] >= size:
-        reached += 1
-    # One earlier peak may have been an incident. Two make a habit, whatever the tail says.
-    return min(fitted, math.log(KEPT / reached)) if reached > 1 else fitted
+    if light:
+        own["usual"] += (min(size, _CLIP * own["usual"] or size) - own["usual"]) / min(row, _USUAL_ROWS)
+    if own["open"] and (
+        row - own["latest"] > min(max(row / 64.0, 1.0), _APART)
+        or row - own["began"] >= min(max(row / 16.0, 4.0), _LONGEST)
+    ):
+        _keep(own, own["open"], row)
+        own["open"] = 0.0
+    if size <= own["heights"][_KEPT - 1]:
+        return math.inf
+    if not own["open"]:
+        own["began"] = row
+    own["open"], own["latest"] = max(own["open"], size), row
+    return _tail_rate(own, size, row, light, rules) if size > own["heights"][_FITTED - 1] else math.inf
 
 
 @lean
-def highest(record: Pointer) -> float:
-    return float(max(record[_PEAKS], record[_OPEN]))
+def is_fitted(own: Record) -> bool:
+    return bool(own["heights"][_FITTED - 1])
 
 
 @lean
-def is_gaussian(record: Pointer, row: float) -> bool:
-    """Whether, a few incidents apart, the peaks are hardly above those of as many standard normal draws."""
-    return bool(record[_FLOOR - 2] ** 2 < 2.0 * math.log(min(row, MEMORY) / (KEPT - 2)))
+def threshold_of(own: Record) -> float:
+    """The lowest of the fitted peaks, or 0 if there has been none."""
+    place = _FITTED - 1
+    while place and not own["heights"][place]:
+        place -= 1
+    return float(max(own["heights"][place], own["least"]))
 
 
 @lean
-def forget(record: Pointer, row: float) -> None:
-    """Put in place of an old peak the one that would be expected next below the lowest."""
-    for place in range(_PEAKS, _FLOOR + 1):
-        if record[place] and row - record[place + KEPT] > MEMORY:
-            following = record[_FLOOR] * math.exp(-record[_TAIL] / KEPT)
-            for lower in range(place, _FLOOR):
-                record[lower], record[lower + KEPT] = record[lower + 1], record[lower + 1 + KEPT]
-            _keep(record, following, row)
+def _tail_rate(own: Record, size: float, row: float, light: bool, rules: Record) -> float:
+    least, share = threshold_of(own), _FITTED / min(row, _MEMORY)
+    if not least or size <= least:
+        return math.inf if least else 0.0
+    prior = rules["tail"]
+    if light and share < 0.2:
+        # The Gaussian's quantile at this share, in mean sizes, from the leading terms of its expansion.
+        gaussian = math.sqrt(0.5 * math.pi * (-2.0 * math.log(share) - math.log(-math.pi * math.log(share))))
+        excess = max(math.log(least / (gaussian * own["usual"])), 0.0)
+        prior = min(rules["light_tail"] + rules["tail_growth"] * excess, rules["heavy_tail"])
+    total = prior * rules["tail_weight"]
+    for place in range(_FITTED - 1):
+        total += math.log(min(max(own["heights"][place] / least, 1.0), _WIDEST))
+    tail = total / (_FITTED - 1 + rules["tail_weight"])
+    if prior < rules["tail"]:  # above a Gaussian bulk, the highest peaks were incidents
+        tail = min(tail, prior)
+    return float(share * (size / least) ** (-1.0 / tail))
+
+
+@lean
+def forget(own: Record, row: float) -> None:
+    """Put in place of an old peak one a little below the lowest."""
+    heights, rows = own["heights"], own["rows"]
+    for place in range(_KEPT):
+        if heights[place] and row - rows[place] > _MEMORY:
+            following = 0.98 * heights[_KEPT - 1]
+            for lower in range(place, _KEPT - 1):
+                heights[lower], rows[lower] = heights[lower + 1], rows[lower + 1]
+            _keep(own, following, row)
             return
 
 
 @lean
-def _keep(record: Pointer, peak: float, row: float) -> None:
-    """Replace the lowest peak, and fit the tail again."""
-    place = _FLOOR
-    while place > _PEAKS and record[place - 1] < peak:
-        record[place], record[place + KEPT] = record[place - 1], record[place - 1 + KEPT]
+def _keep(own: Record, peak: float, row: float) -> None:
+    """In place of the lowest."""
+    heights, rows, place = own["heights"], own["rows"], _KEPT - 1
+    while place and heights[place - 1] < peak:
+        heights[place], rows[place] = heights[place - 1], rows[place - 1]
         place -= 1
-    record[place], record[place + KEPT] = peak, row
-    if record[_FLOOR]:
-        total = _PRIOR_TAIL * _PRIOR_WEIGHT
-        for place in range(_PEAKS, _FLOOR):
-            total += math.log(record[place] / record[_FLOOR])
-        record[_TAIL] = total / (KEPT - 1 + _PRIOR_WEIGHT)
+    heights[place], rows[place] = peak, row

@@ -8,7 +8,7 @@ from priorly.tables.notation.names import folded, shown
 from priorly.tables.rows.conventions import Conventions
 
 DEFAULT_LEVEL, DEFAULT_THRESHOLD = 0.95, 0.5
-_COLUMNS = ("time", "value", "by")
+_COLUMNS = ("time", "value", "by", "regressors")
 _OPTIONS = ("level", "missing", "decimal", "date_order", "time_format")
 
 
@@ -42,10 +42,10 @@ class Setup(Conventions):
             saved, given = getattr(self, name), getattr(asked, name)
             if given is None:
                 continue
-            if saved is None and name not in ("missing", "time_format"):
+            if saved is None and name not in ("missing", "time_format", "regressors"):
                 setattr(self, name, given)
             elif _plain(name, saved) != _plain(name, given):
-                option = "--" + name.replace("_", "-")
+                option = "--" + name.replace("_", "-").replace("regressors", "with")
                 had = f"without {option}" if not saved else f"with {option} {_words(saved)}"
                 raise StateFileError(
                     f"{source} was saved {had}, but this run has {_words(given) or 'none'}. "

@@ -3,7 +3,7 @@
 import base64
 from array import array
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -11,15 +11,19 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.errors import StateFileError
 from priorly.storage import FilePath, Storable, load
+from priorly.streams.alarms import Alarms
 from priorly.streams.engine import Engine
+from priorly.streams.keys import Key
 from priorly.streams.marks import Mark
-from priorly.streams.series import HISTORY, Series
+from priorly.streams.roll import Roll
+from priorly.streams.series import Series
 from priorly.streams.setup import Setup
 from priorly.tables.notation.names import tidy_key
+from priorly.tracker.follower import Follower
 
-#: Raise this whenever a number in a block moves or changes its meaning, in `stepping`, `surprise` or the
-#: tracker's causal step. The readings are saved apart from the blocks, so new ones can be learned from them.
-LAYOUT = 1
+#: Raise this whenever a number in the block of a follower or of the alarms moves or changes its meaning.
+#: The rows are saved apart from the blocks, so new ones can be learned from them.
+LAYOUT = 2
 
 
 class WatchState(Storable):
@@ -37,20 +41,26 @@ class WatchState(Storable):
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        if record["layout"] != LAYOUT:
+        if record["layout"] not in (1, LAYOUT):
             raise StateFileError(f"its models have layout {record['layout']}, and need a newer Priorly")
         engine = Engine(Setup(**record["setup"]))
         keys = [engine.add(name and tidy_key(name)) for name in record["keys"]]
-        marks, series = [key.mark for key in keys], [one for key in keys for one in key.series]
-        for owners, names, columns in ((marks, Mark.NUMBERS, "marks"), (series, Series.NUMBERS, "series")):
-            for name in names:
-                _set_all(owners, name, _unpacked(record[columns][name]).tolist())
-        for name in ("held", "strays"):
+        marks = [key.mark for key in keys]
+        _set_numbers(marks, record["marks"])
+        for name in record.keys() & {"held", "strays", "behind"}:
             _set_all(marks, name, (tuple(part.tolist()) for part in _parts(record[name])))
-        for name in ("times", "values"):
-            _set_all(series, name, (array("d", part.tobytes()) for part in _parts(record[name])))
-        for one, saved in zip(series, _parts(record["blocks"]), strict=True):
-            one.restore(saved)
+        if record["layout"] == 1:
+            _learn_from_layout_1(keys, record)
+            return cls(engine)
+        series = [one for key in keys for one in key.series]
+        _set_numbers(keys, record["progress"])
+        _set_numbers(series, record["series"])
+        for key, rows, block in zip(keys, _parts(record["rows"]), _parts(record["alarms"]), strict=True):
+            key.history.add(rows)
+            key.alarms = Alarms(block.copy(), len(key.series)) if len(block) else None
+        for one, *blocks in zip(series, _parts(record["models"]), _parts(record["occurrences"]), strict=True):
+            one.followers = [Follower(block.copy()) for block in blocks if len(block)]
+        engine.roll = Roll(engine.keys, record["clock"])
         return cls(engine, record)
 
 
@@ -61,22 +71,51 @@ def load_engine(path: FilePath) -> Engine:
     return state.engine
 
 
+def _learn_from_layout_1(keys: Sequence[Key], record: dict[str, Any]) -> None:
+    """Layout 1 kept each column's readings apart, with their times. Its models are of no further use."""
+    counts = _unpacked(record["series"]["readings"]).tolist()
+    columns = iter(zip(_parts(record["times"]), _parts(record["values"]), counts, strict=True))
+    for key in keys:
+        own = list(islice(columns, len(key.series)))
+        # A row is known by its time, and by how many came before it at that time.
+        labels = [times + 1j * (np.arange(len(times)) - np.searchsorted(times, times)) for times, _, _ in own]
+        rows = np.unique(np.concatenate(labels))
+        table = np.full((len(rows), 1 + len(own)), np.nan)
+        table[:, 0] = rows.real
+        for column, (label, (_, values, _)) in enumerate(zip(labels, own, strict=True), 1):
+            table[np.searchsorted(rows, label), column] = values
+        key.start_from(table, [count for _, _, count in own])
+
+
 def _record_of(engine: Engine) -> dict[str, Any]:
-    keys = engine.keys
-    marks = [key.mark for key in keys.values()]
-    series = [one for key in keys.values() for one in key.series]
+    keys = list(engine.keys.values())
+    marks = [key.mark for key in keys]
+    series = [one for key in keys for one in key.series]
     return {
         "layout": LAYOUT,
         "setup": engine.setup.to_record(),
-        "keys": list(keys),
-        "marks": {name: _packed([getattr(one, name) for one in marks]) for name in Mark.NUMBERS},
+        "keys": list(engine.keys),
+        "clock": engine.roll.clock,
+        "marks": _numbers(marks, Mark.NUMBERS),
         "held": _ragged([one.held for one in marks]),
         "strays": _ragged([one.strays for one in marks]),
-        "series": {name: _packed([getattr(one, name) for one in series]) for name in Series.NUMBERS},
-        "times": _ragged([one.times[-HISTORY:] for one in series]),
-        "values": _ragged([one.values[-HISTORY:] for one in series]),
-        "blocks": _ragged([one.to_save() for one in series]),
+        "behind": _ragged([one.behind for one in marks]),
+        "progress": _numbers(keys, Key.NUMBERS),
+        "rows": _ragged([key.history.kept() for key in keys]),
+        "alarms": _ragged([key.alarms.block if key.alarms else () for key in keys]),
+        "series": _numbers(series, Series.NUMBERS),
+        "models": _ragged([one.followers[0].block if one.followers else () for one in series]),
+        "occurrences": _ragged([one.followers[1].block if one.followers[1:] else () for one in series]),
     }
+
+
+def _numbers(owners: Sequence[object], names: Sequence[str]) -> dict[str, str]:
+    return {name: _packed([getattr(one, name) for one in owners]) for name in names}
+
+
+def _set_numbers(owners: Sequence[object], record: dict[str, str]) -> None:
+    for name, packed in record.items():
+        _set_all(owners, name, _unpacked(packed).tolist())
 
 
 def _packed(numbers: Any) -> str:

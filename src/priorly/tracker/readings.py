@@ -83,3 +83,4 @@ class Settings:
     sensitivity: float = 1.0
     step: str = "step"  # in words
     panel: PanelPrior | None = None
+    further_terms: bool = True  # whether to try the calendar's, and the regressors' interactions

@@ -79,7 +79,7 @@ def learn(readings: Readings, settings: Settings) -> Posterior:
         choices = _likelihoods(whole, _with_seasons(whole, whole.first_kind, proposals))
     else:
         choices = [_choose_on_latest(whole, proposals)]
-    choices = _with_further_terms(choices, settings)
+    choices = _with_further_terms(choices, settings) if settings.further_terms else choices
     rivals = find_modes(choices[0].model.learn_volatility(), settings.structure)
     scales = shares([one.evidence for one in choices], priors.TEMPERING)
     modes = shares(list(map(_forecast_odds, rivals)), priors.TEMPERING)

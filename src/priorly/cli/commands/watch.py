@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from priorly.cli import options
 from priorly.cli.console import say
+from priorly.errors import InputError
 from priorly.tables.options import Reading
 
 _STATE = "Carry on from this file, if it exists, and keep the state in it."
@@ -24,9 +25,19 @@ def watch(
         list[str] | None, Option(metavar="COLUMN", help="The column to watch. May be repeated.")
     ] = None,
     by: options.By = None,
+    regressors: Annotated[
+        list[str] | None, Option("--with", metavar="COLUMN", help="A regressor. May be repeated.")
+    ] = None,
     alarms_only: Annotated[
         bool, Option("--alarms-only", help="Write only the rows with is_anomaly.")
     ] = False,
+    incidents_only: Annotated[
+        bool,
+        Option("--incidents-only", help="Write only the rows where an incident opens, changes or closes."),
+    ] = False,
+    false_alarms: Annotated[
+        float | None, Option(metavar="COUNT", help="How many a key may raise in 10,000 rows: 1.")
+    ] = None,
     threshold: Annotated[
         float | None, Option(metavar="SCORE", help="The anomaly_score that raises an alarm: 0.5.")
     ] = None,
@@ -41,6 +52,17 @@ def watch(
         str | None, Option(metavar="NAME", help="Write csv or jsonl; by default, what comes in.")
     ] = None,
     out: Annotated[str | None, Option(metavar="FILE", help=_OUT)] = None,
+    serve: Annotated[
+        str | None,
+        Option(metavar="PORT", help="Expose metrics for Prometheus, on 127.0.0.1 or at HOST:PORT."),
+    ] = None,
+    prometheus: Annotated[
+        str | None, Option(metavar="URL", help="Read --query from this server, in place of a file.")
+    ] = None,
+    query: Annotated[
+        str | None, Option(metavar="PROMQL", help="Each series that it gives is watched.")
+    ] = None,
+    step: Annotated[int, Option(metavar="SECONDS", help="The time between the points of --query.")] = 60,
     **reading: Unpack[Reading],
 ) -> None:
     """Learn from a live stream, row by row, and raise alarms."""
@@ -54,19 +76,34 @@ def watch(
     file, out = (None if path == "-" else path for path in (file, out))
     format = pipe.output_format(out, format)
     check_outputs([out, state], [Path(file or "/dev/stdin")])
+    poller = None
+    if prometheus is not None or query is not None:
+        from priorly.jobs.watch import polling
+
+        if not (prometheus and query):
+            raise InputError("--prometheus and --query need each other")
+        if file or time or value or by or regressors:
+            raise InputError(
+                "--query says what to watch, so leave out FILE, --time, --value, --by and --with"
+            )
+        poller = polling.Poller(prometheus, query, step, report)
+        time, value, by = [polling.TIME], [polling.VALUE], [polling.KEY]
     watcher = start_watching(
         state=state,
         time=time,
         value=value,
         by=by,
+        regressors=regressors,
         level=level / 100 if level and 50 <= level < 100 else level,
         threshold=threshold,
+        false_alarms=false_alarms,
         replay=replay,
         checkpoint_every=checkpoint_every,
         warn=report,
         **reading,
     )
-    summary, status = pipe.run_pipe(watcher, file, out, format, alarms_only, report)
+    only = "is_anomaly" if alarms_only else "is_news" if incidents_only else None
+    summary, status = pipe.run_pipe(watcher, poller or file, pipe.Output(out, format, only, serve), report)
     if summary:
         say(summary, error=out is None)
     raise Exit(status)

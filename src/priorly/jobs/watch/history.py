@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import groupby
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from priorly.jobs.track.work import TrackWork
 from priorly.storage import FilePath, save
 from priorly.streams.checkpoints import owning
 from priorly.streams.engine import MAX_SERIES, Engine
+from priorly.streams.history import HISTORY
 from priorly.streams.setup import Setup
 from priorly.streams.state import WatchState
 from priorly.tables.axis import TimeAxis
@@ -28,8 +30,8 @@ _CLOCKS = {"date": "local", "stamp": "local", "zoned": "utc", "elapsed": "elapse
 @contextmanager
 def saving_state(path: FilePath, work: TrackWork) -> Iterator[Callable[[SeriesView], None]]:
     """Refuse what cannot be saved before any work is done, and yield the function that saves."""
-    if work.regressors or work.model not in STRUCTURES:
-        raise InputError("--save-state needs the model auto, level or trend, and no regressors")
+    if work.model not in STRUCTURES:
+        raise InputError("--save-state needs the model auto, level or trend")
 
     def save_state(view: SeriesView) -> None:
         check_outputs([path], view.dataset.paths)
@@ -43,15 +45,22 @@ def _engine_after(view: SeriesView, work: TrackWork) -> Engine:
     if view.size > MAX_SERIES:
         raise InputError(f"there are {view.size:,} series, but a state holds at most {MAX_SERIES:,}")
     setup = _setup(view, work)
-    engine, columns = Engine(setup), {name: place for place, name in enumerate(view.layout.values)}
-    for series in view:
-        axis, times = series.axis, series.axis.stored.astype(np.float64)
+    engine = Engine(setup)
+    for name, group in groupby(view, lambda series: series.key):
+        columns = list(group)
+        axis, extra = columns[0].axis, columns[0].extra
         if not engine.keys:
             setup.periods = _periods(axis, work)
-        key = engine.keys.get(series.key) or engine.add(series.key)
-        key.mark.start_from(times)
-        usable = np.abs(series.values) <= LARGEST
-        key.series[columns[series.column]].start_from(times[usable], series.values[usable])
+        if texts := [name for name, column in extra.items() if column.dtype.kind != "f"]:
+            raise InputError(f"watch takes only numbers as regressors, but {texts[0]!r} holds text")
+        table = np.column_stack([axis.stored, *(one.values for one in columns), *extra.values()])
+        table[np.abs(table) > LARGEST] = np.inf
+        readings = np.isfinite(table[:, 1 : 1 + len(columns)])
+        # The last rows may hold only the future of the regressors.
+        table = table[: len(table) - (int(readings.any(axis=1)[::-1].argmax()) if extra else 0)]
+        key = engine.add(name)
+        key.mark.start_from(table[:, 0])
+        key.start_from(table[-HISTORY:], readings.sum(axis=0).tolist())
     return engine
 
 
@@ -62,6 +71,7 @@ def _setup(view: SeriesView, work: TrackWork) -> Setup:
         time=[field.name for field in view.clock.fields],
         value=list(view.layout.values),
         by=[field.name for field in view.keys],
+        regressors=list(work.regressors) or None,
         level=float(work.level),
         missing=options.codes,
         decimal=options.decimal,

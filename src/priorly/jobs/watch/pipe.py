@@ -5,23 +5,28 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 
 from priorly._arrays import Ints
 from priorly.errors import InputError
 from priorly.jobs.watch.watcher import PIECE, Watcher, opened
+from priorly.streams.records import STATUSES
 from priorly.streams.results import CSV_HEADER, Results
-from priorly.streams.stepping import STATUSES
 from priorly.tables.notation.names import printable
+from priorly.tables.notation.times import SECOND
 from priorly.tables.rows.parser import LineParser
+
+if TYPE_CHECKING:
+    from priorly.jobs.watch.polling import Poller
 
 FORMATS = ("csv", "jsonl")
 _ENDINGS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_SHORT_HEADER = CSV_HEADER.replace(",incident", "")  # of a file that release 0.1.0 began
 _ALL_REPORTED, _THEN_EVERY = 100, 1000
 _GRACE_SECONDS = 5.0
 
@@ -34,14 +39,14 @@ class Stopper:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._stop)
 
-    def pieces(self, file: BinaryIO) -> Iterator[bytes]:
-        """All that is waiting, each time. The end of the input is an empty piece; a signal gives none."""
+    def pieces(self, source: Iterator[bytes]) -> Iterator[bytes]:
+        """Those of `source`, which may block. The end of the input is an empty piece; a signal gives none."""
         while True:
             piece = None
             try:
                 self._waiting = True
                 if not self.signal:
-                    piece = os.read(file.fileno(), PIECE)
+                    piece = next(source)
                 self._waiting = False
             except _Stopped:
                 pass
@@ -76,12 +81,13 @@ class Outlet:
 
     file: BinaryIO
     format: str | None
-    alarms_only: bool
+    only: str | None  # the flag that a row needs, to be written
     source: str
     stopper: Stopper
     report: Callable[[str], None]
-    headed: bool = False
+    header: str = ""  # what the output already starts with
     terminal: bool = False
+    publish: Callable[[Results], None] | None = None
     counts: Ints = field(default_factory=lambda: np.zeros(len(STATUSES) + 1, np.int64))
     _complaints: int = 0
 
@@ -89,10 +95,11 @@ class Outlet:
         assert parser.rows
         self.format = self.format or parser.format
         plain = parser.known.clock in (None, "number")
-        self.write(
-            results.text(as_json=self.format == "jsonl", plain_times=plain, alarms_only=self.alarms_only)
-        )
+        as_json, incidents = self.format == "jsonl", self.header != _SHORT_HEADER
+        self.write(results.text(as_json=as_json, plain_times=plain, only=self.only, incidents=incidents))
         self.counts += results.count()
+        if self.publish:
+            self.publish(results)
         while parser.rows.notes:
             self.report(parser.rows.notes.pop(0))
         for line, cause in results.complaints():
@@ -105,8 +112,8 @@ class Outlet:
                 )
 
     def write(self, text: str) -> None:
-        if not self.headed and self.format != "jsonl":
-            text, self.headed = CSV_HEADER + text, True
+        if not self.header and self.format != "jsonl":
+            text, self.header = CSV_HEADER + text, CSV_HEADER
         text = printable(text) if self.terminal else text
         data = memoryview(text.encode(errors="backslashreplace"))
         self.stopper.writing = True
@@ -140,24 +147,36 @@ def output_format(out: str | None, asked: str | None) -> str | None:
     return _ENDINGS[Path(out).suffix.lower()]
 
 
+class Output(NamedTuple):
+    """`only` is the flag that a row needs, to be written. `serve` is the address for metrics."""
+
+    path: str | None
+    format: str | None
+    only: str | None
+    serve: str | None
+
+
 def run_pipe(
-    watcher: Watcher,
-    path: str | None,
-    out: str | None,
-    format: str | None,
-    alarms_only: bool,
-    report: Callable[[str], None],
+    watcher: Watcher, source: "str | Poller | None", output: Output, report: Callable[[str], None]
 ) -> tuple[str, int]:
-    """Watch a file or standard input until it ends. Returns a summary, and the exit status."""
-    stopper, source = Stopper(), path or "standard input"
+    """Watch a file, a query or standard input until it ends. Returns a summary, and the exit status."""
+    stopper, out = Stopper(), output.path
     try:
-        with (
-            watcher,
-            opened(path) if path else sys.stdin.buffer as file,
-            _appending(out, format) as (target, headed),
-        ):
-            outlet = Outlet(target, format, alarms_only, source, stopper, report, headed, target.isatty())
-            watcher.pipe(stopper.pieces(file), source, outlet)
+        with watcher, ExitStack() as stack:
+            if source is None or isinstance(source, str):
+                file = stack.enter_context(opened(source) if source else sys.stdin.buffer)
+                name, pieces = source or "standard input", iter(lambda: os.read(file.fileno(), PIECE), None)
+            else:
+                name, pieces = source.address, source.pieces(watcher.latest_time / SECOND)
+            target, header = stack.enter_context(_appending(out, output.format))
+            outlet = Outlet(
+                target, output.format, output.only, name, stopper, report, header, target.isatty()
+            )
+            if output.serve is not None:
+                from priorly.jobs.watch.metrics import serving
+
+                outlet.publish = stack.enter_context(serving(output.serve)).note
+            watcher.pipe(stopper.pieces(pieces), name, outlet)
             outlet.write("")
     except BrokenPipeError:
         return "", 0
@@ -167,21 +186,23 @@ def run_pipe(
 
 
 @contextmanager
-def _appending(out: str | None, format: str | None) -> Iterator[tuple[BinaryIO, bool]]:
-    """The output, and whether it has a header. A restart adds to the rows of earlier runs."""
+def _appending(out: str | None, format: str | None) -> Iterator[tuple[BinaryIO, str]]:
+    """The output, and its header, if it has one. A restart adds to the rows of earlier runs."""
     if out is None:
-        yield sys.stdout.buffer, False
+        yield sys.stdout.buffer, ""
         return
     with Path(out).open("a+b", buffering=0) as file:
-        size = file.tell() if Path(out).is_file() else 0
+        size, header = file.tell() if Path(out).is_file() else 0, ""
         if size:
-            start = b'{"series":' if format == "jsonl" else CSV_HEADER.encode()
             file.seek(0)
-            if not start.startswith(file.read(len(start))):
+            first = file.readline(len(CSV_HEADER)).decode(errors="replace")
+            starts = ['{"series":'] if format == "jsonl" else [CSV_HEADER, _SHORT_HEADER]
+            header = next((one for one in starts if one.startswith(first[: len(one)])), "")
+            if not header:
                 raise InputError(
                     f"cannot add rows to {out}: it holds something other than the output of watch"
                 )
             file.seek(size - 1)
             if file.read(1) != b"\n":  # a killed run left half a row
                 file.write(b"\n")
-        yield file, bool(size)
+        yield file, header

@@ -1,5 +1,6 @@
 """`watch`: learn from a stream row by row, and keep what was learned safe."""
 
+import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -36,8 +37,10 @@ def watch(
     time: Any = None,
     value: Any = None,
     by: Any = None,
+    regressors: Any = None,
     level: float | None = None,
     threshold: float | None = None,
+    false_alarms: float | None = None,
     replay: bool = False,
     checkpoint_every: float = CHECKPOINT_SECONDS,
     warn: Callable[[str], None] = warnings.warn,
@@ -52,8 +55,10 @@ def watch(
         time: The column of times. Left out, it is found; without one, or with "none", rows are evenly spaced.
         value: The column or columns to watch. Left out, every numeric one.
         by: The column or columns that tell series apart.
+        regressors: Columns of numbers that help to explain the values (`--with`).
         level: The probability that an interval holds: 0.95, or that of the saved state.
         threshold: The `anomaly_score` that raises an alarm: 0.5, or that of the saved state.
+        false_alarms: In place of `threshold`, how many false alarms a key may raise in 10,000 rows: 1.
         replay: Whether a stream without times starts again from its first row.
         checkpoint_every: The seconds between saves of the state.
         warn: Called with a message when a save fails.
@@ -65,9 +70,9 @@ def watch(
         raise InputError(f"--checkpoint-every is {checkpoint_every!r}, but must be a number of seconds")
     time = [] if listed(time) == ["none"] else time
     asked = Setup(
-        *(None if names is None else listed(names) for names in (time, value, by)),
+        *(None if names is None else listed(names) for names in (time, value, by, regressors or None)),
         level=level,
-        threshold=threshold,
+        threshold=_threshold(threshold, false_alarms),
         missing=options.codes,
         decimal=options.decimal,
         date_order=options.date_order,
@@ -84,6 +89,18 @@ def watch(
             stack.callback(checkpoints.close)
         engine.resume(from_start=replay)
         return Watcher(engine, checkpoints, stack.pop_all(), source, options)
+
+
+def _threshold(threshold: float | None, false_alarms: float | None) -> float | None:
+    if false_alarms is None:
+        return threshold
+    if threshold is not None:
+        raise InputError("give --threshold or --false-alarms, not both: each sets the other")
+    if not (isinstance(false_alarms, Real) and 1e-6 <= false_alarms <= 100):
+        raise InputError(
+            f"--false-alarms is {false_alarms!r}, but must be from 0.000001 to 100 in 10,000 rows"
+        )
+    return 1.0 / (1.0 + float(false_alarms))
 
 
 class Watcher:
@@ -106,13 +123,24 @@ class Watcher:
 
     def update(self, value: Any, *, time: Any = None, key: Any = None) -> Row:
         """Take in one reading; None and NaN are missing."""
-        if len(self.setup.value or ()) > 1 or (type(value) is not float and isinstance(value, Mapping)):
+        several = len(self.setup.value or ()) > 1 or self.setup.regressors
+        if several or (type(value) is not float and isinstance(value, Mapping)):
             raise InputError("update takes one number; give whole rows to feed")
         return self._take([self._record(value, time, key)])[0]
 
     def feed(self, rows: Iterable[Any]) -> list[Row]:
         """Take in rows that are at hand, which is far quicker than one at a time."""
         return self._take([self._as_record(row) for row in rows])
+
+    @property
+    def silent(self) -> list[str]:
+        """The keys that have stopped while the others go on."""
+        return [name for name, key in self._engine.keys.items() if key.silent]
+
+    @property
+    def latest_time(self) -> float:
+        """Of any row so far; a date is in microseconds since 1970."""
+        return max((key.mark.last for key in self._engine.keys.values()), default=-math.inf)
 
     def save(self) -> None:
         """Write a checkpoint now."""

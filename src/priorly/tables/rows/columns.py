@@ -20,7 +20,7 @@ _NO_HEADER = "It has no header, which `tail -n +1 -f` keeps."
 
 class Places(NamedTuple):
     time: list[int]
-    value: list[int]
+    value: list[int]  # and then the regressors
     by: list[int]
     witnesses: list[int]  # see `choose_witnesses`
 
@@ -37,17 +37,18 @@ def place_columns(names: list[str], first: Sequence[str], known: Conventions, so
 
     by = columns.places([name for name in known.by or () if name != "none" or name in columns], "--by")
     value = columns.places(known.value or (), "--value")
+    extra = columns.places(known.regressors or (), "--with")
     if known.time is None:
         keys = [samples[place] for place in by]
-        time = [one.place for one in choose_time(besides(*by, *value), keys, valued=bool(value))]
+        time = [one.place for one in choose_time(besides(*by, *value, *extra), keys, valued=bool(value))]
     else:
         time = columns.places(known.time, "--time")
-    value = value or [one.place for one in _values(besides(*by, *time), bool(time))]
+    value = value or [one.place for one in _values(besides(*by, *time, *extra), bool(time))]
     if not value:
         raise InputError(f"{source} has no number in its first row; name a column with --value. {columns}")
-    if len({*time, *value, *by}) < len(time + value + by):
-        raise InputError("one column is named for two of --time, --value and --by")
-    unused = besides(*time, *value, *by)
+    if len({*time, *value, *by, *extra}) < len(time + value + by + extra):
+        raise InputError("one column is named for two of --time, --value, --by and --with")
+    unused = besides(*time, *value, *by, *extra)
     witnesses = (
         [one for one in unused if one.name in known.evidence] if known.evidence else choose_witnesses(unused)
     )
@@ -55,7 +56,9 @@ def place_columns(names: list[str], first: Sequence[str], known: Conventions, so
         saved if saved is not None and known.header is not None else [names[place] for place in places]
         for saved, places in ((known.time, time), (known.value, value), (known.by, by))
     )
-    return Places(time, value, by, [one.place for one in witnesses if known.missing is None])
+    if extra and known.header is None:
+        known.regressors = [names[place] for place in extra]
+    return Places(time, value + extra, by, [one.place for one in witnesses if known.missing is None])
 
 
 def _values(free: list[ColumnSample], timed: bool) -> list[ColumnSample]:

@@ -34,6 +34,7 @@ class Conventions:
     time: list[str] | None = None
     value: list[str] | None = None
     by: list[str] | None = None
+    regressors: list[str] | None = None
     missing: list[str] | None = None
     decimal: str | None = None
     date_order: str | None = None

@@ -43,7 +43,11 @@ class RowReader:
         self.notes: list[str] = []
         self._times = TimeReader(known, [names[place] for place in places.time])
         self._numeric = places.value + places.witnesses
-        numeric = [*(known.value or ()), *(names[place] for place in places.witnesses)]
+        numeric = [
+            *(known.value or ()),
+            *(known.regressors or ()),
+            *(names[place] for place in places.witnesses),
+        ]
         self._numbers = NumberReader(known, numeric, len(places.value), separator, self.notes)
         used = {*places.time, *places.value, *places.by}
         self._labels = [
@@ -169,6 +173,7 @@ class RecordReader:
         # With several value columns, a row may have only some; with none of them, the name is mistaken.
         resumed = known.header is not None and set(first) <= set(known.header)
         self._names += absent if resumed or len(absent) < len(known.value or ()) else []
+        self._names += [name for name in known.regressors or () if resumed and name.casefold() not in given]
         names = list(map(str, self._names))
         self.rows = RowReader(names, list(map(first.get, self._names)), known, self._source, None)
         known.header = names if known.header is None else known.header

@@ -1,0 +1,198 @@
+"""The alarms of one key: a score for each reading, an incident for each column, and one alarm for all."""
+
+import math
+from typing import Self
+
+import numpy as np
+
+from priorly._arrays import Floats
+from priorly._numba.jit import lean, quick_kernel
+from priorly.streams import records as r
+from priorly.streams import statistics as s
+from priorly.streams.incidents import INCIDENT, follow_incident, has_returned
+from priorly.streams.peaks import PEAKS, is_fitted, threshold_of
+from priorly.streams.sensors import SENSOR, adjust
+from priorly.tracker.kernels.following import floats
+from priorly.tracker.kernels.layout import Records
+from priorly.tracker.sensors import group_size
+
+#: `benchmarks/watch/alarms.py` chooses among these with each family of series left out.
+DEFAULT_RULES = {
+    "threshold": 0.5,
+    "tail": 0.25,  # the prior mean of the Pareto tail's index, for an average
+    "light_tail": 0.2,  # and for errors whose peaks are those of a Gaussian
+    "tail_growth": 0.2,  # how that grows with the log of their peaks over a Gaussian's
+    "heavy_tail": 0.3,  # and where it stops
+    "tail_weight": 14.0,  # how many peaks the prior is worth
+    "quiet": 32.0,  # rows without evidence, after which a key may alarm again
+}
+_RULES = np.dtype(floats(*DEFAULT_RULES))
+
+#: The prior rate of incidents. A size that is reached by chance as often as this scores one half.
+_INCIDENT_RATE = 1e-4
+_FEWEST = 60.0  # readings before there are peaks enough to judge by
+_SETTLED = 1.3  # times the usual variance of a prediction
+_FAR_BETTER = 0.7
+_ESCALATION = 3.0  # an error this many times the largest of an incident is another
+_PLAIN = 6.0  # sds of an innovation that make it a new event within an incident
+
+#: `strongest` is the largest error, over its column's usual peak, since the key was last quiet.
+_KEY = np.dtype(floats("rows", "quiet_rows", "strongest"))
+
+
+def rules_with(**changes: float) -> Records:
+    return np.array([tuple((DEFAULT_RULES | changes).values())], _RULES)
+
+
+class Alarms:
+    """All that they know lies in `block`, so that it can be copied and saved exactly."""
+
+    __slots__ = ("_arrays", "block")
+
+    def __init__(self, block: Floats, width: int) -> None:
+        layout = _layout(width)
+        ends = np.cumsum([count * dtype.itemsize // 8 for dtype, count in layout]).tolist()
+        if len(block) != ends[-1]:
+            raise ValueError("the alarms have the wrong length")
+        key, columns, incidents, peaks, sensors, matrices = (
+            block[first:stop].view(dtype)
+            for (dtype, _), first, stop in zip(layout, [0, *ends], ends, strict=False)
+        )
+        self.block = block
+        self._arrays = (
+            key,
+            columns,
+            incidents,
+            peaks.reshape(width, -1),
+            sensors,
+            matrices.reshape(2, width, -1),
+        )
+
+    @classmethod
+    def new(cls, width: int) -> Self:
+        alarms = cls(np.zeros(sum(count * dtype.itemsize // 8 for dtype, count in _layout(width))), width)
+        alarms._arrays[0]["quiet_rows"] = math.inf
+        return alarms
+
+    def copy(self) -> Self:
+        return type(self)(self.block.copy(), len(self._arrays[1]))
+
+    def arm(self, columns: list[int]) -> None:
+        """These have warmed up."""
+        self._arrays[1]["is_armed"][columns] = 1.0
+
+    def judge(self, out: Records, first: int, stop: int, rules: Records) -> None:
+        """Add scores, incidents and alarms to these rows of the filter's results."""
+        _judge(*self._arrays, rules, out, first, stop)
+
+    def rehearse(self, out: Records, columns: list[int], rules: Records) -> None:
+        """Forget the peaks that a poorer model left, where new models do far better on all the past."""
+        _, _, incidents, peaks, *_ = self._arrays
+        for column in columns:
+            if incidents[column]["kind"]:
+                continue
+            fresh, past = self.new(1), out[:, column : column + 1].copy()
+            var = past["var"][:, 0]  # which is large until the filter has seen each season once
+            first = int(np.argmax(var[: len(var) // 2] < _SETTLED * np.median(var)))
+            fresh.arm([0])
+            fresh.judge(past, first, len(out), rules)
+            for statistic, found in enumerate(fresh._arrays[3][0, : s.SCATTER]):
+                if is_fitted(found) and threshold_of(found) < _FAR_BETTER * threshold_of(
+                    peaks[column, statistic]
+                ):
+                    peaks[column, statistic] = found
+
+
+def _layout(width: int) -> list[tuple[np.dtype, int]]:
+    matrices = 2 * width * group_size(width)
+    return [
+        (_KEY, 1),
+        (s.COLUMN, width),
+        (INCIDENT, width),
+        (PEAKS, width * s.STATISTICS),
+        (SENSOR, width),
+        (np.dtype(float), matrices),
+    ]
+
+
+@quick_kernel
+def _judge(
+    keys: Records,
+    columns: Records,
+    incidents: Records,
+    peaks: Records,
+    sensors: Records,
+    matrices: Floats,
+    all_rules: Records,
+    out: Records,
+    first: int,
+    stop: int,
+) -> None:
+    key, rules, width, size = keys[0], all_rules[0], len(columns), matrices.shape[2]
+    for row in range(first, stop):
+        key["rows"] += 1.0
+        key["quiet_rows"] += 1.0
+        quiet, strongest = key["quiet_rows"] > rules["quiet"], key["strongest"]
+        if quiet:
+            key["strongest"] = strongest = 0.0
+        named, lowest = -1, math.inf
+        for start in range(0, width, size):
+            end, suspect = min(start + size, width), -1
+            if end - start > 1:
+                adjust(
+                    sensors[start:end], matrices[0, start:end], matrices[1, start:end], out[row, start:end]
+                )
+                suspect = _suspect(sensors, peaks, start, end)
+            for column in range(start, end):
+                own, incident, found = columns[column], incidents[column], out[row, column]
+                s.measure(
+                    own,
+                    peaks[column],
+                    found,
+                    sensors[column]["residual"],
+                    column == suspect,
+                    key["rows"],
+                    rules,
+                )
+                if not own["is_armed"]:
+                    continue
+                if found["status"] == r.WARMING_UP:
+                    found["status"] = r.OK
+                if own["readings"] < _FEWEST or (
+                    incident["kind"] and has_returned(incident, own, peaks[column], found)
+                ):
+                    own["rate"] = math.inf
+                found["anomaly_score"] = _rounded(1.0 / (1.0 + width * own["rate"] / _INCIDENT_RATE))
+                found["change_probability"] = _rounded(found["change_probability"])
+                is_rare = found["anomaly_score"] >= rules["threshold"]
+                if is_rare:
+                    error = abs(found["observed"] - found["predicted"]) / (
+                        threshold_of(peaks[column, s.ERROR]) + 1e-200
+                    )
+                    plain = own["rarest"] <= s.BRIEF and abs(found["innovation"]) > _PLAIN
+                    new = quiet and (plain or not incident["kind"])
+                    if (new or (plain and error > _ESCALATION * strongest)) and own["rate"] < lowest:
+                        named, lowest = column, own["rate"]
+                    key["quiet_rows"], key["strongest"] = (
+                        0.0,
+                        max(key["strongest"], error if error > 0.0 else 0.0),
+                    )
+                follow_incident(incident, own, peaks[column], found, is_rare)
+        if named >= 0:
+            out[row, named]["is_anomaly"] = out[row, named]["is_news"] = 1.0
+
+
+@lean
+def _suspect(sensors: Records, peaks: Records, start: int, end: int) -> int:
+    """One broken sensor disturbs the residuals of all, and its own the most."""
+    suspect, largest = -1, 0.0
+    for column in range(start, end):
+        size = abs(s.joint_average(peaks[column], sensors[column]["residual"]))
+        if size > largest:
+            suspect, largest = column, size
+    return suspect
+
+
+@lean
+def _rounded(probability: float) -> float:
+    return float(np.floor(1e6 * probability) / 1e6)

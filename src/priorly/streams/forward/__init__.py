@@ -1,1 +1,0 @@
-"""The forward-only model of `watch`."""

@@ -1,0 +1,94 @@
+"""One key of a stream: its rows, a model for each of its columns, and the alarms that they share."""
+
+from dataclasses import dataclass, field
+
+from priorly._arrays import Floats
+from priorly.streams.alarms import Alarms
+from priorly.streams.fitting import Recipe
+from priorly.streams.history import HISTORY, History
+from priorly.streams.marks import Mark
+from priorly.streams.records import blank_results
+from priorly.streams.series import WARM_UP, Series
+from priorly.tracker.follower import new_scratch
+from priorly.tracker.kernels.layout import Records
+
+_REVIEW = 64  # rows
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What all the keys of a stream share. `rules` are those of the alarms."""
+
+    recipe: Recipe
+    rules: Records
+    scratch: Floats = field(default_factory=new_scratch)
+
+
+class Key:
+    """`alarms` is None until a column has warmed up.
+
+    Of its `rows`, the columns have counted those up to `reviewed`, and will look again at `next_review`.
+    `heard`, `deadline`, `longest_gap` and `silent` are for `Roll`.
+    """
+
+    NUMBERS = ("rows", "reviewed", "next_review", "heard", "deadline", "longest_gap", "silent")
+    __slots__ = (*NUMBERS, "alarms", "history", "mark", "policy", "series")
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self.mark, recipe = policy, Mark(), policy.recipe
+        self.history = History(1 + recipe.width + len(recipe.regressors))
+        self.series = [Series(column) for column in range(recipe.width)]
+        self.alarms: Alarms | None = None
+        self.rows = self.reviewed = self.heard = self.deadline = self.longest_gap = self.silent = 0.0
+        self.next_review = self.series[0].due
+
+    def take(self, table: Floats, out: Records, first: int, stop: int) -> None:
+        """Learn from these rows of `table`, and fill the same rows of `out`."""
+        policy = self.policy
+        while first < stop:
+            end = min(stop, first + int(self.next_review - self.rows))
+            for series in self.series:
+                series.follow(table, out, first, end, policy.scratch)
+            if self.alarms:
+                self.alarms.judge(out, first, end, policy.rules)
+            self.history.add(table[first:end])
+            self.rows, first = self.rows + (end - first), end
+            if self.rows == self.next_review:
+                latest = self.history.latest(int(self.rows - self.reviewed)).T.tolist()
+                for series in self.series:
+                    series.note(latest[1 + series.column])
+                self._learn_what_is_due()
+
+    def peek(self, table: Floats, out: Records, row: int) -> None:
+        """Fill a row of `out` as `take` would, and learn nothing."""
+        for series in self.series:
+            series.copy().follow(table, out, row, row + 1, self.policy.scratch)
+        if self.alarms:
+            self.alarms.copy().judge(out, row, row + 1, self.policy.rules)
+
+    def start_from(self, table: Floats, readings: list[float]) -> None:
+        """Begin with these rows behind it, and so many `readings` in each column."""
+        self.history.add(table)
+        self.rows = float(len(table))
+        for series, count in zip(self.series, readings, strict=True):
+            series.readings = count
+        self._learn_what_is_due()
+
+    def _learn_what_is_due(self) -> None:
+        due = [series for series in self.series if series.readings >= series.due]
+        if due:
+            table, policy = self.history.in_order(), self.policy
+            out = blank_results(table, len(self.series))
+            for series in due:
+                series.learn(table, policy.recipe, out, policy.scratch)
+            if warm := [series.column for series in due if series.due > WARM_UP]:
+                fresh = self.alarms is None
+                self.alarms = self.alarms or Alarms.new(len(self.series))
+                self.alarms.arm(warm)
+                if fresh:  # what was so from the start is no news
+                    self.alarms.judge(out, 0, len(out), policy.rules)
+                elif self.rows <= HISTORY:
+                    self.alarms.rehearse(out, warm, policy.rules)
+        waits = (series.due - series.readings for series in self.series if series.due <= WARM_UP)
+        self.reviewed = self.rows
+        self.next_review = self.rows + min([_REVIEW - self.rows % _REVIEW, *waits])

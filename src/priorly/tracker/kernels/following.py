@@ -1,0 +1,372 @@
+"""The model run forwards only: the multiprocess filter of Harrison and Stevens (1976), pruned to two paths.
+
+On the main path each reading is ordinary or a spike. The rival path holds the likeliest recent step, and
+takes over once its posterior odds pass 1. The recursion is that of `filtering`.
+"""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from priorly._arrays import Floats
+from priorly._numba.jit import lean, quick_kernel
+from priorly.tracker import priors
+from priorly.tracker.kernels import filtering
+from priorly.tracker.kernels import layout as k
+from priorly.tracker.kernels.chains import transition
+from priorly.tracker.kernels.filtering import State
+from priorly.tracker.kernels.layout import Records
+from priorly.tracker.likelihoods import WIDEST_RATE, match_moments
+from priorly.tracker.volatility import LEVELS, write_emissions
+
+#: One element of an array of `Records`.
+Record: TypeAlias = Any
+
+
+def floats(*names: str) -> list[tuple[str, type]]:
+    return [(name, np.float64) for name in names]
+
+
+GAUSSIAN, COUNTS, BINARY = range(3)
+
+#: A fitted model, and what its filter carries from row to row besides the paths' means and covariances.
+FILTER = np.dtype(
+    [
+        *floats("states", "parts", "entries"),  # the lengths of the other arrays
+        *floats("likelihood", "power", "centre", "unit", "resolution", "shape", "floor", "least"),
+        *floats("step", "slack", "period", "reach", "miss_rate", "inflation"),
+        *floats("spike_rate", "step_rate", "volatility_drift", "volatility_leap"),
+        ("theta", np.float64, k.PARAMETERS),
+        *floats("rows", "time", "clock", "gap", "spike", "rival_odds", "weight", "widening", "fit"),
+        ("move", np.float64, filtering.MOVE_SIZE),
+        ("volatility", np.float64, len(LEVELS)),
+    ]
+)
+
+#: The rows of `vectors`, each as long as the state.
+MAIN, RIVAL, _MAIN_LINK, _RIVAL_LINK, SEASON_DRIFT, _LOADINGS, VECTORS = range(7)
+
+#: A part of the model that is looked up in `entries`, from `first` on. A SHAPE is a season's fixed shape and
+#: a RHYTHM its noise, by slot of a cycle of length `width`. A CURVE is the effect of the regressor in
+#: `column`, at points that are `width` apart from `start` on; a blank one adds `blank_var`.
+PART = np.dtype(floats("kind", "first", "length", "start", "width", "column", "blank_var"))
+SHAPE, RHYTHM, CURVE = range(3)
+
+#: What is known of one reading. `innovation` is standardised, `adjusted` is the reading less its seasons and
+#: regressors, `grain` is the grid that readings lie on, and
+#: `mean` and `var` are the prediction on the standard scale.
+FOLLOWED = floats(
+    *("estimate", "lower", "upper", "predicted", "predicted_lower", "predicted_upper"),
+    *("change_probability", "is_change", "innovation", "adjusted", "grain", "mean", "var"),
+)
+
+#: The rows of the scratch array.
+_SQUARE, _EMISSIONS, _READING, _TRIALS, _MEAN, _VAR, _SITE, SCRATCH = *range(7), 9
+
+LONGEST_GAP = 1e12  # usual steps
+NO_RIVAL = -1e300
+_FAINT = -7.0  # log odds below which a rival path is pruned
+_FARTHEST = 1e7  # on the standard scale, as in the fitted model
+_LARGEST_SQUARE = 16.0  # of an innovation, as evidence of more noise: beyond that it is a spike or a step
+_CALIBRATION_RATE = 0.02  # of the intervals' width (Gibbs and Candès 2021)
+_FIT_ROWS = 512.0
+_LOG_LEVELS = np.log(LEVELS)
+
+
+@quick_kernel
+def follow(
+    filters: Records,
+    vectors: Floats,
+    covs: Floats,
+    parts: Records,
+    entries: Floats,
+    scratch: Floats,
+    table: Floats,
+    column: int,
+    out: Records,
+    first: int,
+    stop: int,
+) -> None:
+    """Filter rows of `table`, whose first column is the time. A reading that is not finite is only predicted.
+
+    The readings are in `1 + column`, and the results go to `column` of `out`.
+    """
+    own, size = filters[0], vectors.shape[1]
+    main = State(size, vectors[MAIN], covs[MAIN], vectors[_MAIN_LINK])
+    rival = State(size, vectors[RIVAL], covs[RIVAL], vectors[_RIVAL_LINK])
+    loadings = vectors[_LOADINGS:, : size - k.HEAD]
+    for row in range(first, stop):
+        y, found = table[row, 1 + column], out[row, column]
+        gap = _advance_clock(own, table[row, 0], loadings[0])
+        effect, rhythm, guessed = _look_up(own, parts, entries, table[row])
+        weight = own["weight"] * rhythm
+        noise = own["theta"][k.NOISE_VAR] * weight * own["inflation"] + guessed
+        filtering.propagate(main, own["move"], vectors[SEASON_DRIFT], gap, weight)
+        if own["rival_odds"] > NO_RIVAL:
+            filtering.propagate(rival, own["move"], vectors[SEASON_DRIFT], gap, weight)
+        mean, var = filtering.predict(main, loadings, 0)
+        found["mean"], found["var"] = mean + effect, max(var, 0.0) + noise
+        found["is_change"], found["innovation"], found["adjusted"] = 0.0, math.nan, math.nan
+        found["grain"] = own["resolution"]
+        sd = math.sqrt(found["var"] + _rounding(own, _original(own, found["mean"])))
+        reach = own["reach"] * math.exp(own["widening"])
+        found["predicted"], found["predicted_lower"], found["predicted_upper"] = _band(
+            own, found["mean"], sd, reach
+        )
+        if math.isfinite(y):
+            _observe(own, main, rival, loadings, y, effect, noise, scratch, found)
+            _note_error(own, found["innovation"], sd, reach)
+            mean, var = filtering.predict(main, loadings, 0)
+            seasons = mean - main.mean[k.LEVEL] - main.mean[k.DISTURBANCE] + effect
+            found["adjusted"] = _without(own, y, seasons)
+        found["change_probability"] = max(found["is_change"] * found["change_probability"], _rival_share(own))
+        found["estimate"], found["lower"], found["upper"] = _band(
+            own, mean + effect, math.sqrt(max(var, 0.0) + guessed), own["reach"]
+        )
+
+
+@lean
+def _advance_clock(own: Record, time: float, loadings: Floats) -> float:
+    """Returns the gap. Seasons follow a clock that is set back, but the drift takes that for one step."""
+    gap = min(max((time - own["time"]) / own["step"], -LONGEST_GAP), LONGEST_GAP)
+    whole = np.rint(gap)
+    gap = whole if whole and abs(gap - whole) <= own["slack"] else gap
+    own["time"], own["clock"] = time, own["clock"] + gap
+    gap = gap if gap >= 0.0 else 1.0
+    if gap != own["gap"]:
+        own["gap"] = gap
+        filtering.write_move(own["theta"], gap, own["move"])
+    if len(loadings):
+        angle = 2.0 * math.pi * (own["clock"] / own["period"] % 1.0)
+        turn = harmonic = complex(math.cos(angle), math.sin(angle))
+        for index in range(0, len(loadings), 2):
+            loadings[index], loadings[index + 1] = harmonic.real, harmonic.imag
+            harmonic *= turn
+    return float(gap)
+
+
+@lean
+def _look_up(own: Record, parts: Records, entries: Floats, cells: Floats) -> tuple[float, float, float]:
+    """The regression's effect, the season's weight on the noise, and the variance from blank regressors."""
+    effect, rhythm, guessed = 0.0, 1.0, 0.0
+    for index in range(len(parts)):
+        part = parts[index]
+        first, length = int(part["first"]), part["length"]
+        if part["kind"] == SHAPE:
+            effect += entries[first + int(np.rint(own["clock"] / part["width"] % 1.0 * length) % length)]
+        elif part["kind"] == RHYTHM:
+            rhythm = entries[first + int((own["clock"] / part["width"] % 1.0 * length + 1e-6) % length)]
+        elif math.isfinite(cells[int(part["column"])]):
+            place = (cells[int(part["column"])] - part["start"]) / part["width"]
+            left = int(min(max(place, 0.0), length - 2.0))
+            value = entries[first + left] + (place - left) * (
+                entries[first + left + 1] - entries[first + left]
+            )
+            effect += min(max(value, -_FARTHEST), _FARTHEST)
+        else:
+            guessed += part["blank_var"]
+    return effect, rhythm, guessed
+
+
+@lean
+def _observe(
+    own: Record,
+    main: State,
+    rival: State,
+    loadings: Floats,
+    y: float,
+    effect: float,
+    noise: float,
+    scratch: Floats,
+    found: Record,
+) -> None:
+    """Weigh the events that could have made this reading, and update both paths."""
+    score, ordinary, innovation, precision = _compare(own, y, found["mean"], found["var"], noise, scratch)
+    found["innovation"] = score
+    spike_prior = own["spike_rate"] + priors.SPIKE_AFTER_SPIKE * own["spike"]
+    density, spike = _with_spikes(ordinary, score, spike_prior)
+    odds, calmest = NO_RIVAL, score * score
+    if own["rival_odds"] > NO_RIVAL:
+        mean, var = filtering.predict(rival, loadings, 0)
+        its = _compare(own, y, mean + effect, max(var, 0.0) + noise, noise, scratch)
+        its_density, its_spike = _with_spikes(its[1], its[0], own["spike_rate"])
+        filtering.update(rival, its[2], (1.0 - its_spike) * its[3])
+        odds = own["rival_odds"] + its_density - density
+        calmest = its[0] * its[0] if odds > 0.0 else calmest
+    if abs(score) > 2.0:
+        birth = math.log(own["step_rate"] * _cauchy(score, priors.STEP_SIZE)) + ordinary - density
+        birth += 0.5 * score * score
+        if birth > max(odds, _FAINT):
+            odds = birth
+            _copy(main, rival)
+            _step_to(own, rival, loadings, y, found["mean"], noise, innovation)
+    filtering.update(main, innovation, (1.0 - spike) * precision)
+    own["rival_odds"], own["spike"] = odds if odds > _FAINT else NO_RIVAL, spike
+    if odds > 0.0 and calmest < score * score:  # a step's first reading cannot be told from a spike
+        _copy(rival, main)
+        found["is_change"], found["change_probability"] = 1.0, _rival_share(own)
+        own["rival_odds"], own["spike"] = NO_RIVAL, 0.0
+    if own["likelihood"] == GAUSSIAN and own["rows"]:
+        _update_volatility(own, max(min(calmest, _LARGEST_SQUARE), _rounding(own, y) * precision), scratch)
+    own["rows"] += 1.0
+
+
+@lean
+def _compare(
+    own: Record, y: float, mean: float, var: float, noise: float, scratch: Floats
+) -> tuple[float, float, float, float]:
+    """A reading's normal score and log density; and the innovation and precision that the filter takes in.
+
+    The score of a count or a 0/1 value is its deviance residual, and its site is that of assumed density
+    filtering.
+    """
+    if own["likelihood"] == GAUSSIAN:
+        innovation, total = _standard(own, y) - mean, var + _rounding(own, y)
+        score = innovation / math.sqrt(total)
+        return score, -0.5 * (score * score + math.log(total)), innovation, 1.0 / total
+    unit, expected, offset = own["unit"], _expected(own, mean, var), own["centre"]
+    if own["likelihood"] == BINARY:
+        count, trials = min(max(y, 0.0), 1.0), 1.0
+        deviance = -2.0 * math.log(max(1.0 - abs(count - expected), 1e-300))
+    else:
+        count = max(y, 0.0)
+        trials, offset = count + own["shape"], offset - math.log(own["shape"])
+        shape = 1.0 / (math.exp(min(unit * unit * var, WIDEST_RATE)) * (1.0 + 1.0 / own["shape"]) - 1.0)
+        deviance = count * math.log(count / expected) if count else 0.0
+        deviance = 2.0 * (deviance - (count + shape) * math.log((count + shape) / (expected + shape)))
+    scratch[_READING, 0], scratch[_TRIALS, 0] = count, trials
+    scratch[_MEAN, 0], scratch[_VAR, 0] = offset + unit * mean, unit * unit * var
+    match_moments(scratch[_READING, :1], scratch[_TRIALS], scratch[_MEAN], scratch[_VAR], scratch[_SITE:])
+    site, site_var = (scratch[_SITE, 0] - offset) / unit, scratch[_SITE + 1, 0] / (unit * unit)
+    score = math.copysign(math.sqrt(max(deviance, 0.0)), count - expected)
+    return score, -0.5 * score * score, site - mean, 1.0 / (var + site_var)
+
+
+@lean
+def _cauchy(score: float, scale: float) -> float:
+    """Its density, times the root of 2 pi, which the ordinary density also leaves out."""
+    return math.sqrt(2.0 / math.pi) / (scale + score * score / scale)
+
+
+@lean
+def _with_spikes(ordinary: float, score: float, prior: float) -> tuple[float, float]:
+    """The log density of a reading that may be a spike, and the probability that it is one."""
+    spiked = prior * _cauchy(score, priors.SPIKE_SIZE)
+    total = spiked + (1.0 - prior) * math.exp(-0.5 * score * score)
+    return ordinary + 0.5 * score * score + math.log(total), spiked / total
+
+
+@lean
+def _step_to(
+    own: Record, path: State, loadings: Floats, y: float, mean: float, noise: float, innovation: float
+) -> None:
+    """Let the level jump by an unknown amount, and take in the reading."""
+    noise += _rounding(own, y)
+    if own["likelihood"] == COUNTS:  # the site holds only near the old rate
+        count = max(y, 0.0) + 0.5
+        innovation = (math.log(count) - own["centre"]) / own["unit"] - mean
+        noise = (1.0 / count + 1.0 / own["shape"]) / own["unit"] ** 2
+    elif own["likelihood"] == BINARY:
+        innovation, noise = (
+            math.copysign(abs(mean + own["centre"] / own["unit"]), innovation),
+            4.0 / own["unit"] ** 2,
+        )
+    filtering.jump(
+        path, k.STEP, innovation, 100.0 * (noise + path.link[k.LEVEL] ** 2 / (path.cov[0] + 1e-12))
+    )
+    filtering.update(path, 0.0, 1.0 / (filtering.predict(path, loadings, 0)[1] + noise))
+
+
+@lean
+def _copy(source: State, target: State) -> None:
+    for index in range(source.size):
+        target.mean[index], target.link[index] = source.mean[index], source.link[index]
+    for index in range(filtering.entry(source.size, 0)):
+        target.cov[index] = source.cov[index]
+
+
+@lean
+def _rival_share(own: Record) -> float:
+    return 0.0 if own["rival_odds"] == NO_RIVAL else 1.0 / (1.0 + math.exp(-own["rival_odds"]))
+
+
+@lean
+def _update_volatility(own: Record, square: float, scratch: Floats) -> None:
+    """One forward step of the chain of variances."""
+    scratch[_SQUARE, 0] = square * own["weight"]
+    write_emissions(scratch[_SQUARE, :1], 1, scratch[_EMISSIONS : _EMISSIONS + 1])
+    chances, joint, total, mean = own["volatility"], scratch[_EMISSIONS], 0.0, 0.0
+    for level in range(len(joint)):
+        joint[level] *= chances[level]
+        total += joint[level]
+    for level in range(len(joint)):
+        joint[level] *= 1.0 / total
+        mean += joint[level] * _LOG_LEVELS[level]
+    transition(joint, own["volatility_drift"], own["volatility_leap"], chances)
+    own["weight"] = math.exp(mean)
+
+
+@lean
+def _note_error(own: Record, score: float, sd: float, reach: float) -> None:
+    """Intervals widen after each miss and narrow after each hit, so that they come to hold their share."""
+    if own["rows"] > 1.0:
+        change = _CALIBRATION_RATE * ((abs(score) > reach) - own["miss_rate"])
+        own["widening"] = min(max(own["widening"] + change, -0.7), 1.2)
+        density = -0.5 * min(score * score, _LARGEST_SQUARE) - (own["likelihood"] == GAUSSIAN) * math.log(sd)
+        own["fit"] += (density - own["fit"]) / min(own["rows"] - 1.0, _FIT_ROWS)
+
+
+@lean
+def _standard(own: Record, y: float) -> float:
+    if own["power"] != 1.0:
+        y = math.copysign(math.sqrt(abs(y)), y) if own["power"] else math.log(max(y, own["least"]))
+    return float(min(max((y - own["centre"]) / own["unit"], -_FARTHEST), _FARTHEST))
+
+
+@lean
+def _original(own: Record, standard: float) -> float:
+    value = own["centre"] + own["unit"] * standard
+    if own["likelihood"] == BINARY:
+        return 1.0 / (1.0 + math.exp(-value))
+    if own["power"] == 0.0:
+        return math.exp(min(max(value, -300.0), 300.0))
+    return float(max(value if own["power"] == 1.0 else value * abs(value), own["floor"]))
+
+
+@lean
+def _expected(own: Record, mean: float, var: float) -> float:
+    """The median of a measurement, and the mean of a count or a 0/1 value."""
+    spread = own["unit"] ** 2 * var
+    if own["likelihood"] == BINARY:
+        return 1.0 / (
+            1.0 + math.exp(-(own["centre"] + own["unit"] * mean) / math.sqrt(1.0 + math.pi / 8 * spread))
+        )
+    return _original(own, mean) * (math.exp(0.5 * min(spread, WIDEST_RATE)) if own["likelihood"] else 1.0)
+
+
+@lean
+def _band(own: Record, mean: float, sd: float, reach: float) -> tuple[float, float, float]:
+    return _expected(own, mean, sd * sd), _original(own, mean - reach * sd), _original(own, mean + reach * sd)
+
+
+@lean
+def _rounding(own: Record, y: float) -> float:
+    """The variance that rounding adds to a measurement, on the standard scale."""
+    grid = own["resolution"] / own["unit"] * (own["likelihood"] == GAUSSIAN)
+    if grid and own["power"] != 1.0:
+        positive = max(y, own["resolution"])
+        grid *= 0.5 / math.sqrt(positive) if own["power"] else 1.0 / positive
+    return float(max(grid * grid / 12.0, 1e-6))
+
+
+@lean
+def _without(own: Record, y: float, seasons: float) -> float:
+    """The reading less its seasons, which multiply on a log scale."""
+    if seasons == 0.0 or own["likelihood"] == BINARY:
+        return y
+    shift = own["unit"] * seasons
+    if own["power"] == 0.5:
+        root = math.copysign(math.sqrt(abs(y)), y) - shift
+        return float(root * abs(root))
+    return float(y - shift if own["power"] else y * math.exp(min(max(-shift, -50.0), 50.0)))
