@@ -59,8 +59,8 @@ def robust_regression(y, x):
     return {pr.StudentT(4, x @ w, precision=noise): y}
 
 
-def relevance(y, x, prior=1.0):
-    each, noise = pr.Gamma(prior, rate=prior, size=x.shape[1], name="each"), pr.Gamma(1, rate=1, name="noise")
+def relevance(y, x):
+    each, noise = pr.Gamma(1, rate=1, size=x.shape[1], name="each"), pr.Gamma(1, rate=1, name="noise")
     return {pr.Normal(x @ pr.Normal(0, precision=each, name="w"), precision=noise): y}
 
 
@@ -84,9 +84,39 @@ def random_walk(y):
     return {pr.Normal(pr.RandomWalk(pr.Normal(0, sd=10), precision=steps, name="path"), precision=noise): y}
 
 
-def robust_walk(y):
-    (plain,) = random_walk(y)
-    return {pr.StudentT(3, plain.parameters["mean"], precision=plain.precision): y}
+def poisson_regression(y, x):
+    return {pr.Poisson(np.exp(x @ pr.Normal(0, sd=0.5, size=x.shape[1], name="w"))): y}
+
+
+def ordered_logit(y, x):
+    cuts = pr.Ordered(pr.Normal(0, sd=2, size=3), name="cuts")
+    return {pr.OrderedLogit(x @ pr.Normal(0, sd=1, size=x.shape[1], name="w"), cuts): y}
+
+
+def survival(y, x):
+    scale = np.exp(x @ pr.Normal(0, sd=0.5, size=x.shape[1], name="w"))
+    return {pr.Censored(pr.Weibull(pr.Gamma(8, rate=4, name="shape"), scale=scale), upper=1.5): y}
+
+
+def zero_inflated(y):
+    return {pr.ZeroInflated(pr.Beta(2, 2, name="extra"), pr.Poisson(pr.Gamma(3, rate=1, name="rate"))): y}
+
+
+def volatility(y):
+    path = pr.RandomWalk(pr.Normal(0, sd=1), sd=pr.HalfNormal(0.3, name="steps"), name="path")
+    return {pr.Normal(0, sd=np.exp(path / 2)): y}
+
+
+def gaussian_process(y, t):
+    length, noise = pr.Gamma(6, rate=4, name="length"), pr.LogNormal(-1, log_sd=0.4, name="noise")
+    cov = np.exp(-0.5 * ((t[:, None] - t) / length) ** 2) + noise**2 * np.eye(len(t))
+    return {pr.MultivariateNormal(np.zeros(len(t)), cov=cov): y}
+
+
+def correlated_slopes(y, x, group):
+    sds, correlation = pr.HalfNormal(1, size=2, name="sds"), pr.LKJ(2, 2, name="correlation")
+    lines = pr.MultivariateNormal([0, 0], cov=sds[:, None] * correlation * sds, size=group.max() + 1)
+    return {pr.Normal(lines[group, 0] + lines[group, 1] * x, sd=1): y}
 
 
 def three_clusters(rng: np.random.Generator, n: int) -> np.ndarray:
@@ -157,24 +187,19 @@ def examples(seed: int = 0) -> dict[str, Example]:
     }
 
 
-def harder(seed: int = 1) -> dict[str, Example]:
-    """Few rows for each unknown. What follows a comma in a name is not part of the model's."""
-    rng = np.random.default_rng(seed)
-    x, group = rng.normal(size=(120, 50)), np.repeat(np.arange(100), 3)
-    y = rng.normal(x[:, :3] @ [3, -2, 0.4])
-    labels = rng.logistic(x[:, :40] @ rng.normal(0, 0.5, 40)) > 0
-    by_group = rng.logistic(rng.normal(-0.5, 2, 100)[group]) > 0
-    walk = np.cumsum(rng.normal(0, 0.3, 120)) + rng.standard_t(3, 120)
+def with_functions(seed: int = 1) -> dict[str, Example]:
+    """Models without messages. Their data give only the shapes, to be simulated from the prior."""
+    x, y = np.random.default_rng(seed).normal(size=(40, 2)), np.ones(40)
     return {
-        **{
-            f"relevance, {inputs} inputs with vague priors": Example(
-                {"y": y, "x": x[:, :inputs], "prior": 0.01}, relevance, ("w", "each", "noise")
-            )
-            for inputs in (20, 50)
-        },
-        "logistic, 40 inputs": Example({"y": 1.0 * labels, "x": x[:, :40]}, logistic, ("w",)),
-        "pooled_logistic, 3 rows per group": Example(
-            {"y": 1.0 * by_group, "group": group}, pooled_logistic, ("level", "spread", "effects")
+        "poisson_regression": Example({"y": y, "x": x}, poisson_regression, ("w",)),
+        "ordered_logit": Example({"y": y, "x": x}, ordered_logit, ("w", "cuts")),
+        "survival": Example({"y": y, "x": x}, survival, ("w", "shape")),
+        "zero_inflated": Example({"y": y}, zero_inflated, ("extra", "rate")),
+        "volatility": Example({"y": y}, volatility, ("steps", "path")),
+        "gaussian_process": Example(
+            {"y": y[:15], "t": np.linspace(0, 5, 15)}, gaussian_process, ("length", "noise")
         ),
-        "robust_walk": Example({"y": walk}, robust_walk, ("steps", "noise", "path")),
+        "correlated_slopes": Example(
+            {"y": y, "x": x[:, 0], "group": np.arange(40) // 5}, correlated_slopes, ("sds", "correlation")
+        ),
     }

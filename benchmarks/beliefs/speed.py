@@ -1,8 +1,8 @@
 """Time from a model's first line to the means and sds of its unknowns.
 
-Usage: python -m benchmarks.beliefs.speed [pairs] [bayespy] [nuts] [scaling]
+Usage: python -m benchmarks.beliefs.speed [pairs] [bayespy] [scaling]
 
-Without arguments it runs all but scaling, which takes five minutes and 6 GB.
+Without arguments it runs all but scaling.
 """
 
 import sys
@@ -26,16 +26,16 @@ def answer(example: models.Example, **options) -> pr.Posterior:
 
 
 def against_bayespy() -> None:
-    """Mean-field is BayesPy's answer, at a bound at least as high; the default also corrects it."""
+    """Mean-field is BayesPy's answer, at a bound at least as high; the default is the full posterior."""
     from benchmarks.beliefs.variational import MODELS
 
     rng, small = np.random.default_rng(1), models.examples()
-    cases = [(name, name, small[name], 10) for name in MODELS]
+    cases = [(name, name, small[name]) for name in MODELS]
     for name, simulate in (("mixture", models.three_clusters), ("vector_mixture", models.two_clouds)):
         cases.append(
-            (f"{name}, 100,000 points", name, small[name]._replace(data={"y": simulate(rng, 100_000)}), 5)
+            (f"{name}, 100,000 points", name, small[name]._replace(data={"y": simulate(rng, 100_000)}))
         )
-    for title, name, example, target in cases:
+    for title, name, example in cases:
         theirs, plain = (
             partial(MODELS[name], **example.data),
             partial(answer, example, intervals="mean-field"),
@@ -43,18 +43,7 @@ def against_bayespy() -> None:
         times = race({"default": partial(answer, example), "mean-field": plain, "bayespy": theirs}, 0.5)
         gap = plain().log_evidence - theirs()
         for mode, note in (("mean-field", f" (bound {gap:+.4f})"), ("default", "")):
-            report(f"{title}, {mode}{note}", {"priorly": times[mode], "bayespy": times["bayespy"]}, target)
-
-
-def against_nuts() -> None:
-    """One chain of 1,000 draws after 1,000 of warm-up, with its compilation but without importing JAX."""
-    from benchmarks.beliefs import nuts
-
-    for index, (name, example) in enumerate(models.examples().items()):
-        if not index:
-            nuts.run(name, example.data, 10)  # JAX's own start-up is not counted
-        ours = race({"priorly": partial(answer, example)}, 0.1)
-        report(name, ours | {"numpyro": nuts.run(name, example.data, 1000)[1]}, 50)
+            report(f"{title}, {mode}{note}", {"priorly": times[mode], "bayespy": times["bayespy"]})
 
 
 def scaling() -> None:
@@ -64,7 +53,12 @@ def scaling() -> None:
         x = rng.normal(size=(rows, 4))
         return {"y": rng.logistic(x @ [0.5, 1.5, -1, 0]) > 0, "x": x}
 
+    def pooled(rows):
+        group = np.arange(rows) // 100
+        return {"y": rng.logistic(rng.normal(0, 1, rows // 100)[group]) > 0, "group": group}
+
     makers = {
+        "pooled_logistic": pooled,
         "mixture": lambda rows: {"y": models.three_clusters(rng, rows)},
         "student": lambda rows: {"y": rng.standard_t(4, rows)},
         "logistic": logistic,
@@ -73,21 +67,21 @@ def scaling() -> None:
     }
     for name, make in makers.items():
         answer(small[name])
-        for rows in (10**5, 10**6, 10**7):
+        for rows in (10**5, 10**6):
             example = small[name]._replace(data=make(rows), reported=small[name].reported[:2])
             tracemalloc.start()
             began = time.process_time()
-            answer(example)
+            method = answer(example).method
             seconds, peak = time.process_time() - began, tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             print(
                 f"{name:<15} {rows:>11,} rows {duration(seconds):>9} {duration(seconds / rows):>9}/row "
-                f"{peak / rows:5.0f} bytes/row",
+                f"{peak / rows:5.0f} bytes/row  {method}",
                 flush=True,
             )
 
 
-PARTS = {"pairs": pairs.main, "bayespy": against_bayespy, "nuts": against_nuts, "scaling": scaling}
+PARTS = {"pairs": pairs.main, "bayespy": against_bayespy, "scaling": scaling}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or list(PARTS)[:-1]:

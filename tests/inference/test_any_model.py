@@ -200,6 +200,23 @@ def test_a_label_that_does_nothing_changes_nothing():
         )
 
 
+def test_pooled_logits_with_three_rows_a_group():
+    rng, level, spread = np.random.default_rng(9), pr.Normal(0, sd=2), pr.HalfNormal(1)
+    y, (nodes, masses) = (
+        rng.logistic(rng.normal(-0.5, 2, 100), size=(3, 100)) > 0,
+        special.roots_hermitenorm(60),
+    )
+
+    def log_joint(m, s):
+        p = special.expit(m + s * nodes)
+        groups = [np.log(p**k * (1 - p) ** (3 - k) @ masses / masses.sum()) for k in range(4)]
+        prior = stats.norm.logpdf(m, 0, 2) + stats.halfnorm.logpdf(s)
+        return prior[..., 0] + np.tensordot(np.bincount(y.sum(axis=0)), groups, 1)
+
+    posterior = pr.infer({pr.Bernoulli(logit=pr.Normal(level, sd=spread, size=100)): y})
+    assert_grid(posterior, {level: cells(-2.5, 1.5, 60), spread: cells(0.3, 4, 60)}, log_joint)
+
+
 def test_an_unknown_bound_and_a_parent_with_gaps():
     top, y = pr.Gamma(2, rate=0.5), np.array([0.5, 2.0, 3.0])
     posterior = pr.infer({pr.Uniform(0, top): y})

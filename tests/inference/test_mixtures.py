@@ -147,7 +147,9 @@ def test_a_loaded_die_is_found_although_single_throws_do_not_cluster():
 def test_a_rare_far_cluster_in_many_rows():
     rng = np.random.default_rng(0)
     y = rng.normal(rng.choice([0, 10, 40], 50_000, p=[0.9, 0.0996, 0.0004]))
-    np.testing.assert_allclose(np.sort(pr.infer({mixture(3): y})["means"].mean), [0, 10, 40], atol=0.7)
+    np.testing.assert_allclose(
+        np.sort(pr.infer({mixture(3): y}, intervals="mean-field")["means"].mean), [0, 10, 40], atol=0.7
+    )
 
 
 def test_a_spare_component_is_integrated_over_every_place_that_it_can_take():

@@ -15,7 +15,7 @@ from priorly.inference.model.layout import lay_out, variables_of
 from priorly.inference.model.matching import names_of
 from priorly.inference.model.observations import Batch, frozen, read_batch
 from priorly.inference.posteriors.base import Posterior
-from priorly.inference.posteriors.checks import Fit, PredictiveCheck, predictive_check
+from priorly.inference.posteriors.checks import FittedModel, PredictiveCheck, predictive_check
 from priorly.inference.posteriors.conjugate import ConjugatePosterior
 from priorly.inference.settings import InferenceSettings
 from priorly.tables.frames import Table
@@ -97,7 +97,7 @@ def _source_of_priors(batch: Batch) -> tuple[Posterior, dict[Any, Any]] | None:
 def check_prior(data: Mapping[Any, Any], *, size: int = 500, seed: Seed = 0) -> PredictiveCheck:
     """The data beside `size` replicates from the prior: what the model expects before it learns."""
     batch = frozen(read_batch(data, None))
-    fit = Fit(lay_out([batch], {}), names_of(variables_of(list(batch))), lambda *_: {})
+    fit = FittedModel(lay_out([batch], {}), names_of(variables_of(list(batch))), lambda *_: {})
     return predictive_check(fit, size, np.random.default_rng(seed))
 
 

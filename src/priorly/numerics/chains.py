@@ -26,6 +26,7 @@ _SLOWING, _MOST_SLOWINGS = 0.6, 4  # a factor on the step, which is applied whil
 _DIVERGENT_SHARE = 0.001  # of the draws, up to which the mass that they miss is too small to matter
 # Estimated seconds: for the larger first run, after which a passable result is kept, and after which any is.
 _CHEAP, _AMPLE, _BUDGET = 0.1, 1.0, 60.0
+_MOST_REPEATS = 4  # times the cost of the first run, if that is more than the budget
 _STUCK = 1.5  # an R-hat that more draws will not mend
 _CHUNK, _WORTH_A_THREAD = 0.1, 1e-3  # estimated seconds
 _GAIN = 1.5  # of the step's adaptation
@@ -34,12 +35,12 @@ _APPROACH, _MOST_APPROACHES = 10, 40  # iterations in each window on the way to 
 _WINDOWS, _LAST_WINDOW = (30, 50, 100), 40  # that learn the metric, and then the step alone
 
 
-class Run(NamedTuple):
+class ChainDraws(NamedTuple):
     draws: Floats  # (chain, draw, coordinate)
     statistics: Floats
 
 
-class Ensemble:
+class ChainSet:
     """The chains share a metric and a step, so each learns from the draws of all."""
 
     def __init__(self, target: Target, starts: Floats, rng: np.random.Generator, progress: Progress) -> None:
@@ -52,10 +53,12 @@ class Ensemble:
     def step_cost(self) -> float:
         return self.target.cost + self.target.dims * (len(self.metric.stretch) + 4) * 4e-10
 
-    def run(self, count: int, *, gain: float = 0.0, depth: int = nuts.MOST_DEPTH, thinning: int = 1) -> Run:
+    def run(
+        self, count: int, *, gain: float = 0.0, depth: int = nuts.MOST_DEPTH, thinning: int = 1
+    ) -> ChainDraws:
         """`count` draws of each chain, each the last of `thinning`. With a `gain`, the step adapts."""
         chains, dims = self.positions.shape
-        result = Run(np.empty((chains, count, dims)), np.empty((chains, count * thinning, 4)))
+        result = ChainDraws(np.empty((chains, count, dims)), np.empty((chains, count * thinning, 4)))
         done, stop = [0] * chains, threading.Event()
         stage = "NUTS is warming up" if gain else "NUTS is sampling"
 
@@ -99,10 +102,12 @@ class Ensemble:
     def warm_up(self, windows: tuple[int, ...]) -> None:
         for count in windows:
             run = self.run(count, gain=_GAIN, depth=8)
-            self.learn(self._without_strays(Run(*(part[:, count // 5 :] for part in run))), recentre=True)
+            self.learn(
+                self._without_strays(ChainDraws(*(part[:, count // 5 :] for part in run))), recentre=True
+            )
         self.run(_LAST_WINDOW, gain=_GAIN)
 
-    def _without_strays(self, run: Run) -> Floats:
+    def _without_strays(self, run: ChainDraws) -> Floats:
         """A chain that is caught where there is next to no mass is replaced by the best one."""
         gradients = self.target.gradients(run.draws.reshape(-1, self.target.dims))[1].reshape(run.draws.shape)
         log_volumes = np.log(run.draws.std(axis=1) / gradients.std(axis=1)).sum(axis=1) / 2
@@ -133,38 +138,34 @@ def sample_nuts(
     target: Target, starts: Floats, rng: np.random.Generator, progress: Progress, cov: Floats | None = None
 ) -> Sample:
     """`cov` is that of a Laplace fit, near which the chains start, if there is one."""
-    ensemble = Ensemble(target, starts, rng, progress)
+    sampler = ChainSet(target, starts, rng, progress)
     if cov is None:
-        ensemble.approach()
+        sampler.approach()
     else:
-        ensemble.metric = Metric.of_covariance(cov)
-    ensemble.warm_up(_WINDOWS if cov is None else _WINDOWS[:2])
-    count = _DRAWS if CHAINS * _DRAWS * ensemble.leapfrogs * ensemble.step_cost < _CHEAP else _FEWEST_DRAWS
-    run, slowings, is_retuned = ensemble.run(count), 0, False
+        sampler.metric = Metric.of_covariance(cov)
+    sampler.warm_up(_WINDOWS if cov is None else _WINDOWS[:2])
+    count = _DRAWS if CHAINS * _DRAWS * sampler.leapfrogs * sampler.step_cost < _CHEAP else _FEWEST_DRAWS
+    run, slowings, is_retuned = sampler.run(count), 0, False
+    budget = max(_BUDGET, _MOST_REPEATS * sampler.spent)
     while True:
-        points = _folded(ensemble.target, run.draws)
-        mixed = mixing(ensemble.target.quantities(points).reshape(*run.draws.shape[:2], -1))
+        points = _folded(sampler.target, run.draws)
+        mixed = mixing(sampler.target.quantities(points).reshape(*run.draws.shape[:2], -1))
         divergences, made = int(run.statistics[..., nuts.DIVERGED].sum()), run.statistics.shape[1]
         diverges, lacking = divergences > _DIVERGENT_SHARE * CHAINS * made, _shortfall(mixed)
-        failures = _failures(ensemble.target, mixed) + (
-            [_divergence(ensemble.target, run)] if diverges else []
-        )
+        failures = _failures(sampler.target, mixed) + ([_divergence(sampler.target, run)] if diverges else [])
+        is_slow = lacking > 3 and mixed.effective.min() < CHAINS * made / 5
         is_stuck = is_retuned and mixed.r_hat.max() > _STUCK
-        if (
-            is_stuck
-            or ensemble.spent > _BUDGET
-            or (not failures and (lacking <= 1 or ensemble.spent > _AMPLE))
-        ):
+        if is_stuck or sampler.spent > budget or (not failures and (lacking <= 1 or sampler.spent > _AMPLE)):
             break
-        if (diverges and slowings < _MOST_SLOWINGS) or (not is_retuned and lacking > 3):
+        if (diverges and slowings < _MOST_SLOWINGS) or (not is_retuned and is_slow):
             # These draws teach far more than the warm-up did.
-            ensemble.learn(run.draws[:, :: -1 - run.draws.shape[1] // 500][:, ::-1], recentre=True)
-            ensemble.warm_up(())
+            sampler.learn(run.draws[:, :: -1 - run.draws.shape[1] // 500][:, ::-1], recentre=True)
+            sampler.warm_up(())
             slowings, is_retuned = slowings + bool(divergences), True
-            ensemble.log_step += slowings * math.log(_SLOWING)
-            run = ensemble.run(count)
+            sampler.log_step += slowings * math.log(_SLOWING)
+            run = sampler.run(count)
         elif made < _MOST_DRAWS and lacking > 1:
-            run = _extended(ensemble, run, min(int(made * np.clip(1.2 * lacking, 1.3, 4)), _MOST_DRAWS))
+            run = _extended(sampler, run, min(int(made * np.clip(1.2 * lacking, 1.3, 4)), _MOST_DRAWS))
         else:
             break
     diagnostics = {
@@ -172,19 +173,19 @@ def sample_nuts(
         "effective_draws": float(mixed.effective.min()),
         "divergences": divergences,
     }
-    evidence = partial(bridge_evidence, ensemble.target, points, ensemble.metric, int(rng.integers(1 << 62)))
+    evidence = partial(bridge_evidence, sampler.target, points, sampler.metric, int(rng.integers(1 << 62)))
     weights = np.full(len(points), 1 / len(points))
-    return Sample(ensemble.target, points, weights, "NUTS", diagnostics, evidence, failures, CHAINS)
+    return Sample(sampler.target, points, weights, "NUTS", diagnostics, evidence, failures, CHAINS)
 
 
-def _extended(ensemble: Ensemble, run: Run, wanted: int) -> Run:
+def _extended(sampler: ChainSet, run: ChainDraws, wanted: int) -> ChainDraws:
     """To `wanted` iterations. Every other draw is dropped as often as memory demands."""
     draws, made = run.draws, run.statistics.shape[1]
     thinning = round(made / draws.shape[1])
     while wanted > thinning * max(_MOST_NUMBERS / (CHAINS * draws.shape[2]), _FEWEST_DRAWS):
         draws, thinning = draws[:, 1::2], 2 * thinning
-    more = ensemble.run(math.ceil((wanted - made) / thinning), thinning=thinning)
-    return Run(np.hstack([draws, more.draws]), np.hstack([run.statistics, more.statistics]))
+    more = sampler.run(math.ceil((wanted - made) / thinning), thinning=thinning)
+    return ChainDraws(np.hstack([draws, more.draws]), np.hstack([run.statistics, more.statistics]))
 
 
 def _shortfall(mixed: Mixing) -> float:
@@ -207,7 +208,7 @@ def _failures(target: Target, mixed: Mixing) -> list[str]:
     return []
 
 
-def _divergence(target: Target, run: Run) -> str:
+def _divergence(target: Target, run: ChainDraws) -> str:
     """Names the quantity whose values at the divergences stand out most."""
     chains, steps = np.nonzero(run.statistics[..., nuts.DIVERGED])
     values = target.quantities(run.draws[:, :: 1 + run.draws.shape[1] // 100].reshape(-1, target.dims))

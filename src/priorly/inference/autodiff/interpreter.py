@@ -40,13 +40,12 @@ _FAINT = 1e-130  # the least emission, so that the only state that can be reache
 
 
 class Program(NamedTuple):
-    """The first slots are the input. Instructions past `length` only give readings."""
+    """The first slots are the input."""
 
     instructions: Any  # rows of (operation, out, n, a, b, c, k)
     constants: Floats
     indices: Any
     initial: Floats  # of the slots
-    length: int
     result: int  # the slot of the log density
 
 
@@ -247,10 +246,10 @@ def _filter_backward(
 
 
 @lean
-def _forward(program: Program, work: Floats, stop: int) -> None:
+def _forward(program: Program, work: Floats) -> None:
     instructions, constants, indices = program.instructions, program.constants, program.indices
     v, slopes = work[0], work[2]
-    for position in range(stop):
+    for position in range(len(instructions)):
         row = instructions[position]
         operation, out, n, a, b, c, k = row[0], row[1], row[2], row[3], row[4], row[5], row[6]
         if operation >= EXP:
@@ -320,7 +319,7 @@ def _backward(program: Program, work: Floats) -> None:
     for slot in range(len(program.initial)):
         adjoints[slot] = 0.0
     adjoints[program.result] = 1.0
-    for position in _backwards(program.length):
+    for position in _backwards(len(instructions)):
         row = instructions[position]
         operation, out, n, a, b, c, k = row[0], row[1], row[2], row[3], row[4], row[5], row[6]
         if operation >= EXP:
@@ -413,13 +412,13 @@ def _backward_rare(
 
 
 @lean
-def _run(program: Program, work: Floats, point: Floats, stop: int) -> Any:
+def _run(program: Program, work: Floats, point: Floats) -> Any:
     values, initial = work[0], program.initial
     for slot in range(len(initial)):
         values[slot] = initial[slot]
     for slot in range(len(point)):
         values[slot] = point[slot]
-    _forward(program, work, stop)
+    _forward(program, work)
     result = values[program.result]
     return result if abs(result) < np.inf else -np.inf
 
@@ -428,7 +427,7 @@ def _run(program: Program, work: Floats, point: Floats, stop: int) -> Any:
 def value_and_gradient(model: tuple[Program, Floats], point: Floats, gradient: Floats) -> Any:
     """The log density, which is -inf where it is not defined. `model` is a program and its workspace."""
     program, work = model
-    result = _run(program, work, point, program.length)
+    result = _run(program, work, point)
     _backward(program, work)
     for slot in range(len(gradient)):
         gradient[slot] = work[1, slot]
@@ -447,9 +446,7 @@ def run_points(
 ) -> None:
     """For each point the result, and the `values` and `adjoints` of the slots, unless those have no rows."""
     for row in range(len(points)):
-        results[row] = _run(
-            program, work, points[row], len(program.instructions) if len(values) else program.length
-        )
+        results[row] = _run(program, work, points[row])
         for column in range(len(slots) if len(values) else 0):
             values[row, column] = work[0, slots[column]]
         if len(adjoints):

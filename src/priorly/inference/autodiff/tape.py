@@ -109,13 +109,13 @@ class Tape:
                 )
         return self._emit(op.GATHER, out, n, self._store("indices", slots), weights)
 
-    def program(self, result: int, length: int) -> op.Program:
+    def program(self, result: int) -> op.Program:
         initial = np.zeros(self.size)
         for start, count, offset in self._offsets:
             initial[start : start + count] = offset.ravel()
         instructions = np.array(self.instructions, np.uint32).reshape(-1, 7)
         indices = np.concatenate(self._indices).astype(np.uint32)
-        return op.Program(instructions, np.concatenate(self._constants), indices, initial, length, result)
+        return op.Program(instructions, np.concatenate(self._constants), indices, initial, result)
 
     def _emit(self, operation: int, out: int, n: int, a: int, constants: Any, c: int = 0, k: int = 1) -> None:
         self.instructions.append((operation, out, n, a, self._store("constants", constants), c, k))

@@ -25,12 +25,44 @@ def total_log_density(belief: Any, x: Any, weights: Any, shape: Shape) -> Any:
         if scale.size == 1 if isinstance(scale, Tensor) else np.isfinite(scale).all():
             return _normal_total(np.broadcast_to(loc - x, shape), scale, np.broadcast_to(weights, shape))
     is_plain = belief.discrete and not belief.event_shape and not isinstance(belief, d.Mixture)
-    if is_plain and np.prod(shape) >= _FEW and (found := _alike([x, *_leaves(belief)], shape)):
-        kinds, examples = found
-        weights = np.bincount(kinds, np.broadcast_to(weights, shape).ravel())
-        rows = np.unravel_index(examples, shape)
-        belief, x, shape = _rows_of(belief, rows, shape), _taken(x, rows, shape, 0), examples.shape
+    if is_plain and np.prod(shape) >= _FEW:
+        if (total := _pooled_total(belief, x, weights, shape)) is not None:
+            return total
+        if found := _alike([x, *_leaves(belief)], shape):
+            weights, rows = (
+                np.bincount(found[0], np.broadcast_to(weights, shape).ravel()),
+                np.unravel_index(found[1], shape),
+            )
+            belief, x, shape = _rows_of(belief, rows, shape), _taken(x, rows, shape, 0), weights.shape
     return np.sum(np.broadcast_to(log_density(belief, x) * weights, shape))
+
+
+def _pooled_total(belief: Any, x: Any, weights: Any, shape: Shape) -> Any:
+    """Rows with one rate or chance count as one, by their sufficient statistics. None if that does not apply."""
+    if isinstance(belief, d.Poisson):
+        family, keywords, unknown, amounts = d.Poisson, ("rate", "exposure"), belief.rate, belief.exposure
+    elif isinstance(belief, d.Binomial):
+        family, keywords, unknown, amounts = d.Binomial, ("p", "trials"), belief.p, belief.trials  # type: ignore[assignment]
+    else:
+        return None
+    if isinstance(amounts, Tensor) or not (found := _alike([unknown], shape)):
+        return None
+    counts, totals = (
+        np.bincount(found[0], np.broadcast_to(own * weights, shape).ravel()) for own in (x, amounts)
+    )
+
+    def density(value: Any, amount: Any, count: Any) -> Any:
+        return log_density(family.unchecked(**dict(zip(keywords, (value, amount), strict=True))), count)
+
+    # The two forms differ by a constant, which any value of the unknown shows.
+    constant = (
+        np.sum(np.broadcast_to(density(0.5, amounts, x) * weights, shape))
+        - density(0.5, totals, counts).sum()
+    )
+    return (
+        np.sum(density(_taken(unknown, np.unravel_index(found[1], shape), shape, 0), totals, counts))
+        + constant
+    )
 
 
 def _leaves(belief: Any) -> list[Any]:

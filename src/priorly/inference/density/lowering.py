@@ -57,10 +57,23 @@ class Lowering:
     """
 
     def __init__(
-        self, layout: Plates, centrings: dict[Coordinates, Centring] | None, share: float = 0.0
+        self,
+        layout: Plates,
+        centrings: dict[Coordinates, Centring] | None,
+        share: float = 0.0,
+        *,
+        values_only: bool = False,
     ) -> None:
-        """`share` is that of the latent variables without an entry in `centrings`."""
-        self.layout, self.centrings, self._default = layout, centrings, Centring(share)
+        """`share` is that of the latent variables without an entry in `centrings`.
+
+        With `values_only` the factors are left out, and so reading the values costs nothing per row.
+        """
+        self.layout, self.centrings, self._default, self._values_only = (
+            layout,
+            centrings,
+            Centring(share),
+            values_only,
+        )
         self.coordinates = _allotted(layout, centrings is not None)
         self.tape = Tape(sum(math.prod(own.shape) for own in self.coordinates.values()))
         self.values: dict[Any, list[Any]] = {}  # of each continuous unknown, by batch
@@ -78,7 +91,6 @@ class Lowering:
         weights = {v: own for v in self.scope.labels if (own := layout.weights(v)) is not None}
         summed, self.steps = eliminate(self.tape, self._potentials, layout.counts, weights, self._transitions)
         self.result = Tensor.of(self.tape, sum(self._terms, summed)).slot()
-        self.length, self.cost = len(self.tape.instructions), self.tape.cost
 
     def _place(self, variable: Any, copies: Copies, seen: Observed | None, coordinates: Any) -> None:
         shape, is_unknown = (copies.repeats, *variable.batch_shape), variable in self.layout.counts
@@ -193,6 +205,8 @@ class Lowering:
         self, variable: Any, copies: Copies, x: Any, seen: Observed | None, family: Any = None
     ) -> None:
         """The density of `x`. If that is None, it is a label, held by `seen` where it has data."""
+        if self._values_only:
+            return
         shape, labels = (copies.repeats, *variable.batch_shape), self._labels_of(variable, copies, family)
         if not math.prod(shape):
             return

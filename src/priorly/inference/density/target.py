@@ -27,7 +27,7 @@ class Evaluator:
     """A finished tape."""
 
     def __init__(self, lowering: Lowering) -> None:
-        self.program, self.cost = lowering.tape.program(lowering.result, lowering.length), lowering.cost
+        self.program, self.cost = lowering.tape.program(lowering.result), lowering.tape.cost
 
     def run(
         self, points: Floats, slots: Ints = _NO_SLOTS, *, values: bool = False, adjoints: bool = False
@@ -60,9 +60,11 @@ class ModelTarget(Target):
         centrings: dict[Coordinates, Centring],
         share: float = 0.0,
     ) -> None:
-        lowering = Lowering(layout, centrings, share)
-        self.layout, self.names, self.dims, self.cost = layout, names, lowering.tape.inputs, lowering.cost
-        self.coordinates, self.labels = list(lowering.coordinates.values()), [s.label for s in lowering.steps]
+        whole = Lowering(layout, centrings, share)
+        self.layout, self.names, self.dims, self.cost = layout, names, whole.tape.inputs, whole.tape.cost
+        self.coordinates, self.labels = list(whole.coordinates.values()), [step.label for step in whole.steps]
+        self._evaluator = Evaluator(whole)
+        lowering = Lowering(layout, centrings, share, values_only=True)
 
         def slots(value: Any) -> Ints:
             return slots_of(Tensor.of(lowering.tape, value))
@@ -78,7 +80,7 @@ class ModelTarget(Target):
             for own, latent in lowering.latents.items()
         }
         self.has_funnel = any(isinstance(latent.readings[2], Tensor) for latent in lowering.latents.values())
-        self._evaluator = Evaluator(lowering)
+        self._reader = Evaluator(lowering)
         self.relabellings: list[Relabelling] = []
         self._anchor = np.zeros(self.dims), np.ones(self.dims)
         self._reach = np.ones(self.dims)
@@ -106,7 +108,7 @@ class ModelTarget(Target):
         return _NUTS, (self._evaluator.program, interpreter.workspace(self._evaluator.program))
 
     def quantities(self, points: Floats) -> Any:
-        return self._evaluator.run(points, self._slots, values=True)[1]
+        return self._reader.run(points, self._slots, values=True)[1]
 
     def split(self, quantities: Floats) -> dict[Any, Floats]:
         ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])
@@ -133,9 +135,7 @@ class ModelTarget(Target):
             return None
         gradients, moved, centrings = self.gradients(points)[1], points.copy(), {}
         for own, (kind, centring, slots) in self._latents.items():
-            flat = self._evaluator.run(points, np.concatenate([part.ravel() for part in slots]), values=True)[
-                1
-            ]
+            flat = self._reader.run(points, np.concatenate([part.ravel() for part in slots]), values=True)[1]
             parts = np.split(flat, np.cumsum([part.size for part in slots])[:-1], axis=1)
             ranks = len(own.shape), len(own.shape), len(own.shape) + (kind is Vectors)
             value, loc, scale = (

@@ -22,7 +22,7 @@ from priorly.inference.model.matching import adopted, names_of
 from priorly.inference.model.observations import Batch, holds_covariates, read_batch
 from priorly.inference.posteriors.checks import (
     CrossValidation,
-    Fit,
+    FittedModel,
     PredictiveCheck,
     cross_validate,
     predictive_check,
@@ -242,7 +242,7 @@ class Posterior(storage.Storable, Tabular):
     def _predict(self, variable: Distribution, steps: int | None) -> Distribution:
         return predict_by_draws(self._predictor, variable, steps)
 
-    def _fit(self, data: Any) -> Fit:
+    def _fit(self, data: Any) -> FittedModel:
         raise NotImplementedError
 
     def _chains(self, variables: list[Any], rng: np.random.Generator) -> tuple[int, dict[Any, Any]] | None:

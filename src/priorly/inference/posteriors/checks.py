@@ -26,7 +26,7 @@ _ROWS_AT_ONCE = 256
 _STATISTICS: dict[str, Callable[..., Any]] = {"mean": np.mean, "sd": np.std, "min": np.min, "max": np.max}
 
 
-class Fit(NamedTuple):
+class FittedModel(NamedTuple):
     """A model with its data, and a way to draw its unknowns."""
 
     layout: Plates
@@ -128,7 +128,11 @@ class PredictiveCheck(Tabular):
 
 @np.errstate(all="ignore")
 def replicate(
-    fit: Fit, draws: dict[Any, Any], count: int, rng: np.random.Generator, variables: list[Any] | None = None
+    fit: FittedModel,
+    draws: dict[Any, Any],
+    count: int,
+    rng: np.random.Generator,
+    variables: list[Any] | None = None,
 ) -> dict[Any, Any]:
     """A simulated world for each of the `draws` of the unknowns; with none, from the prior."""
     observed = fit.observed()
@@ -142,7 +146,7 @@ def replicate(
     return {variable: np.reshape(values, (count, *shapes[variable])) for variable, values in found.items()}
 
 
-def predictive_check(fit: Fit, size: int, rng: np.random.Generator) -> PredictiveCheck:
+def predictive_check(fit: FittedModel, size: int, rng: np.random.Generator) -> PredictiveCheck:
     if size < 1:
         raise InputError(f"size is {size}, but must be 1 or more")
     count, observed = fit.affordable(size), fit.observed()
@@ -156,7 +160,7 @@ def predictive_check(fit: Fit, size: int, rng: np.random.Generator) -> Predictiv
 
 
 @np.errstate(all="ignore")
-def log_likelihoods(fit: Fit, draws: dict[Any, Any], count: int) -> dict[Any, tuple[Floats, Floats]]:
+def log_likelihoods(fit: FittedModel, draws: dict[Any, Any], count: int) -> dict[Any, tuple[Floats, Floats]]:
     """By variable: those of its rows for each draw, in the shape of its data, and the rows' weights."""
     found, observed = Conditionals(fit.layout).log_likelihoods(draws, count), fit.observed()
     result = {}
@@ -169,7 +173,7 @@ def log_likelihoods(fit: Fit, draws: dict[Any, Any], count: int) -> dict[Any, tu
     return result
 
 
-def cross_validate(fit: Fit) -> CrossValidation:
+def cross_validate(fit: FittedModel) -> CrossValidation:
     count, rng = fit.affordable(_LOO_DRAWS), np.random.default_rng(0)
     draws = fit.draw([variable for variable in fit.layout.counts if not variable.categories], count, rng)
     pointwise, shapes, parts = {}, {}, []

@@ -24,7 +24,7 @@ from priorly.inference.model.layout import lay_out
 from priorly.inference.model.matching import are_twins, names_of, twin_of
 from priorly.inference.model.observations import Batch, data_name, frozen, read_batch
 from priorly.inference.posteriors.base import Posterior
-from priorly.inference.posteriors.checks import Fit
+from priorly.inference.posteriors.checks import FittedModel
 from priorly.inference.settings import InferenceSettings
 
 _MOST_KEPT = 100_000  # numbers of data
@@ -65,13 +65,13 @@ class ConjugatePosterior(Posterior):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_data": None}
 
-    def _fit(self, data: Any) -> Fit:
+    def _fit(self, data: Any) -> FittedModel:
         batch = self._data if data is None else frozen(read_batch(data, None, self._find))
         if batch is None:
             raise InputError(
                 "a conjugate posterior keeps no data, so give them again, as in loo({flip: values})"
             )
-        return Fit(lay_out([batch], {}), self._names | names_of(batch), self._draw)
+        return FittedModel(lay_out([batch], {}), self._names | names_of(batch), self._draw)
 
     def _as_prior(self, settings: InferenceSettings) -> Posterior:
         return ConjugatePosterior(self._learned, self._models, 0.0, self._shards, settings)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from priorly.errors import PriorlyError, UndefinedError
-from priorly.inference.posteriors.checks import Fit, log_likelihoods, replicate
+from priorly.inference.posteriors.checks import FittedModel, log_likelihoods, replicate
 
 ARVIZ_DRAWS = 2000
 _PRIOR_DRAWS = 500
@@ -48,7 +48,7 @@ class Draws(Mapping[Any, Any]):
 
 
 def fit_to_arviz(
-    fit: Fit, size: int, chains: tuple[int, dict[Any, Any]] | None, rng: np.random.Generator
+    fit: FittedModel, size: int, chains: tuple[int, dict[Any, Any]] | None, rng: np.random.Generator
 ) -> Any:
     count, draws = chains or (1, fit.draw(list(fit.layout.counts), size, rng))
     size, observed = len(next(iter(draws.values()), range(size))), fit.observed()

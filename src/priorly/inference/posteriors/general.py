@@ -20,7 +20,7 @@ from priorly.inference.model.layout import lay_out, variables_of
 from priorly.inference.model.matching import adopted, names_of
 from priorly.inference.model.observations import Batch, Observed, frozen, stacked
 from priorly.inference.posteriors.base import Posterior
-from priorly.inference.posteriors.checks import Fit, warn
+from priorly.inference.posteriors.checks import FittedModel, warn
 from priorly.inference.posteriors.conjugate import ConjugatePosterior
 from priorly.inference.settings import InferenceSettings
 from priorly.inference.solutions.choosing import network_of, solve, solve_exactly
@@ -130,11 +130,11 @@ class GeneralPosterior(Posterior):
     def _chains(self, variables: list[Any], rng: np.random.Generator) -> tuple[int, dict[Any, Any]] | None:
         return None if self._start else self._solution.chains(variables, rng)
 
-    def _fit(self, data: Any) -> Fit:
+    def _fit(self, data: Any) -> FittedModel:
         if data is not None:
             raise InputError("this posterior keeps its data, so it needs none; for new rows, use predict")
         users = {self._inner.get(variable, variable): name for variable, name in self._names.items()}
-        return Fit(self._layout, users, self._solution.draw)
+        return FittedModel(self._layout, users, self._solution.draw)
 
     def _draw(self, variables: list[Any], count: int, rng: np.random.Generator) -> dict[Any, Any]:
         own, solved = [self._inner.get(variable, variable) for variable in variables], self._solution.shapes

@@ -15,7 +15,7 @@ from priorly.distributions.terms import Shape
 from priorly.inference.messages.base import Node, State
 
 
-class Moments(NamedTuple):
+class ExpectedStatistics(NamedTuple):
     """With the axes (world, copy, ...). `log` is the expected log, or log determinant."""
 
     entropy: Floats
@@ -34,7 +34,7 @@ class Parameter(Node):
         first, *others = (factor.message(self) for factor in factors or self.factors)
         self.state = self._moments(*(sum(rest, own) for own, *rest in zip(first, *others, strict=True)))
 
-    def _moments(self, *counts: Any) -> Moments:
+    def _moments(self, *counts: Any) -> ExpectedStatistics:
         raise NotImplementedError
 
     def _shaped(self, array: Floats) -> Floats:
@@ -50,11 +50,11 @@ class RateNode(Parameter):
         super().__init__(variable, shape)
         self.dims = self.count
 
-    def _moments(self, *counts: Any) -> Moments:
+    def _moments(self, *counts: Any) -> ExpectedStatistics:
         shape, rate = counts
         log = special.digamma(shape) - (log_rate := np.log(rate))
         entropy = special.gammaln(shape) + shape * (1 - log_rate - log) + log
-        return Moments(entropy.sum(axis=1), shape / rate, log, shape, rate)
+        return ExpectedStatistics(entropy.sum(axis=1), shape / rate, log, shape, rate)
 
     def belief(self, variable: Any) -> Distribution:
         return rate_belief(variable, self._shaped(self.state.count), self._shaped(self.state.total))
@@ -65,7 +65,7 @@ class RateNode(Parameter):
     def move(self, anchor: State, offsets: Floats, *, certain: bool) -> None:
         log = np.log(anchor.mean) + offsets / np.sqrt(anchor.count)
         if certain:
-            self.state = Moments((log - np.log(anchor.count) / 2).sum(axis=1), np.exp(log), log)
+            self.state = ExpectedStatistics((log - np.log(anchor.count) / 2).sum(axis=1), np.exp(log), log)
         else:
             self.state = self._moments(anchor.count, anchor.count * np.exp(-log))
 
@@ -81,12 +81,12 @@ class SharesNode(Parameter):
         self.width = variable.event_shape[0] if variable.event_shape else 2
         self.dims = self.count * (self.width - 1)
 
-    def _moments(self, *counts: Any) -> Moments:
+    def _moments(self, *counts: Any) -> ExpectedStatistics:
         (alpha,) = counts
         belief = Dirichlet.unchecked(alpha)
         (log,) = belief._expected_statistics()
         entropy = belief._log_partition() - np.vecdot(alpha - 1, log)
-        return Moments(entropy.sum(axis=1), belief._mean(), log, alpha)
+        return ExpectedStatistics(entropy.sum(axis=1), belief._mean(), log, alpha)
 
     def belief(self, variable: Any) -> Distribution:
         alpha = self._shaped(self.state.count)
@@ -117,7 +117,7 @@ class SharesNode(Parameter):
         total = anchor.count.sum(axis=-1, keepdims=True)
         if certain:
             volume = np.log(total).sum(axis=(1, 2)) - np.log(anchor.count).sum(axis=(1, 2))
-            self.state = Moments(log.sum(axis=(1, 2)) + volume / 2, np.exp(log), log)
+            self.state = ExpectedStatistics(log.sum(axis=(1, 2)) + volume / 2, np.exp(log), log)
         else:
             self.state = self._moments(total * np.exp(log))
 
@@ -138,12 +138,12 @@ class MatrixNode(Parameter):
     def _lower(self) -> Any:
         return np.tril_indices(self.order)
 
-    def _moments(self, *counts: Any) -> Moments:
+    def _moments(self, *counts: Any) -> ExpectedStatistics:
         df, scatter = counts
         belief = Wishart.unchecked(df, rate=scatter)
         log, mean = belief._expected_statistics()
         entropy = belief._log_partition() - (df - self.order - 1) / 2 * log + df * self.order / 2
-        return Moments(entropy.sum(axis=1), mean, log, df, scatter)
+        return ExpectedStatistics(entropy.sum(axis=1), mean, log, df, scatter)
 
     def belief(self, variable: Any) -> Distribution:
         df, scatter = self._shaped(self.state.count), self._shaped(self.state.total)

@@ -13,7 +13,7 @@ from priorly.distributions.special import LOG_2PI
 from priorly.distributions.terms import Shape, describe
 from priorly.errors import ModelError
 from priorly.inference.messages.base import Node, State
-from priorly.inference.messages.nodes.sparsity import Structure, bordered, dense, grouped
+from priorly.inference.messages.nodes.sparsity import SparsityPattern, bordered, dense, grouped
 from priorly.inference.messages.nodes.walks import Walk
 
 _DENSE = 16  # entries up to which no structure is looked for
@@ -31,7 +31,7 @@ class GaussianState(NamedTuple):
 
 
 class GaussianBlock(Node):
-    structure: Structure
+    structure: SparsityPattern
 
     def __init__(self, shapes: dict[Any, Shape]) -> None:
         """The shapes are those of the values."""
@@ -95,7 +95,7 @@ class GaussianBlock(Node):
         inner[entries] = True
         return inner
 
-    def _as_walk(self, variables: list[Any]) -> Structure | None:
+    def _as_walk(self, variables: list[Any]) -> SparsityPattern | None:
         walk = next((variable for variable in variables if variable.chained), None)
         if walk is None or len(self._touching(self._marked(entries := self.entries(walk)), False)[0]):
             return None
@@ -103,7 +103,7 @@ class GaussianBlock(Node):
         places = np.arange(len(entries)).reshape(paths, -1).T.ravel()
         return bordered(Walk(paths, len(entries) // paths), self.dims, entries, places)
 
-    def _as_groups(self, variables: list[Any]) -> Structure | None:
+    def _as_groups(self, variables: list[Any]) -> SparsityPattern | None:
         entries, labels = np.zeros(0, np.int64), None
         for variable in variables:
             if math.prod(self.shapes[variable]) <= _DENSE / 4:

@@ -11,7 +11,7 @@ import numpy as np
 from priorly._arrays import Floats, Ints
 
 
-class Solution(NamedTuple):
+class NewtonSolve(NamedTuple):
     step: Floats  # the precision's inverse times the gradient
     cov: Floats
     log_determinant: Floats  # of the precision; NaN if it is not positive definite
@@ -77,7 +77,7 @@ class Groups:
         return (root @ rng.standard_normal((*root.shape[:3], count))).reshape(len(root), self.length, count)
 
 
-class Structure:
+class SparsityPattern:
     """Slots: those of the inner entries, inner by border, border by border, and one that is ignored."""
 
     def __init__(self, inner: Any, places: Ints) -> None:
@@ -109,7 +109,7 @@ class Structure:
             )
         return np.where(low < 0, self.size, slots)
 
-    def solve(self, precision: Floats, gradient: Floats) -> Solution:
+    def solve(self, precision: Floats, gradient: Floats) -> NewtonSolve:
         """Each pair of different entries has added twice its share to one slot, or once to each of two."""
         worlds = len(precision)
         border = precision[:, self._border : self.size].reshape(worlds, self.width, self.width)
@@ -117,7 +117,7 @@ class Structure:
         if not self.inner:
             border, log = invert(border)
             cov[:, :-1] = border.reshape(worlds, -1)
-            return Solution(
+            return NewtonSolve(
                 (border @ gradient[..., None])[..., 0], cov, log, np.zeros((worlds, 0, self.width)), border
             )
         placed = np.zeros((worlds, self.length + self.width, 1))
@@ -136,7 +136,7 @@ class Structure:
             cov[:, : self._across] += self.inner.slots_of_product(shared, influence)
             cov[:, self._across : self._border] = -shared.reshape(worlds, -1)
             cov[:, self._border : -1] = border.reshape(worlds, -1)
-        return Solution(placed[:, self.places, 0], cov, log, influence, border)
+        return NewtonSolve(placed[:, self.places, 0], cov, log, influence, border)
 
     def deviations(self, precision: Floats, rng: np.random.Generator, count: int) -> Any:
         """`count` draws about the mean in each world, as (world, entry, draw)."""
@@ -165,11 +165,11 @@ class Structure:
         return (cov + cov.mT) / 2
 
 
-def dense(size: int) -> Structure:
-    return Structure(None, np.arange(size))
+def dense(size: int) -> SparsityPattern:
+    return SparsityPattern(None, np.arange(size))
 
 
-def grouped(labels: Ints, size: int, entries: Ints) -> Structure:
+def grouped(labels: Ints, size: int, entries: Ints) -> SparsityPattern:
     """`entries` are inner, in the groups that `labels` number from 0."""
     order, counts = np.argsort(labels, kind="stable"), np.bincount(labels)
     width, rank = int(counts.max()), np.empty(len(labels), np.int64)
@@ -180,8 +180,8 @@ def grouped(labels: Ints, size: int, entries: Ints) -> Structure:
     return bordered(Groups(len(counts), width, np.flatnonzero(~filled)), size, entries, places)
 
 
-def bordered(inner: Any, size: int, entries: Ints, places: Ints) -> Structure:
+def bordered(inner: Any, size: int, entries: Ints, places: Ints) -> SparsityPattern:
     every = np.full(size, -1)
     every[entries] = places
     every[every < 0] = inner.length + np.arange(size - len(entries))
-    return Structure(inner, every)
+    return SparsityPattern(inner, every)
