@@ -27,7 +27,7 @@ def in_order(draws: dict[str, np.ndarray], key: str) -> dict[str, np.ndarray]:
 
 
 def trial(example: Example, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
-    """The ranks, from 0 to 1, of the first and last entries of each reported variable; and whether it warned."""
+    """The ranks, from 0 to 1, of the first and last entries of each reported variable; and any failure."""
     ((observed, data),) = example.build(**example.data).items()
     rows = len(data) if data.ndim > len(observed.value_shape) else 1
     world = draw_jointly([observed], rows, rng, one_world=True)

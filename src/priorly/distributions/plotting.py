@@ -45,5 +45,10 @@ def _curves(belief: Any) -> tuple[Floats, Floats]:
         edges = np.linspace(low, high, _POINTS)
         points = (edges[1:] + edges[:-1]) / 2
         with np.errstate(invalid="ignore"):
-            heights = np.diff(belief.cdf(edges), axis=0) / np.diff(edges, axis=0)
+            is_drawn = hasattr(belief, "points")  # its cdf is too rough to take differences of
+            heights = (
+                belief.pdf(points)
+                if is_drawn
+                else np.diff(belief.cdf(edges), axis=0) / np.diff(edges, axis=0)
+            )
     return points.reshape(len(points), -1), heights.reshape(len(points), -1)

@@ -1,7 +1,7 @@
 """Log densities that stay accurate for huge counts, where differences of log-gammas lose every digit.
 
-The method is the saddle-point form: Stirling's formula is taken out of each factorial, and what is left
-is small and adds without cancelling. Callers turn floating-point warnings off.
+The method is the saddle-point form of Loader (2000): Stirling's formula is taken out of each factorial, and
+what is left is small and adds without cancelling. Callers turn floating-point warnings off.
 """
 
 import math

@@ -10,7 +10,7 @@ from priorly._arrays import Floats
 from priorly.distributions.base import Distribution, within
 from priorly.errors import UndefinedError
 
-_MOST_TERMS = 20_000_000
+_MOST_TERMS = 20_000_000  # of a sum over values: 160 MB
 
 
 class Discrete(Distribution):

@@ -202,7 +202,7 @@ class Mixture(Distribution):
             done = done | (abs(error) < 1e-12) | (high - low <= 4 * np.spacing(abs(x)))
             if done.all():
                 break
-            # The Illinois rule: an end that stays twice has its error halved, so both ends close in.
+            # The Illinois rule (Dowell and Jarratt, 1971): an end that stays twice has its error halved.
             short, stays = error < 0, np.where(np.sign(error) == side, 0.5, 1.0)
             low, below = np.where(short, x, low), np.where(short, error, below * stays)
             high, above = np.where(short, high, x), np.where(short, above * stays, error)

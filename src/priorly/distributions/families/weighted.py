@@ -89,7 +89,7 @@ class Weighted(Distribution):
         free = np.moveaxis(to_free(self.points, *self.support), 0, -1)
         mean = (free @ self.weights)[..., None]
         sd = np.sqrt((free - mean) ** 2 @ self.weights)[..., None]
-        # Shrinking the centres keeps the variance that the kernels would add to.
+        # Shrinking the centres keeps the variance that the kernels would add to (Liu and West, 2001).
         centres = mean + np.sqrt(1 - _SMOOTHING**2) * (free - mean)
         return Mixture.unchecked(self.weights, Normal.unchecked(centres, sd=_SMOOTHING * sd))
 

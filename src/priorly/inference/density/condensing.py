@@ -38,7 +38,7 @@ def total_log_density(belief: Any, x: Any, weights: Any, shape: Shape) -> Any:
 
 
 def _pooled_total(belief: Any, x: Any, weights: Any, shape: Shape) -> Any:
-    """Rows with one rate or chance count as one, by their sufficient statistics. None if that does not apply."""
+    """Rows with one rate or chance count as one, by their sufficient statistics. Otherwise None."""
     if isinstance(belief, d.Poisson):
         family, keywords, unknown, amounts = d.Poisson, ("rate", "exposure"), belief.rate, belief.exposure
     elif isinstance(belief, d.Binomial):

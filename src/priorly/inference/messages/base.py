@@ -38,7 +38,7 @@ class Node:
         return all(factor.is_conjugate for factor in self.factors)
 
     def update(self) -> None:
-        """Take the belief that maximises the bound, given all the others."""
+        """Take the belief that maximises the ELBO, given all the others."""
         raise NotImplementedError
 
     def value_shape(self, variable: Any) -> Shape:
@@ -120,20 +120,20 @@ class Factor:
         """The expected log density of each case and row."""
         return self.cached("log_terms", self.nodes, self._log_terms)
 
-    def shares(self) -> Any:
+    def responsibilities(self) -> Any:
         """How much each case and row counts: its probability times its weight."""
         if not self.gates:
             return self.weights
-        return self.cached("shares", [gate.node for gate in self.gates], self._shares)
+        return self.cached("responsibilities", [gate.node for gate in self.gates], self._responsibilities)
 
     def total(self) -> Floats:
-        """Its part of the bound."""
-        total: Floats = weigh(self.shares(), self.log_terms(), self.rows, False).sum(axis=(1, 2))
+        """Its part of the ELBO."""
+        total: Floats = weigh(self.responsibilities(), self.log_terms(), self.rows, False).sum(axis=(1, 2))
         return total
 
     def collect(self, index: Index, values: Any) -> Any:
         """The sum of `values` over the cases and rows that use each copy."""
-        return index.add(weigh(self.shares(), values, self.rows, index.by_row))
+        return index.add(weigh(self.responsibilities(), values, self.rows, index.by_row))
 
     def message(self, node: Any) -> tuple[Any, ...]:
         """What it adds to the parameters of a neighbour's belief."""
@@ -166,7 +166,7 @@ class Factor:
     def _log_terms(self) -> Any:
         raise NotImplementedError
 
-    def _shares(self) -> Any:
+    def _responsibilities(self) -> Any:
         shares = self.gates[0].probabilities()
         for gate in self.gates[1:]:
             shares = shares * gate.probabilities()

@@ -20,6 +20,8 @@ from priorly.errors import InputError, ModelError
 from priorly.inference.model.layout import Copies, Plates
 from priorly.inference.model.observations import Batch, data_name
 
+_MOST_CASES = 1 << 16
+
 
 class Selector(NamedTuple):
     """An unknown discrete variable, and the copy of it that each row uses."""
@@ -174,7 +176,7 @@ class _Lowering(Expander):
         if owner.categories and owner in self.layout.counts:
             found[owner] = Selector(owner, self._flat(self._positions(owner)[..., None], 0)[0, :, 0])
         sizes = [selector.variable.categories for selector in found.values()]
-        if math.prod(sizes) > 1 << 16:
+        if math.prod(sizes) > _MOST_CASES:
             raise ModelError(
                 f"{describe(owner)} depends on {math.prod(sizes):,} joint values of discrete variables"
             )

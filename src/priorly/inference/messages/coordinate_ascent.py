@@ -1,4 +1,4 @@
-"""Coordinate ascent: update the leading nodes, then the following ones, until the ELBO stops rising."""
+"""Coordinate ascent (CAVI): update the leading nodes, then the following ones, until the ELBO settles."""
 
 from contextlib import suppress
 from typing import Any
@@ -13,11 +13,11 @@ from priorly.inference.messages.nodes.gaussian import GaussianBlock
 def sweep(network: FactorGraph) -> Floats:
     for node in network.members:
         node.update()
-    return network.bound()
+    return network.elbo()
 
 
 def ascend(network: FactorGraph, tolerance: float, most_sweeps: int) -> tuple[list[Floats], bool]:
-    """The bound in each world after each step, and whether it has settled to within `tolerance`."""
+    """The ELBO in each world after each step, and whether it has settled to within `tolerance`."""
     bounds = [sweep(network)]
     if network.is_exact and not network.leading:  # a second Newton step removes the rounding of the first
         return [sweep(network)] if any(
@@ -34,7 +34,7 @@ def ascend(network: FactorGraph, tolerance: float, most_sweeps: int) -> tuple[li
             if _is_settled(bounds[-1], bounds[-2], tolerance / 100):
                 return bounds, True
         if network.leading and len(bounds) < most_sweeps:
-            bound, longest = _leap(network, visited, bounds[-1], longest)
+            bound, longest = _squarem(network, visited, bounds[-1], longest)
             bounds.append(bound)
         if _is_settled(bounds[-1], before, tolerance if network.leading else tolerance / 10):
             return bounds, True
@@ -45,8 +45,8 @@ def _is_settled(bound: Floats, before: Floats, tolerance: float) -> bool:
     return not (bound - before > tolerance + 1e-14 * abs(bound)).any()
 
 
-def _leap(network: FactorGraph, visited: list[Any], bound: Floats, longest: Any) -> tuple[Floats, Any]:
-    """Extrapolate the last two sweeps (Varadhan and Roland's SQUAREM), in the worlds where that helps."""
+def _squarem(network: FactorGraph, visited: list[Any], bound: Floats, longest: Any) -> tuple[Floats, Any]:
+    """Extrapolate the last two sweeps (SQUAREM: Varadhan and Roland, 2008), where that helps."""
     anchors = network.states()
     with suppress(np.linalg.LinAlgError):
         first, second = (network.offsets(anchors, states) for states in visited)

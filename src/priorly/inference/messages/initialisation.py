@@ -1,4 +1,4 @@
-"""First beliefs. Labels start in several ways at once, as worlds, and the best start is kept."""
+"""Initial beliefs, by multistart: labels start in several ways at once, as worlds, and the best is kept."""
 
 import math
 from typing import Any
@@ -23,10 +23,14 @@ from priorly.inference.model.observations import Observed, data_name
 _SAMPLE = 1500  # rows on which the starts of a large mixture are tried
 _BUDGET = 3e6  # numbers per pass, over all starts
 _SEEDINGS = 3
-_STRETCH = 11  # rows
+_ROUGH, _ROUGH_SWEEPS = 0.3, 25  # the tolerance in nats, and the sweeps, that are enough to rank the starts
+_OUTWEIGHED = 0.02  # the data's share of a precision, below which a wide start is tried too
+_FAR_SHARE = 0.15  # of a sample of rows, that is drawn by their distance from the centre
+_OTHER_CLUSTER = -12.0  # the log odds that a row starts outside its own cluster
+_STRETCH = 11  # rows in a running mean
 
 
-def start(network: FactorGraph, rng: np.random.Generator, most_sweeps: int = 25) -> list[float]:
+def start(network: FactorGraph, rng: np.random.Generator, most_sweeps: int = _ROUGH_SWEEPS) -> list[float]:
     """Give every node a belief, in one world. Returns the bounds that it took to get there."""
     _from_priors(network)
     _check_data(network)
@@ -47,7 +51,7 @@ def start(network: FactorGraph, rng: np.random.Generator, most_sweeps: int = 25)
     for node, potentials in zip(labels, expected, strict=True):
         node.solve(_first_potentials(node, potentials, rng, most))
     # The sweep takes the continuous nodes first, so they learn from these labels.
-    bounds, _ = ascend(network, 0.3, min(most_sweeps, 25) if most > 1 else 1)
+    bounds, _ = ascend(network, _ROUGH, min(most_sweeps, _ROUGH_SWEEPS) if most > 1 else 1)
     best = int(np.argmax(np.nan_to_num(bounds[-1], nan=-np.inf)))
     network.keep([best])
     return [float(bound[best % len(bound)]) for bound in bounds]
@@ -79,7 +83,12 @@ def _pooled_or_not(network: FactorGraph, most_sweeps: int) -> list[float]:
         for node in network.members if replaced else ():
             if not isinstance(node, GaussianBlock):
                 node.update()
-        runs.append(([float(b[0]) for b in ascend(network, 0.3, min(most_sweeps, 25))[0]], network.states()))
+        runs.append(
+            (
+                [float(b[0]) for b in ascend(network, _ROUGH, min(most_sweeps, _ROUGH_SWEEPS))[0]],
+                network.states(),
+            )
+        )
     bounds, states = max(reversed(runs), key=lambda run: np.nan_to_num(run[0][-1], nan=-np.inf))
     network.restore(states)
     return bounds
@@ -94,7 +103,7 @@ def _loosened(block: GaussianBlock) -> dict[Any, Any]:
     data, sites = abs(block.curvature({factor: factor.site() for factor in observed})), {}
     for factor in priors:
         own = abs(block.curvature({factor: (site := factor.site())}))
-        if 0 < (share := data[own > 0].sum() / own.sum()) < 0.02:
+        if 0 < (share := data[own > 0].sum() / own.sum()) < _OUTWEIGHED:
             sites[factor] = site._replace(weights=share * site.weights)
     return sites
 
@@ -169,7 +178,7 @@ def _far_rows_too(data: list[Floats], rng: np.random.Generator) -> tuple[Any, Fl
         centre = columns.sum(axis=0, where=present) / np.maximum(present.sum(axis=0), 1)
         squares = np.where(present, columns - centre, 0.0) ** 2
         far += squares @ (1 / np.maximum(squares.sum(axis=0), 1e-300))
-    chances = 0.85 / len(far) + 0.15 * far**2 / np.maximum(far @ far, 1e-300)
+    chances = (1 - _FAR_SHARE) / len(far) + _FAR_SHARE * far**2 / np.maximum(far @ far, 1e-300)
     chosen = rng.choice(len(far), _SAMPLE, p=(chances := chances / chances.sum()))
     return chosen, 1 / (_SAMPLE * chances[chosen])
 
@@ -183,7 +192,7 @@ def _first_potentials(
         groupings = list(_groupings(features, size, rng)) if features.size else []
         if variable.chained and features.size:  # lasting states may differ only over a stretch of rows
             groupings += list(_groupings(_over_stretches(features, variable), size, rng))
-        starts = [np.where(labels == np.arange(size)[:, None], 0.0, -12.0) for labels in groupings]
+        starts = [np.where(labels == np.arange(size)[:, None], 0.0, _OTHER_CLUSTER) for labels in groupings]
         starts += list(rng.gumbel(size=(1 if starts else _SEEDINGS + 2, size, node.count)))
         prior = np.broadcast_to(np.nan_to_num(expected.get((member,), 0.0)), (1, size, node.count))
         starts.insert(1, prior[0])
@@ -228,7 +237,7 @@ def _over_stretches(features: Floats, chain: Any) -> Any:
 
 
 def _groupings(features: Floats, size: int, rng: np.random.Generator) -> Any:
-    """Labels by greedy k-means++ seeding, several times, and then by distance from the centre."""
+    """By greedy k-means++ (Arthur and Vassilvitskii, 2007) several times, and by distance from the centre."""
     count, worlds, norms = features.shape[1], np.arange(_SEEDINGS), np.einsum("fn,fn->n", features, features)
 
     def distances(chosen: Any) -> Any:

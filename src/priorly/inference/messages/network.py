@@ -1,4 +1,7 @@
-"""From a model and its data to nodes and factors, and to the part that each node plays."""
+"""From a model and its data to a factor graph (Kschischang, Frey and Loeliger, 2001).
+
+The *following* nodes are the large ones, which can be marginalised given the few *leading* ones.
+"""
 
 import math
 from dataclasses import dataclass
@@ -24,6 +27,7 @@ from priorly.inference.model.layout import Plates
 
 _MOST_LEADING = 400  # numbers that are extrapolated together
 _MOST_BITS = 12  # of the joint values that are enumerated
+_MOST_ENUMERATED = 1e8  # numbers, over all those values
 
 
 @dataclass
@@ -59,7 +63,7 @@ class FactorGraph:
         nodes = (node.structure if isinstance(node, GaussianBlock) else node for node in self.members)
         return sum(factor.cost for factor in self.factors) + sum(getattr(node, "cost", 0) for node in nodes)
 
-    def bound(self) -> Floats:
+    def elbo(self) -> Floats:
         """The ELBO, a lower bound on the log evidence, in each world."""
         total: Any = sum(factor.total() for factor in self.factors)
         return np.atleast_1d(total + sum(node.state.entropy for node in self.members))
@@ -128,7 +132,11 @@ def build(layout: Plates) -> FactorGraph:
         states = sum(
             node.count * math.log2(variable.categories) for node in few for variable in node.variables
         )
-        if few and states <= _MOST_BITS and 2**states * sum(factor.cost for factor in factors) < 1e8:
+        if (
+            few
+            and states <= _MOST_BITS
+            and 2**states * sum(factor.cost for factor in factors) < _MOST_ENUMERATED
+        ):
             others, rest, rest_is_exact = _roles([node for node in members if node not in few], factors)
             if rest_is_exact and not others:
                 leading, following, is_exact = [*few], rest, True

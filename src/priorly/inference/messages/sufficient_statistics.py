@@ -1,4 +1,4 @@
-"""Many rows of data as a few that say the same, so that each later pass costs nothing per row."""
+"""Sufficient statistics: many rows of data as a few, so that each later pass costs nothing per row."""
 
 from dataclasses import replace
 from typing import Any

@@ -176,7 +176,7 @@ def _solved(solution: NetworkSolution, offsets: Any) -> Iterator[slice]:
 
 
 def _log_joint(solution: NetworkSolution, offsets: Any) -> Any:
-    logs = np.concatenate([solution.network.bound() for _ in _solved(solution, offsets)])
+    logs = np.concatenate([solution.network.elbo() for _ in _solved(solution, offsets)])
     return np.where(np.isfinite(logs), logs, -np.inf)
 
 

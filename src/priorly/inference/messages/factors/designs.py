@@ -1,4 +1,4 @@
-"""A linear function of the entries of one block of Gaussians, for each case and row of a factor."""
+"""The linear predictor: a linear function of the entries of one block of Gaussians, by case and row."""
 
 from functools import cached_property
 from itertools import combinations_with_replacement

@@ -45,7 +45,7 @@ class LinearFactor(Factor):
     def site(self) -> Site:
         raise NotImplementedError
 
-    def _shortfall(self, clause: Clause) -> Form:
+    def _residual(self, clause: Clause) -> Form:
         """The mean less the value."""
         value = [product._replace(coefficients=-product.coefficients) for product in clause.value]
         return (clause.parameters.get("mean") or clause.parameters["loc"]) + value
@@ -65,7 +65,7 @@ class NormalFactor(LinearFactor):
     def __init__(self, clause: Clause, nodes: Nodes) -> None:
         super().__init__(clause)
         self.design, self.scale = (
-            LinearPredictor(self, self._shortfall(clause), nodes, None),
+            LinearPredictor(self, self._residual(clause), nodes, None),
             self._spread(clause, nodes),
         )
         if np.isinf(self._known()[0]).any() and not self.scale.known.nodes:
@@ -100,11 +100,11 @@ class NormalFactor(LinearFactor):
         return self.scale.message(self, node, (half * self.clause.counts, rate))
 
     def site(self) -> Site:
-        return Site(self.shares() * self._precision(), self._errors()[0])
+        return Site(self.responsibilities() * self._precision(), self._errors()[0])
 
 
 class HeavyFactor(NormalFactor):
-    """A Normal whose precision has a hidden factor on each row. Its belief is always the best one."""
+    """A scale mixture of Normals (Andrews and Mallows, 1974). Each row's factor has its optimal belief."""
 
     is_conjugate = False
 
@@ -123,7 +123,7 @@ class HeavyFactor(NormalFactor):
     def _distances(self) -> Any:
         return self._errors()[1] * self._precision()
 
-    def _hidden(self) -> Any:
+    def _expected_factor(self) -> Any:
         """The expected factor."""
         if self.design.block and self.design.block.is_fresh:
             return 1.0
@@ -147,11 +147,11 @@ class HeavyFactor(NormalFactor):
 
     def message(self, node: Any) -> tuple[Any, ...]:
         return self.scale.message(
-            self, node, square_counts(self._errors()[1] * self._hidden(), self._known()[0])
+            self, node, square_counts(self._errors()[1] * self._expected_factor(), self._known()[0])
         )
 
     def site(self) -> Site:
-        return Site(self.shares() * self._precision() * self._hidden(), self._errors()[0])
+        return Site(self.responsibilities() * self._precision() * self._expected_factor(), self._errors()[0])
 
 
 class VectorFactor(LinearFactor):
@@ -165,7 +165,7 @@ class VectorFactor(LinearFactor):
             self.gaps = np.isnan(values[None, ..., 0])
             clause.value = [clause.value[0]._replace(coefficients=np.nan_to_num(values))]
         self.design, self.scale = (
-            LinearPredictor(self, self._shortfall(clause), nodes, self.order),
+            LinearPredictor(self, self._residual(clause), nodes, self.order),
             self._spread(clause, nodes),
         )
         self.matrix: Any = None
@@ -249,7 +249,7 @@ class VectorFactor(LinearFactor):
             half, rate = square_counts(self._distances(), 1 / self.scale.mean())
             return self.scale.message(self, node, (half * self.order, rate))
         errors, cov, _ = self._errors()
-        weights, by_row = self.shares() * self._known()[0][..., 0, 0], self.index.by_row
+        weights, by_row = self.responsibilities() * self._known()[0][..., 0, 0], self.index.by_row
         if by_row or errors.shape[2] == 1:
             scatter = weigh(weights, outer(errors), self.rows, by_row)
         else:
@@ -261,7 +261,9 @@ class VectorFactor(LinearFactor):
     def site(self) -> Site:
         precision = self._precision()[0]
         return Site(
-            self.shares(), self._pulls(), precision if self.gaps is None else precision @ self._errors()[2][0]
+            self.responsibilities(),
+            self._pulls(),
+            precision if self.gaps is None else precision @ self._errors()[2][0],
         )
 
 
@@ -312,7 +314,9 @@ class LogitFactor(LinearFactor):
     def site(self) -> Site:
         _, _, slope, curvature = self.cached("expectations", self.nodes, self._expectations)
         curvature = np.maximum(self.trials * curvature, 1e-12)
-        return Site(self.shares() * curvature, ((self.trials * slope - self.y) / curvature)[..., None])
+        return Site(
+            self.responsibilities() * curvature, ((self.trials * slope - self.y) / curvature)[..., None]
+        )
 
 
 def _softplus(x: Any) -> Any:

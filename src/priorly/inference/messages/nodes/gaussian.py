@@ -1,4 +1,4 @@
-"""Gaussians that share a factor, kept as one joint belief."""
+"""Gaussians that share a factor, kept as one joint belief: structured mean field (Saul and Jordan, 1996)."""
 
 import math
 from typing import Any, NamedTuple
@@ -17,9 +17,9 @@ from priorly.inference.messages.nodes.sparsity import SparsityPattern, bordered,
 from priorly.inference.messages.nodes.walks import Walk
 
 _DENSE = 16  # entries up to which no structure is looked for
-_WIDEST_GROUP = 32
-_WIDEST_BORDER = 4000
-_MOST_SLOTS = 3e8
+_WIDEST_GROUP = 32  # entries; each group is inverted densely
+_WIDEST_BORDER = 4000  # entries; a dense inverse of more takes seconds
+_MOST_SLOTS = 3e8  # stored numbers of the precision
 MOST_JOINT = 2e6  # numbers in the covariance matrices of one marginal
 
 
@@ -118,7 +118,7 @@ class GaussianBlock(Node):
                 entries, labels = tried, found
         return None if labels is None else grouped(labels, self.dims, entries)
 
-    def _pull(self, sites: dict[Any, Any]) -> Any:
+    def _gradient(self, sites: dict[Any, Any]) -> Any:
         total: Any = sum(f.design.gradient(s.weights, s.slopes) for f, s in sites.items())
         return -total[:, :-1]
 
@@ -139,7 +139,7 @@ class GaussianBlock(Node):
     def update(self, factors: list[Any] | None = None) -> None:
         """A Newton step, so a second one refines the first. A logit's is shortened if it overshoots."""
         sites, old = {factor: factor.site() for factor in factors or self.factors}, self.state
-        pull, precision = self._pull(sites), self.curvature(sites)
+        pull, precision = self._gradient(sites), self.curvature(sites)
         if old.precision is None or all(factor.always_improves for factor in self.factors):
             self.state = self._solved(old.mean, precision, pull)
             return
@@ -156,7 +156,7 @@ class GaussianBlock(Node):
     def step(self, replaced: dict[Any, Any]) -> None:
         """Solve with these sites in place of their factors' own."""
         sites = {factor: replaced.get(factor) or factor.site() for factor in self.factors}
-        self.state = self._solved(self.state.mean, self.curvature(sites), self._pull(sites))
+        self.state = self._solved(self.state.mean, self.curvature(sites), self._gradient(sites))
 
     def _objective(self) -> Any:
         return sum((factor.total() for factor in self.factors), self.state.entropy)

@@ -1,4 +1,7 @@
-"""Unknown discrete variables. Those that share their rows are solved together, by elimination."""
+"""Unknown discrete variables.
+
+Those that share their rows are solved together, by variable elimination (Zhang and Poole, 1994).
+"""
 
 import math
 from typing import Any, NamedTuple, TypeAlias

@@ -1,4 +1,4 @@
-"""A hidden Markov chain, solved whole by the forward-backward algorithm."""
+"""A hidden Markov chain, solved whole by the forward-backward algorithm (Rabiner, 1989)."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""An unknown without a conjugate rule, held at one value while the beliefs about the others are updated."""
+"""An unknown without a conjugate rule, as a point estimate: variational EM (Neal and Hinton, 1998)."""
 
 import math
 from typing import Any, NamedTuple
@@ -49,7 +49,7 @@ class PointNode(Node):
 
     @property
     def log_volume(self) -> float:
-        """What integrating over it adds to the bound at its mode, by Laplace's method."""
+        """What integrating over it adds to the ELBO at its mode, by Laplace's method."""
         return float(np.log(self.state.spread).sum() + self.dims * LOG_2PI / 2)
 
     def belief(self, variable: Any) -> Distribution:

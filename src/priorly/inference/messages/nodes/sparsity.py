@@ -1,7 +1,7 @@
 """The precision matrix of a block of Gaussians: many entries that barely touch, and a dense border.
 
 Only the slots that some factor uses are stored, of the precision and of the covariance alike, so time and
-memory are linear in the number of groups or steps.
+memory are linear in the number of groups or steps. The border is solved through its Schur complement.
 """
 
 from typing import Any, NamedTuple
