@@ -22,11 +22,12 @@ CHAINS = 4
 _DRAWS, _FEWEST_DRAWS, _MOST_DRAWS = 1000, 400, 16_000  # per chain
 _MOST_NUMBERS = 4e7  # in the draws that are kept; longer runs are thinned
 _ACCEPTANCE = 0.8
-_SLOWING, _MOST_SLOWINGS = 0.6, 4  # a factor on the step, which is applied while there are divergences
+_SLOWING, _MOST_SLOWINGS = 0.6, 3  # a factor on the step, which is applied while there are divergences
 _DIVERGENT_SHARE = 0.001  # of the draws, up to which the mass that they miss is too small to matter
 # Estimated seconds: for the larger first run, after which a passable result is kept, and after which any is.
 _CHEAP, _AMPLE, _BUDGET = 0.1, 1.0, 60.0
 _MOST_REPEATS = 4  # times the cost of the first run, if that is more than the budget
+_FAILING = 1.5  # times the error that is aimed at
 _STUCK = 1.5  # an R-hat that more draws will not mend
 _CHUNK, _WORTH_A_THREAD = 0.1, 1e-3  # estimated seconds
 _GAIN = 1.5  # of the step's adaptation
@@ -151,7 +152,7 @@ def sample_nuts(
         points = _folded(sampler.target, run.draws)
         mixed = mixing(sampler.target.quantities(points).reshape(*run.draws.shape[:2], -1))
         divergences, made = int(run.statistics[..., nuts.DIVERGED].sum()), run.statistics.shape[1]
-        diverges, lacking = divergences > _DIVERGENT_SHARE * CHAINS * made, _shortfall(mixed)
+        diverges, lacking = divergences > _DIVERGENT_SHARE * CHAINS * made, _shortfall(mixed, made)
         failures = _failures(sampler.target, mixed) + ([_divergence(sampler.target, run)] if diverges else [])
         is_slow = lacking > 3 and mixed.effective.min() < CHAINS * made / 5
         is_stuck = is_retuned and mixed.r_hat.max() > _STUCK
@@ -188,21 +189,20 @@ def _extended(sampler: ChainSet, run: ChainDraws, wanted: int) -> ChainDraws:
     return ChainDraws(np.hstack([draws, more.draws]), np.hstack([run.statistics, more.statistics]))
 
 
-def _shortfall(mixed: Mixing) -> float:
-    """By what factor the draws are too few."""
+def _shortfall(mixed: Mixing, made: int) -> float:
+    """By what factor the draws are too few. An sd that no run could settle is let go."""
+    for_sds = (mixed.sd_error / SD_ERROR) ** 2
+    for_sds = for_sds.max() if for_sds.max() * made < _FAILING**2 * _MOST_DRAWS else 0.0
     for_r_hat = (mixed.r_hat.max() - 1) / (HIGHEST_R_HAT - 1)
-    return float(
-        max(MEAN_ERROR**-2 / mixed.effective.min(), (mixed.sd_error.max() / SD_ERROR) ** 2, for_r_hat)
-    )
+    return float(max(MEAN_ERROR**-2 / mixed.effective.min(), for_sds, for_r_hat))
 
 
 def _failures(target: Target, mixed: Mixing) -> list[str]:
-    """Only errors that are well above those aimed at count as failures."""
     if not (r_hat := mixed.r_hat.max()) <= HIGHEST_R_HAT:
         return [f"the chains disagree about {target.name(int(mixed.r_hat.argmax()))} (R-hat is {r_hat:.3f})"]
-    if (effective := mixed.effective.min()) < (1.5 * MEAN_ERROR) ** -2:
+    if (effective := mixed.effective.min()) < (_FAILING * MEAN_ERROR) ** -2:
         return [f"{target.name(int(mixed.effective.argmin()))} has only {effective:.0f} effective draws"]
-    if mixed.sd_error.max() > 1.5 * SD_ERROR:
+    if mixed.sd_error.max() > _FAILING * SD_ERROR:
         name = target.name(int(mixed.sd_error.argmax()))
         return [f"the tails of {name} are so heavy that its sd is uncertain, though its interval is sound"]
     return []
