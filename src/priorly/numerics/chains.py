@@ -191,8 +191,8 @@ def _extended(sampler: ChainSet, run: ChainDraws, wanted: int) -> ChainDraws:
 
 def _shortfall(mixed: Mixing, made: int) -> float:
     """By what factor the draws are too few. An sd that no run could settle is let go."""
-    for_sds = (mixed.sd_error / SD_ERROR) ** 2
-    for_sds = for_sds.max() if for_sds.max() * made < _FAILING**2 * _MOST_DRAWS else 0.0
+    for_sds = (mixed.sd_error.max() / SD_ERROR) ** 2
+    for_sds = for_sds if for_sds * made < _FAILING**2 * _MOST_DRAWS else 0.0
     for_r_hat = (mixed.r_hat.max() - 1) / (HIGHEST_R_HAT - 1)
     return float(max(MEAN_ERROR**-2 / mixed.effective.min(), for_sds, for_r_hat))
 
