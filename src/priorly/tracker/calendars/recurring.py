@@ -15,9 +15,10 @@ from priorly.tracker import priors
 from priorly.tracker.calendars.days import HOLIDAYS, RECURRING, Days, Departures, easter
 from priorly.tracker.readings import Term
 
-_MOST_RULES, _MOST_TESTED = 30, 150
+_MOST_RULES, _MOST_ROUNDS, _RIVALS = 30, 45, 4  # each round tests the most promising few
+_MOST_SPIKES = 150
 _SHORTEST_SPAN, _FEWEST_DAYS = 60, 20
-_WORTH_TESTING = 3.3  # the standard score of a rule's clipped departures
+_CLIP = 5.0  # sds: the most that one day promises for a rule
 _EXCEPTIONS = 0.1  # the share of a rule's days on which it fails
 _SPIKE, _UNSEEN = 3.5, 5.0  # in sds; and how many spikes the prior on their size is worth
 _CODES = 400  # more than any kind of rule has
@@ -113,29 +114,32 @@ def _codes(first_days: Ints, covers: int) -> Ints:
 def _find_rules(departures: Departures, codes: Ints) -> list[list[tuple[int, int]]]:
     """Greedily, as groups of (kind, code) that pick the same days. A day has one rule at most."""
     cells = codes + 1 + _CODES * np.arange(len(codes))[:, None, None]
-    scores = np.broadcast_to(departures.score.clip(-4.0, 4.0)[:, None], cells.shape)
-    counts = np.bincount(cells.ravel())
-    strengths = np.abs(np.bincount(cells.ravel(), scores.ravel())) / np.sqrt(np.maximum(counts, 1))
-    strengths[::_CODES] = strengths[counts < 2] = 0.0
-    tested = strengths.argsort()[::-1][: min(np.count_nonzero(strengths > _WORTH_TESTING), _MOST_TESTED)]
-    picks = {
-        (kind, code - 1): (codes[kind] == code - 1).any(axis=1)
-        for kind, code in (divmod(cell, _CODES) for cell in tested.tolist())
-    }
-    free, found = np.ones(len(departures.day), dtype=bool), list[list[tuple[int, int]]]()
+    costs = np.repeat([kind.cost for kind in _KINDS], _CODES)
+    costs[::_CODES] = np.inf  # the days that no rule of the kind picks
 
-    def odds(rule: tuple[int, int]) -> float:
-        return log_bayes_factor(departures, picks[rule] & free) - _KINDS[rule[0]].cost
+    def totals(days: Bools, by_day: Floats) -> Floats:
+        own = cells[:, days]
+        return np.asarray(np.bincount(own.ravel(), np.broadcast_to(by_day[days, None], own.shape).ravel(), len(costs)))
 
-    # Odds only fall as days are taken, so the leader alone has to be brought up to date.
-    queue = sorted((odds(rule), rule) for rule in picks)
-    while queue and queue[-1][0] > 0.0 and len(found) < _MOST_RULES:
-        _, rule = queue.pop()
-        if (now := odds(rule)) < (queue[-1][0] if queue else 0.0) - 1e-9:
-            queue = sorted([*queue, (now, rule)])
-        elif now > 0.0:
-            found.append([other for other in picks if np.array_equal(picks[other], picks[rule])])
-            free &= ~picks[rule]
+    free, ones = np.ones(len(departures.day), dtype=bool), np.ones(len(departures.day))
+    scores, found = departures.score.clip(-_CLIP, _CLIP), list[list[tuple[int, int]]]()
+    counts, sums = totals(free, ones), totals(free, scores)
+    left, hopeful = counts.copy(), costs.copy()
+    for _ in range(_MOST_ROUNDS):
+        promise = np.where(left >= 2, 0.5 * sums**2 / np.maximum(left, 1.0), 0.0) - hopeful
+        tested = [cell for cell in promise.argsort()[: -_RIVALS - 1 : -1].tolist() if promise[cell] > 0.0]
+        if not tested or len(found) == _MOST_RULES:
+            break
+        picks = [(cells[cell // _CODES] == cell).any(axis=1) for cell in tested]
+        odds = np.array([log_bayes_factor(departures, picked & free) for picked in picks]) - costs[tested]
+        hopeful[np.array(tested)[odds <= 0.0]] = np.inf
+        if odds.max() > 0.0:
+            picked = picks[int(odds.argmax())]
+            alike = (totals(picked, ones) == counts) & (counts == picked.sum()) & np.isfinite(costs)
+            alike[tested[int(odds.argmax())]] = True
+            found.append([(cell // _CODES, cell % _CODES - 1) for cell in np.flatnonzero(alike).tolist()])
+            left, sums = left - totals(picked & free, ones), sums - totals(picked & free, scores)
+            free &= ~picked
     return found
 
 
@@ -144,7 +148,7 @@ def log_bayes_factor(departures: Departures, picked: Bools) -> float:
     scores, best = departures.score[picked], -math.inf
     if len(scores) < 2:
         return best
-    others = departures.score[(np.abs(departures.score) > _SPIKE) & ~picked][-_MOST_TESTED:]
+    others = departures.score[(np.abs(departures.score) > _SPIKE) & ~picked][-_MOST_SPIKES:]
     spikes = max(np.count_nonzero(np.abs(departures.score) > _SPIKE) / len(picked), 0.005)
 
     def wild(sizes: Floats) -> Floats:
