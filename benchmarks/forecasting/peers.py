@@ -23,7 +23,9 @@ def with_prophet(rows, task):
     logging.getLogger("cmdstanpy").disabled = logging.getLogger("prophet").disabled = True
     found = []
     for _, one in rows.rename(columns={"time": "ds", "value": "y"}).groupby("id", sort=False):
-        model = Prophet(uncertainty_samples=300, yearly_seasonality=False if task.name == "m3_yearly" else "auto")
+        model = Prophet(
+            uncertainty_samples=300, yearly_seasonality=False if task.name == "m3_yearly" else "auto"
+        )
         if task.country:
             model.add_country_holidays(task.country)
         for name in task.regressors:

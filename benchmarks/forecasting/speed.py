@@ -41,7 +41,9 @@ def main():
     for name, work in {
         "15 daily series of four years": lambda: [pr.track(one, forecast=28) for one in daily],
         "The same, with holidays": lambda: [pr.track(one, forecast=28, holidays="US") for one in daily],
-        "52,000 hourly rows, two regressors": lambda: pr.track(hourly, value="y", regressors=["heat", "wind"]),
+        "52,000 hourly rows, two regressors": lambda: pr.track(
+            hourly, value="y", regressors=["heat", "wind"]
+        ),
     }.items():
         print(f"{name:<40} {duration(least_time(work))}", flush=True)
 

@@ -48,6 +48,19 @@ def test_a_lift_shows_against_controls_like_the_series(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("lift", [1.0, 1.1])
+def test_a_lift_in_proportion_shows_through_even_noise(lift, seed):
+    rng = np.random.default_rng(seed)
+    common = np.resize([1, 1.05, 1.05, 1.05, 1, 0.3, 0.2], 660) * np.exp(0.12 * wandering(rng, 660))
+    y = 20 * common * np.where(np.arange(660) < 610, 1.0, lift)
+    y += 0.4 * rng.standard_normal(660) + 0.4 * wandering(rng, 660) + 0.04 * rng.standard_normal(660).cumsum()
+    events = tracked(y, 1, control=7 * common + 0.05 * rng.standard_normal(660)).events
+    steps = events["kind"] == "step"
+    assert steps.sum() == (lift > 1)
+    assert events["size"][steps] == pytest.approx([2 * common[610:].mean()] * int(lift > 1), rel=0.3)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_delayed_effect_is_found(seed):
     rng = np.random.default_rng(seed)
     x = rng.standard_normal(400)

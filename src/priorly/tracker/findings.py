@@ -11,6 +11,7 @@ from priorly.tracker import changes, incidents, predictive
 from priorly.tracker.changes import Jump
 from priorly.tracker.incidents import Spell
 from priorly.tracker.kernels.layout import FADE_SCALE
+from priorly.tracker.lifts import lift_events
 from priorly.tracker.model import Model
 from priorly.tracker.modes import Candidate
 from priorly.tracker.outcome import ANOMALIES, Event, EventKind
@@ -32,6 +33,9 @@ def report_events(
         mean = predictive.smoothed_moments(occurrence).mean
         found = _events(columns, occurrence, changes.find_jumps(occurrence, list[Candidate]()), mean, reach)
         events += [_as_amount(one, best, sharp) for one in found]
+    for lift in lift_events(best, sharp, reach):
+        events.append(lift)
+        columns["is_change"][lift.row], columns["change_probability"][lift.row] = True, lift.probability
     events += [_stuck_event(columns, run) for run in posterior.stuck]
     return sorted(events)
 

@@ -17,6 +17,7 @@ from priorly.tracker.calendars.recurring import recurring_terms
 from priorly.tracker.calendars.shapes import MONTH, month_terms, shape_terms
 from priorly.tracker.evidence import log_evidence
 from priorly.tracker.interactions import interaction_terms, occasion_forms
+from priorly.tracker.lifts import lift_terms
 from priorly.tracker.likelihoods import PowerGaussian
 from priorly.tracker.model import Model
 from priorly.tracker.passes import Forward
@@ -50,13 +51,15 @@ def extended(model: Model) -> Extended:
     known += occasion_forms(model, days) if days else ()
     pending = bool(known) or bool(model.regression.marked.any())
     if len(model.rows) > _LONG:  # so many rows leave the screen's verdict in no doubt, and trials are dear
-        found = [*_recurring(days, known), *_screened(model, days)]
+        found = [*_recurring(days, known), *_screened(model, days), *lift_terms(model)]
         model = _with_terms(model, [*known, *(term for term, _ in found)]) if found or pending else model
         return Extended(model, 0.0)
     model = _with_terms(model, known) if pending else model
     for _ in range(2 if np.count_nonzero(model.used) >= _FEWEST_READINGS else 0):
         days = days if model is first or not days else Days(model, days.step)
-        if not (found := [*_recurring(days, model.regression.terms), *_screened(model, days)]):
+        if not (
+            found := [*_recurring(days, model.regression.terms), *_screened(model, days), *lift_terms(model)]
+        ):
             break
         trial, price = _with_terms(model, [term for term, _ in found]), sum(price for _, price in found)
         if not (gain := log_evidence(trial) - log_evidence(model) - price) > 0.0:

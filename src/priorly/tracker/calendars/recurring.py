@@ -119,7 +119,9 @@ def _find_rules(departures: Departures, codes: Ints) -> list[list[tuple[int, int
 
     def totals(days: Bools, by_day: Floats) -> Floats:
         own = cells[:, days]
-        return np.asarray(np.bincount(own.ravel(), np.broadcast_to(by_day[days, None], own.shape).ravel(), len(costs)))
+        return np.asarray(
+            np.bincount(own.ravel(), np.broadcast_to(by_day[days, None], own.shape).ravel(), len(costs))
+        )
 
     free, ones = np.ones(len(departures.day), dtype=bool), np.ones(len(departures.day))
     scores, found = departures.score.clip(-_CLIP, _CLIP), list[list[tuple[int, int]]]()

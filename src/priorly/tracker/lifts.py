@@ -1,0 +1,94 @@
+"""A lift: a step in proportion to the signal, on a scale where the model's own steps are additive.
+
+Against controls, a series may have noise that is even on the plain scale, and yet rise by 10% on busy days
+and quiet ones alike. That is one column of the regression: the usual signal, from some row on.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from priorly._arrays import Floats
+from priorly.tracker import priors
+from priorly.tracker.events import log_bayes_factor
+from priorly.tracker.kernels.layout import STEP
+from priorly.tracker.likelihoods import PowerGaussian
+from priorly.tracker.model import Model
+from priorly.tracker.outcome import Event
+from priorly.tracker.readings import Term
+
+LIFT = "a step in proportion"
+_LEAST_SWING = 0.15  # of the usual signal from row to row; with less, a lift is just a step
+_REACH = 4  # rows to either side of the likeliest, over which a lift's place is summed
+_FEWEST_AFTER = 7  # readings
+
+
+def lift_terms(model: Model) -> Iterator[tuple[Term, float]]:
+    """The likeliest further lift, if it is likelier than not, with its cost in log evidence."""
+    if (usual := _usual(model)) is None:
+        return
+    count, rows = len(model.rows), model.used.nonzero()[0]
+    scores = np.cumsum((model.weighted_residuals() * usual[:count])[::-1])[::-1]
+    rows = rows[_FEWEST_AFTER : -_FEWEST_AFTER + 1]
+    for taken in (*model.windows.rows, *(row for row, _ in _held(model))):
+        rows = rows[np.abs(rows - taken) > 2 * _REACH]
+    if not len(rows):
+        return
+    best = int((scores[rows] ** 2 / (model.smoothed["information"][rows, STEP] + 1e-12)).argmax())
+    near = rows[max(best - _REACH, 0) : best + _REACH + 1]
+    columns = usual[:count, None] * (np.arange(count)[:, None] >= near)
+    information = model.forward.gram(columns).diagonal()
+    odds = _log_rate(model) + np.array(
+        [
+            log_bayes_factor(*one, model.odds.prior.step)
+            for one in zip(scores[near], information + 1e-12, strict=True)
+        ]
+    )
+    if np.logaddexp.reduce(odds) > 0.0:
+        column = usual * (np.arange(len(usual)) >= near[odds.argmax()])
+        yield Term(LIFT, column[:, None]), float(odds.max() - np.logaddexp.reduce(odds) - _log_rate(model))
+
+
+def lift_events(model: Model, mean: Floats, reach: float) -> Iterator[Event]:
+    """Each lift's size is its mean over the later rows. `mean` is the standard signal."""
+    regression, original = model.regression, model.likelihood.original
+    for row, column in _held(model):
+        size, var = regression.coefficients[column], regression.covariance[column, column]
+        shape = regression.design[row : len(mean), column]
+        without = mean[row:] - size * shape
+        sizes = [
+            float(np.mean(original(without + (size + one * math.sqrt(var)) * shape) - original(without)))
+            for one in (0.0, -reach, reach)
+        ]
+        odds = _log_rate(model) + log_bayes_factor(size / var, 1.0 / var, model.odds.prior.step)
+        if odds > 0.0:
+            yield Event(row, "step", sizes[0], min(float(special.expit(odds)), 0.999), sizes[1], sizes[2])
+
+
+def _held(model: Model) -> Iterator[tuple[int, int]]:
+    """Each lift's first row, and its column of the design."""
+    for index, term in enumerate(model.regression.terms):
+        if term.name == LIFT:
+            yield int((term.columns[:, 0] > 0.0).argmax()), int((model.regression.term_of == index).argmax())
+
+
+def _log_rate(model: Model) -> float:
+    return priors.jump_rates(len(model.windows.rows), 0, len(model.rows), model.bias).step
+
+
+def _usual(model: Model) -> Floats | None:
+    """What 100% more would add at each row, with a mean of 1. None if the regressors hardly move it."""
+    likelihood, regression = model.likelihood, model.regression
+    if not isinstance(likelihood, PowerGaussian) or not likelihood.power or likelihood.floor != 0.0:
+        return None
+    if all(term.raw is None or term.dated for term in regression.terms):
+        return None
+    lifted = sum(
+        regression.effect_of(index) for index, one in enumerate(regression.terms) if one.name == LIFT
+    )
+    level = model.smoothed["cavity_mean"][model.used].mean()
+    usual = (likelihood.original(level + regression.effect - lifted) + 1e-300) ** likelihood.power
+    usual /= usual[: len(model.rows)].mean()
+    return usual if np.diff(usual[: len(model.rows)]).std() > _LEAST_SWING else None
