@@ -14,6 +14,8 @@ from priorly.tracker.readings import Readings, Settings
 from priorly.tracker.selection import learn
 from priorly.tracker.stuck import StuckRun
 
+_CELLS = 4_000_000  # quantiles that are made at once, for the past rows too
+
 
 class Request(NamedTuple):
     """What is wanted: the intervals' `level`, and further `quantiles`."""
@@ -50,7 +52,10 @@ def analyse(readings: Readings, ahead: int, settings: Settings, request: Request
 
 def predicted_readings(fit: Fit, levels: Floats) -> Floats:
     """The quantiles of the readings after the last one, as (level, row)."""
-    return _marginals(fit, levels)[1].quantiles[:, fit.readings.past :]
+    past, parts = fit.readings.past, min(1 + len(levels) * len(fit.readings.y) // _CELLS, len(levels) // 2)
+    return np.vstack(
+        [_marginals(fit, some)[1].quantiles[:, past:].copy() for some in np.array_split(levels, parts)]
+    )
 
 
 def standardised_errors(model: Model) -> Floats:

@@ -12,10 +12,13 @@ from scipy import special
 from priorly._arrays import Floats, Ints
 from priorly.tracker.analysis import predicted_readings, standardised_errors
 from priorly.tracker.dependence import Dependence, dependence_of
+from priorly.tracker.model import Model
 from priorly.tracker.outcome import Fit, Outcome
 
 #: The latest steps whose errors tell how series move together.
 REMEMBERED = 512
+_RECENT = 26.0  # steps back at which an error counts half; so a new series shares most of what counts
+_FEWEST_SLOTS = 50  # of a shape in which neighbours are alike but for chance
 _FARTHEST = 3.5  # the normal score of the outermost quantile
 _LEVELS, _LEVELS_IF_LUMPY = 57, 141
 _LARGEST_ERROR = 4.0  # in sds, so that one spike does not decide how two series move together
@@ -81,6 +84,7 @@ def outlook_of(outcome: Outcome) -> Outlook:
     lags = steps[count - 1] - steps[:count]
     errors, recent = np.zeros(min(lags[0] + 1, REMEMBERED)), lags < REMEMBERED
     errors[lags[recent]] = _past_errors(outcome, count, lumpy=lumpy)[recent]
+    errors /= np.sqrt(1.0 + np.arange(len(errors)) / _RECENT)
     weights, dependences = zip(*_dependences(fit, len(means)), strict=True)
     return Outlook(
         means,
@@ -107,8 +111,24 @@ def _past_errors(outcome: Outcome, count: int, *, lumpy: bool) -> Floats:
         errors /= np.sqrt(np.mean(errors**2)) or 1.0
         limit = max(_LARGEST_ERROR, float(np.quantile(np.abs(errors), 0.99)))
         return np.asarray(errors.clip(-limit, limit))
-    errors = np.nan_to_num(standardised_errors(outcome.fit.posterior.best))
+    best = outcome.fit.posterior.best
+    errors = np.nan_to_num(standardised_errors(best)) + _absorbed_shocks(best)
     return np.append(errors, np.zeros(count - len(errors))).clip(-_LARGEST_ERROR, _LARGEST_ERROR)
+
+
+def _absorbed_shocks(model: Model) -> Floats | float:
+    """The shared shocks that a panel's seasonal shape has taken for its own, on the scale of the errors.
+
+    They are missing from the past errors and return in future ones, so their variance counts twice. Half of
+    the shape's roughness, without its few peaks, is taken to be theirs.
+    """
+    shapes = [shape for season, shape in model.borrowed.items() if season.period > _FEWEST_SLOTS]
+    if not shapes or len(model.rows) < _FEWEST_SLOTS:
+        return 0.0
+    shape = np.sum(shapes, axis=0)[: len(model.rows)]
+    rough = np.pad(np.diff(shape, 2), 1) / -np.sqrt(6.0)
+    limit, filtered = 2.0 * np.median(np.abs(rough)), model.forward.filtered
+    return np.asarray((rough.clip(-limit, limit) * np.sqrt(filtered["precision"])).clip(-1.0, 1.0))
 
 
 def _dependences(fit: Fit, ahead: int) -> list[tuple[float, Dependence]]:
