@@ -148,3 +148,11 @@ def test_files_that_differ_in_names_and_types_agree_with_one_machine(client, fra
     rows = totals(tmp_path, cluster=client).rows
     assert rows == totals(tmp_path).rows
     assert rows.height >= len(frame) - 1
+
+
+def test_totals_and_backtests_are_those_of_one_machine(client, frame, tmp_path):
+    frame[frame.site < "006"].assign(half=frame.site < "003").to_parquet(path := tmp_path / "sites.parquet")
+    options = {"by": "site", "value": "x", "forecast": 9, "holdout": 3, "total": "half", "per": "week"}
+    here, there = pr.track(path, **options), pr.track(path, cluster=client, keep_rows=False, **options)
+    assert there.totals("half", "week") == here.totals("half", "week")
+    assert there.backtest.by_horizon == here.backtest.by_horizon

@@ -108,7 +108,7 @@ def plot_backtest(scores: Mapping[str, Any], naive: str, level: float) -> Figure
     left.plot(horizons, scores["error"], style, ms=3, label="forecast")
     left.plot(horizons, scores["naive_error"], style, ms=3, label=literal(naive))
     left.set(ylabel="mean absolute error", ylim=(0, None))
-    left.legend(frameon=False, fontsize=8)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
     for panel, values, aim, name in (
         (middle, scores["bias"], 0.0, "bias (forecast less reading)"),
         (right, 100 * scores["coverage"], 100 * level, "readings inside (%)"),

@@ -97,13 +97,18 @@ def last_reading(detail: Detail) -> int:
 
 
 def _effects(effects: Sequence[Effect]) -> list[str]:
-    """Those that stand out most from their uncertainty."""
-    known = [one for one in effects if one.kind != "curve" and one.upper > one.lower]
+    """Those that stand out most. Of the many occasions, only those whose interval leaves out zero count."""
+    known = [
+        one
+        for one in effects
+        if one.kind != "curve" and one.upper > one.lower
+        if one.kind not in ("holiday", "calendar") or one.lower > 0 or one.upper < 0
+    ]
     ranked = sorted(known, key=lambda one: -abs(one.effect) / (one.upper - one.lower))[:_EFFECTS_LISTED]
     curved = {one.name for one in effects if one.kind == "curve"}
     lines = [f"  {one.name}  {effect_text(one)}{', along a curve' * (one.name in curved)}" for one in ranked]
     ending = ":" if len(ranked) == len(known) else f", of which the {len(ranked)} clearest:"
-    return [counted(len(known), "effects") + ending, *lines] if known else []
+    return [counted(len(known), "notable effects") + ending, *lines] if known else []
 
 
 def effect_text(effect: Effect) -> str:
