@@ -37,6 +37,7 @@ def analyse(readings: Readings, ahead: int, settings: Settings, request: Request
     smoothed, jumps = predictive.smoothed_moments(best), changes.find_jumps(best, posterior.rivals)
     sharp = smoothed.mean.copy()
     changes.blur_steps(best, jumps, smoothed.mean, smoothed.var)
+    smoothed = predictive.over_modes(posterior, smoothed)
     fit = Fit(readings, settings, posterior, smoothed)
     signal, reading = _marginals(fit, levels)
     reading.centre[first] = reading.quantiles[:, first] = np.nan

@@ -34,7 +34,7 @@ class SizePrior(NamedTuple):
     """The scales of a step or a kick, and of a bend. No step is smaller than `least`.
 
     Sizes are Cauchy, or `gaussian` in a rate, whose sites hold only near the present signal. There are
-    `kicks` only if they would last long enough to differ from spikes.
+    `kicks` only in some models.
     """
 
     step: float
@@ -190,7 +190,13 @@ def _odds(score: float, information: float, row: Records, kind: int, prior: Size
     scale = prior.bend if kind == BEND else prior.step
     if prior.gaussian:
         return _gaussian_factor(score, information, 0.0, scale * scale)
-    return log_bayes_factor(score, information, scale * math.sqrt(row["drift_weight"]))
+    scale *= math.sqrt(row["drift_weight"])
+    factor = log_bayes_factor(score, information, scale)
+    if kind == BEND:
+        return factor
+    # A non-local prior (Johnson and Rossell 2010): what is smaller than the noise is drift.
+    smallness = (scale / priors.STEP_SIZE * information) ** 2 / (score * score + information)
+    return factor - math.log1p(smallness * smallness)
 
 
 @lean

@@ -14,7 +14,7 @@ from priorly.tracker.kernels.layout import BEND, KICK
 
 SHORTEST = 4  # rows; a shorter spell is a few spikes
 _USUAL_LENGTH = 10.0  # rows, and then one for every so many of the series
-_ROWS_PER_LENGTH = 50.0
+_ROWS_PER_LENGTH = 500.0
 _MOST_JUMPS = 12  # within one incident
 _INEXACT = 0.03  # the sd of what an incident leaves behind, as a share of its size
 _ALL_BUT_CERTAIN = 7.0  # log odds

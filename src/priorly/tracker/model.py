@@ -263,7 +263,10 @@ class Model:
             self.log_probabilities = likelihood.match(self.y, mean, var)[2]
             factors = likelihood.log_spike(self.y, mean) - self.log_probabilities
             step = priors.RATE_EVENT_SIZE / likelihood.unit
-        bend, kicks = step / (priors.BEND_SPAN * len(rows) + 1.0), bool(self.mode.theta[k.FADE_SCALE] >= 2.0)
+        bend, kicks = (
+            step / (priors.BEND_SPAN * len(rows) + 1.0),
+            priors.has_kicks(self.mode.theta, len(self.windows.rows), len(rows)),
+        )
         prior = SizePrior(step, bend, self.least, likelihood.of_rate, kicks)
         kinds = rows["jump_kind"][self.windows.rows].astype(np.int64)
         cross = self.forward.cross_information(self.windows, kinds, self._saved)

@@ -153,6 +153,23 @@ def smoothed_moments(model: Model) -> Moments:
     return Moments(mean + model.effect[:count], var, var + noise)
 
 
+def over_modes(posterior: Posterior, smoothed: Moments) -> Moments:
+    """The best model's `smoothed` signal, mixed with those of the posterior's other modes.
+
+    The weights are a forecast's, since a rigid fit is as overconfident about the past.
+    """
+    modes = [
+        one for one in posterior.candidates[1:] if any(one.model is rival for _, rival in posterior.rivals)
+    ]
+    if not modes:
+        return smoothed
+    weights = np.array([posterior.candidates[0].weight, *(one.weight for one in modes)])
+    each = np.array([smoothed, *(smoothed_moments(one.model) for one in modes)])
+    mean, var, reading_var = np.tensordot(weights / weights.sum(), each, 1)
+    between = weights @ (each[:, 0] - mean) ** 2 / weights.sum()
+    return Moments(mean, var + between, reading_var + between)
+
+
 def marginals(posterior: Posterior, smoothed: Moments, levels: Floats) -> tuple[Marginals, Marginals]:
     """Those of the signal, at the first two `levels`, and of the readings. `smoothed` is the best model's."""
     best = posterior.best

@@ -61,8 +61,9 @@ TEMPERING = 0.6
 #: Each rate of events has a Gamma prior: so many events seen, in so many rows.
 SPIKES_SEEN, SPIKE_ROWS = 0.6, 150.0
 JUMPS_SEEN, BENDS_SEEN, JUMP_ROWS = 0.15, 0.1, 30.0
-#: A series has a few lasting steps at most. The more jumps it has, the larger the share that are kicks.
+#: A series has a few lasting steps. The more jumps it has, the larger the share that are kicks.
 LASTING_STEPS, KICKS_SEEN = 3.0, 0.02
+CROWDED = 0.02  # jumps a row
 #: The chance that a spike is followed by another, and how many spikes that belief is worth.
 SPIKE_AFTER_SPIKE, REPEAT_SPIKES = 0.15, 10.0
 #: The scales of the Cauchy sizes, in sds of an innovation.
@@ -97,6 +98,13 @@ def jump_rates(jumps: float, bends: float, rows: int, bias: float) -> EventRates
     steps, shift = jumps / (1.0 + jumps / LASTING_STEPS), bias - math.log(rows + JUMP_ROWS)
     seen = JUMPS_SEEN + steps, BENDS_SEEN + bends / (1.0 + bends / LASTING_STEPS), KICKS_SEEN + jumps - steps
     return EventRates(math.log(seen[0]) + shift, math.log(seen[1]) + shift, math.log(seen[2]) + shift)
+
+
+def has_kicks(theta: Floats, jumps: int, rows: int) -> bool:
+    """Kicks are the heavy tail of a disturbance that outlasts a spike. It moves more than the level does,
+    or else jumps are too crowded to be regimes."""
+    shocks = 2.0 * (theta[k.ROUGH_VAR] + theta[k.SMOOTH_VAR]) / theta[k.FADE_SCALE]
+    return bool(theta[k.FADE_SCALE] >= 2.0 and (shocks > theta[k.LEVEL_VAR] or jumps > CROWDED * rows))
 
 
 def cost_of_the_first(jumps: int, bends: int) -> float:
