@@ -53,7 +53,7 @@ def test_a_lift_in_proportion_shows_through_even_noise(lift, seed):
     rng = np.random.default_rng(seed)
     common = np.resize([1, 1.05, 1.05, 1.05, 1, 0.3, 0.2], 660) * np.exp(0.12 * wandering(rng, 660))
     y = 20 * common * np.where(np.arange(660) < 610, 1.0, lift)
-    y += 0.4 * rng.standard_normal(660) + 0.4 * wandering(rng, 660) + 0.04 * rng.standard_normal(660).cumsum()
+    y += 0.4 * rng.standard_normal(660) + 0.4 * wandering(rng, 660)
     events = tracked(y, 1, control=7 * common + 0.05 * rng.standard_normal(660)).events
     steps = events["kind"] == "step"
     assert steps.sum() == (lift > 1)

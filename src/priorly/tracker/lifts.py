@@ -21,7 +21,8 @@ from priorly.tracker.readings import Term
 
 LIFT = "a step in proportion"
 _LEAST_SWING = 0.15  # of the usual signal from row to row; with less, a lift is just a step
-_REACH = 4  # rows to either side of the likeliest, over which a lift's place is summed
+_REACH = 11  # rows to either side of the likeliest, over which a lift's place is summed
+_RIVAL_REACH = 60  # rows within which a jump may be the same change
 _FEWEST_AFTER = 7  # readings
 
 
@@ -29,26 +30,40 @@ def lift_terms(model: Model) -> Iterator[tuple[Term, float]]:
     """The likeliest further lift, if it is likelier than not, with its cost in log evidence."""
     if (usual := _usual(model)) is None:
         return
-    count, rows = len(model.rows), model.used.nonzero()[0]
-    scores = np.cumsum((model.weighted_residuals() * usual[:count])[::-1])[::-1]
-    rows = rows[_FEWEST_AFTER : -_FEWEST_AFTER + 1]
-    for taken in (*model.windows.rows, *(row for row, _ in _held(model))):
-        rows = rows[np.abs(rows - taken) > 2 * _REACH]
+    count, rows = len(model.rows), model.used.nonzero()[0][_FEWEST_AFTER : -_FEWEST_AFTER + 1]
+    for taken, _ in _held(model):
+        rows = rows[np.abs(rows - taken) > _REACH]
     if not len(rows):
         return
-    best = int((scores[rows] ** 2 / (model.smoothed["information"][rows, STEP] + 1e-12)).argmax())
+    # The information is about a step's, plus that of the swings in the later rows, taken as independent.
+    var = model.smoothed["cavity_var"] + model.forward.filtered["noise_var"]
+    swings = np.cumsum((model.used * (usual[:count] - 1.0) ** 2 / var)[::-1])[::-1]
+    scores = np.cumsum((model.weighted_residuals() * usual[:count])[::-1])[::-1]
+    best = int((scores**2 / (model.smoothed["information"][:, STEP] + swings + 1e-12))[rows].argmax())
+    jumps = model.windows.rows[np.abs(model.windows.rows - rows[best]) <= _RIVAL_REACH]
+    if len(jumps):  # the lift takes the place of a jump that stood in for it
+        best = int(np.abs(rows - jumps[np.abs(model.rows["jump_size"][jumps]).argmax()]).argmin())
+        model = model.copy()
+        _remove_jumps(model, int(rows[best]))
+        model.smooth()
+        scores = np.cumsum((model.weighted_residuals() * usual[:count])[::-1])[::-1]
     near = rows[max(best - _REACH, 0) : best + _REACH + 1]
-    columns = usual[:count, None] * (np.arange(count)[:, None] >= near)
-    information = model.forward.gram(columns).diagonal()
-    odds = _log_rate(model) + np.array(
-        [
-            log_bayes_factor(*one, model.odds.prior.step)
-            for one in zip(scores[near], information + 1e-12, strict=True)
-        ]
-    )
-    if np.logaddexp.reduce(odds) > 0.0:
-        column = usual * (np.arange(len(usual)) >= near[odds.argmax()])
-        yield Term(LIFT, column[:, None]), float(odds.max() - np.logaddexp.reduce(odds) - _log_rate(model))
+    information = model.forward.gram(usual[:count, None] * (np.arange(count)[:, None] >= near)).diagonal()
+    factors = [log_bayes_factor(*one, model.odds.prior.step) for one in zip(scores[near], information + 1e-12, strict=True)]
+    if (total := float(np.logaddexp.reduce(factors))) + _log_rate(model) > 0.0:
+        column = usual * (np.arange(len(usual)) >= near[np.argmax(factors)])
+        yield Term(LIFT, column[:, None]), max(factors) - total - _log_rate(model)
+
+
+def make_way(model: Model) -> None:
+    """Remove the jumps at the model's lifts."""
+    for row, _ in _held(model):
+        _remove_jumps(model, row)
+
+
+def _remove_jumps(model: Model, row: int) -> None:
+    near = slice(max(row - _REACH, 0), row + _REACH + 1)
+    model.rows["jump_size"][near] = model.rows["jump_var"][near] = 0.0
 
 
 def lift_events(model: Model, mean: Floats, reach: float) -> Iterator[Event]:

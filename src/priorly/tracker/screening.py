@@ -17,7 +17,7 @@ from priorly.tracker.calendars.recurring import recurring_terms
 from priorly.tracker.calendars.shapes import MONTH, month_terms, shape_terms
 from priorly.tracker.evidence import log_evidence
 from priorly.tracker.interactions import interaction_terms, occasion_forms
-from priorly.tracker.lifts import lift_terms
+from priorly.tracker.lifts import lift_terms, make_way
 from priorly.tracker.likelihoods import PowerGaussian
 from priorly.tracker.model import Model
 from priorly.tracker.passes import Forward
@@ -57,15 +57,14 @@ def extended(model: Model) -> Extended:
     model = _with_terms(model, known) if pending else model
     for _ in range(2 if np.count_nonzero(model.used) >= _FEWEST_READINGS else 0):
         days = days if model is first or not days else Days(model, days.step)
-        if not (
-            found := [*_recurring(days, model.regression.terms), *_screened(model, days), *lift_terms(model)]
-        ):
+        lifts = list(lift_terms(model))  # alone, since other terms would stand in for one
+        if not (found := lifts or [*_recurring(days, model.regression.terms), *_screened(model, days)]):
             break
         trial, price = _with_terms(model, [term for term, _ in found]), sum(price for _, price in found)
         if not (gain := log_evidence(trial) - log_evidence(model) - price) > 0.0:
             break
         model, cost = trial, cost + price
-        if gain < _REVEALING * len(model.rows):
+        if not lifts and gain < _REVEALING * len(model.rows):
             break
     return Extended(model, 0.0 if model is first else log_evidence(model) - log_evidence(first) - cost)
 
@@ -142,6 +141,7 @@ def _with_terms(model: Model, terms: Sequence[Term]) -> Model:
     trial = model.copy()
     trial.regression = model.regression.with_terms(terms)
     marked = _release(trial, model.cavity()[0])
+    make_way(trial)
     trial.set_rows()
     trial.converge(1 if len(trial.rows) > _LONG else 2)
     if len(marked) and _learn_scatter(trial, marked):
