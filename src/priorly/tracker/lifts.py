@@ -49,7 +49,10 @@ def lift_terms(model: Model) -> Iterator[tuple[Term, float]]:
         scores = np.cumsum((model.weighted_residuals() * usual[:count])[::-1])[::-1]
     near = rows[max(best - _REACH, 0) : best + _REACH + 1]
     information = model.forward.gram(usual[:count, None] * (np.arange(count)[:, None] >= near)).diagonal()
-    factors = [log_bayes_factor(*one, model.odds.prior.step) for one in zip(scores[near], information + 1e-12, strict=True)]
+    factors = [
+        log_bayes_factor(*one, model.odds.prior.step)
+        for one in zip(scores[near], information + 1e-12, strict=True)
+    ]
     if (total := float(np.logaddexp.reduce(factors))) + _log_rate(model) > 0.0:
         column = usual * (np.arange(len(usual)) >= near[np.argmax(factors)])
         yield Term(LIFT, column[:, None]), max(factors) - total - _log_rate(model)
