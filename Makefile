@@ -14,7 +14,7 @@ test: .venv/installed-dev
 
 # Compiled code checks no index unless it is told to.
 test-bounds: .venv/installed-dev
-	OMP_NUM_THREADS=1 NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/statespace/test_kernels.py
+	OMP_NUM_THREADS=1 NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/statespace/test_kernels.py tests/tracker/test_kernels.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
