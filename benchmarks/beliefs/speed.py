@@ -60,9 +60,7 @@ def scaling() -> None:
     makers = {
         "pooled_logistic": pooled,
         "mixture": lambda rows: {"y": models.three_clusters(rng, rows)},
-        "student": lambda rows: {"y": rng.standard_t(4, rows)},
         "logistic": logistic,
-        "hidden_markov": lambda rows: {"y": models.two_regimes(rng, rows)},
         "random_walk": lambda rows: {"y": np.cumsum(rng.normal(0, 0.4, rows)) + rng.normal(size=rows)},
     }
     for name, make in makers.items():

@@ -1,4 +1,4 @@
-"""The same posteriors in PyMC, sampled by nutpie on one core. Needs Python 3.12.
+"""The same posteriors in PyMC, sampled by nutpie on one core. Needs Python 3.12, `pymc` and `nutpie`.
 
 Usage: python -m benchmarks.posteriors.peer RESULTS.json [NAME ...]
 

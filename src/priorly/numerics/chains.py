@@ -136,9 +136,18 @@ class ChainSet:
 
 
 def sample_nuts(
-    target: Target, starts: Floats, rng: np.random.Generator, progress: Progress, cov: Floats | None = None
+    target: Target,
+    starts: Floats,
+    rng: np.random.Generator,
+    progress: Progress,
+    cov: Floats | None,
+    *,
+    is_patient: bool,
 ) -> Sample:
-    """`cov` is that of a Laplace fit, near which the chains start, if there is one."""
+    """`cov` is that of a Laplace fit, near which the chains start, if there is one.
+
+    Unless `is_patient`, it stops as soon as it is clear that the budget will not be enough.
+    """
     sampler = ChainSet(target, starts, rng, progress)
     if cov is None:
         sampler.approach()
@@ -156,6 +165,10 @@ def sample_nuts(
         failures = _failures(sampler.target, mixed) + ([_divergence(sampler.target, run)] if diverges else [])
         is_slow = lacking > 3 and mixed.effective.min() < CHAINS * made / 5
         is_stuck = is_retuned and mixed.r_hat.max() > _STUCK
+        needed = lacking / _FAILING**2 * CHAINS * made * sampler.leapfrogs * sampler.step_cost
+        if is_retuned and failures and not is_patient and sampler.spent < budget < needed:
+            failures[-1] += " (method='sample' would go on for longer)"
+            break
         if is_stuck or sampler.spent > budget or (not failures and (lacking <= 1 or sampler.spent > _AMPLE)):
             break
         if (diverges and slowings < _MOST_SLOWINGS) or (not is_retuned and is_slow):

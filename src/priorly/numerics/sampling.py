@@ -59,7 +59,9 @@ def sample_posterior(
             near = near[np.argsort(-target.log_density(near), kind="stable")]
             starts = _feasible(target, np.vstack([near[: 4 * CHAINS : 4], modes[0].mode]), rng)
         starts = np.resize(starts, (CHAINS, target.dims))
-        sample = sample_nuts(target, starts, rng, progress, modes[0].cov if modes else None)
+        sample = sample_nuts(
+            target, starts, rng, progress, modes[0].cov if modes else None, is_patient=method == "sample"
+        )
         if sample.diagnostics["r_hat"] > _DISAGREEING and target.dims <= _MOST_SMC:
             chains = sample.points.reshape(CHAINS, -1, target.dims)
             roots = np.array([_root(np.atleast_2d(np.cov(chain.T))) for chain in chains])
