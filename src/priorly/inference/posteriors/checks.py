@@ -12,7 +12,6 @@ from scipy import special
 
 from priorly._arrays import Floats
 from priorly.errors import ConvergenceWarning, InputError
-from priorly.inference.density.conditionals import Conditionals
 from priorly.inference.model.layout import Plates
 from priorly.inference.model.simulation import simulate
 from priorly.numerics.diagnostics import HIGHEST_PARETO_K, pareto_smoothed
@@ -162,6 +161,8 @@ def predictive_check(fit: FittedModel, size: int, rng: np.random.Generator) -> P
 @np.errstate(all="ignore")
 def log_likelihoods(fit: FittedModel, draws: dict[Any, Any], count: int) -> dict[Any, tuple[Floats, Floats]]:
     """By variable: those of its rows for each draw, in the shape of its data, and the rows' weights."""
+    from priorly.inference.density.conditionals import Conditionals  # a conjugate model never loads the tape
+
     found, observed = Conditionals(fit.layout).log_likelihoods(draws, count), fit.observed()
     result = {}
     for variable in dict.fromkeys(own for own, _, _ in found):
