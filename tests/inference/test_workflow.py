@@ -40,8 +40,9 @@ def test_predicted_rows_have_labels_of_their_own():
     assert np.all(abs((draws > 0).mean(axis=1) - 0.5) < 0.35)
 
 
-def test_draws_of_many_rows_take_about_their_own_memory():
-    new = pr.Poisson(np.exp(np.tile(X, (500, 1)) @ W))
+@pytest.mark.parametrize("family", [lambda eta: pr.Poisson(np.exp(eta)), lambda eta: pr.Bernoulli(logit=eta)])
+def test_draws_of_many_rows_take_about_their_own_memory(family):
+    new = family(np.tile(X, (500, 1)) @ W)
     posterior = pr.infer({pr.Poisson(np.exp(X @ W)): COUNTS})
     tracemalloc.start()
     draws = posterior.predict(new).sample(100, seed=0)

@@ -17,7 +17,7 @@ from priorly.inference.model.simulation import simulate
 
 _DRAWS, _FEWEST, _MOST_NUMBERS = 4000, 250, 1e7
 _MOST_CASES = 32
-_CHUNK = 2e6  # numbers in the draws of the unknowns that are held at a time
+_CHUNK = 1e6  # numbers that are drawn at a time
 
 
 class Predictor(NamedTuple):
@@ -110,15 +110,29 @@ def _tiled(known: dict[Term, Any], paths: dict[Term, Any], span: slice, steps: i
 
 
 def predict_by_draws(predictor: Predictor, variable: Distribution, steps: int | None) -> Distribution:
-    compute = partial(_over_unknowns, predictor, variable, steps)
-    if variable.chained or (variable._parts[0] if isinstance(variable, Mixture) else variable).categories:
-        return compute()
-    return Predictive(compute, variable, (steps,) * bool(steps) + variable.batch_shape)  # type: ignore[arg-type]
+    size = (steps or 1) * max(math.prod(variable.value_shape), 1)
+    count, compute = (
+        int(np.clip(_MOST_NUMBERS / size, _FEWEST, _DRAWS)),
+        partial(_over_unknowns, predictor, variable, steps),
+    )
+    if variable.chained:
+        return compute(count, 0)
+    if categories := (variable._parts[0] if isinstance(variable, Mixture) else variable).categories:
+        # Chances average, so only a few draws need be held at a time.
+        chunks, total = min(math.ceil(count * size * categories / _CHUNK), count), 0.0
+        for seed in range(chunks):
+            belief: Any = compute(count // chunks, seed)
+            total = total + belief.p / chunks
+        return belief.unchecked(total)  # type: ignore[no-any-return]
+    return Predictive(
+        partial(compute, count, 0), variable, ((steps,) if steps else ()) + variable.batch_shape
+    )
 
 
-def _over_unknowns(predictor: Predictor, variable: Distribution, steps: int | None) -> Distribution:
-    rng, ahead = np.random.default_rng(0), steps or 1
-    count = int(np.clip(_MOST_NUMBERS / (ahead * max(math.prod(variable.value_shape), 1)), _FEWEST, _DRAWS))
+def _over_unknowns(
+    predictor: Predictor, variable: Distribution, steps: int | None, count: int, seed: int
+) -> Distribution:
+    rng, ahead = np.random.default_rng(seed), steps or 1
     known, paths = predictor.parents(variable, count, ahead, rng)
     if variable in paths:
         return _of_path(variable, np.moveaxis(paths[variable], 1, 0)[:, slice(None) if steps else 0])
