@@ -209,6 +209,13 @@ def test_filling_absent_rows_is_leaving_them_blank(times):
     assert_allclose(filled["predicted_upper"], blank["predicted_upper"])
 
 
+def test_steps_may_dwarf_the_noise():
+    y = np.repeat([1.0, 3.0, 8.0], 40) * 1e9 + 1e-3 * np.random.default_rng(0).standard_normal(120)
+    result = pr.track(y)
+    assert np.flatnonzero(result["is_change"]).tolist() == [40, 80]
+    assert_allclose(result["estimate"], y, rtol=1e-7)
+
+
 def test_minutes_show_a_week():
     minutes = np.arange(1440 * 29)
     truth = 500 + 300 * np.sin(minutes * np.pi / 720) * np.where(minutes // 1440 % 7 < 5, 1.0, 0.4)

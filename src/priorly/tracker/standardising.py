@@ -9,6 +9,7 @@ from priorly._arrays import Bools, Floats, Ints
 
 _WILD = 8.0  # robust standard deviations
 _CLIP = 6.0  # likewise, for the steps that set the unit
+_FINEST = 1e-5  # of the range: beside larger steps, the filter would lose a finer noise to rounding
 _NEGLIGIBLE = 1e-3  # of a usual step: the unit of a series without noise
 
 
@@ -67,7 +68,8 @@ def first_look(values: Floats, pairs: Sequence[tuple[Ints, Ints]], grid: float) 
             changes = values[rows] - values[earlier]
             unit = min(unit, max(_size(changes[1:] - changes[:-1], grid)[0] / 2**0.5, _NEGLIGIBLE * plain))
     if largest > _WILD * spread:
-        wild = np.abs(values - running_median(values)) > _WILD * spread
+        course = running_median(values)
+        unit, wild = max(unit, _FINEST * float(np.ptp(course))), np.abs(values - course) > _WILD * spread
         for rows, earlier in pairs:  # what recurs is the season's
             alike = np.abs(values[rows] - values[earlier]) < 0.5 * np.abs(values - middle(values))[rows]
             alike &= wild[rows] & wild[earlier]
