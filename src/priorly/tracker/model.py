@@ -217,8 +217,13 @@ class Model:
         """Take the parameters and events of a model of the same readings on another scale."""
         self.mode = other.mode
         self.rows["is_spike"] |= other.rows["is_spike"]
-        self.rows["jump_kind"] = other.rows["jump_kind"]
-        self.rows["jump_var"] = other.rows["jump_var"] + other.rows["jump_size"] ** 2
+        jumps, used = other.windows.rows, self.used.nonzero()[0]
+        before = used[np.maximum(np.searchsorted(used, jumps) - 1, 0)]
+        own, others = (model.sites[jumps] - model.sites[before] for model in (self, other))
+        ratios = np.divide(own, others, out=np.ones(len(jumps)), where=(others != 0.0) & self.used[jumps])
+        self.rows["jump_kind"][jumps] = other.rows["jump_kind"][jumps]
+        self.rows["jump_size"][jumps] = other.rows["jump_size"][jumps] * ratios
+        self.rows["jump_var"][jumps] = other.rows["jump_var"][jumps] * np.maximum(ratios**2, 1.0)
         return self
 
     def fit(self) -> None:
