@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := $(patsubst benchmarks/%/requirements.txt,bench-%,$(wildcard benchmarks/*/requirements.txt))
 
-.PHONY: demo test test-bounds lint wheel docs pictures bench
+.PHONY: demo test test-bounds test-prometheus lint wheel docs pictures bench
 .SECONDARY:
 
 demo: .venv/installed
@@ -15,6 +15,11 @@ test: .venv/installed-dev
 # Compiled code checks no index unless it is told to.
 test-bounds: .venv/installed-dev
 	OMP_NUM_THREADS=1 NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/statespace/test_kernels.py tests/tracker/test_kernels.py
+
+# The test starts and restarts a real server on 127.0.0.1. Debian and conda-forge call the package prometheus.
+PROMETHEUS ?= prometheus
+test-prometheus: .venv/installed-dev
+	PRIORLY_PROMETHEUS=$(PROMETHEUS) $(BIN)/pytest -q tests/watch/test_prometheus.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
