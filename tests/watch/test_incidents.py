@@ -21,7 +21,7 @@ def story(rows):
 
 
 def during(first, stop):
-    return (T >= first) & (T < stop)
+    return (first <= T) & (stop > T)
 
 
 @SEEDS
@@ -51,7 +51,7 @@ def test_a_slow_ramp_is_a_drift(seed):
 
 @pytest.mark.parametrize("later", [3, 20, 40, 70])
 def test_a_blip_does_not_hide_an_outage(later):
-    y = np.where(T < 1000 + later, 50 + noise(1200, later) + 11 * (T == 1000), 0.0)
+    y = np.where(1000 + later > T, 50 + noise(1200, later) + 11 * (T == 1000), 0.0)
     assert alarms(list(pr.watch(y))) == [1000, 1000 + later]
 
 

@@ -93,7 +93,9 @@ def test_history_comes_whole_through_limits_and_outages(monkeypatch):
         return (503, "unavailable") if next(outages, 0) else None
 
     with stand_in(refuse) as address:
-        pieces = polling.Poller(f"http://me:s%40fe@{address}/", "up", 60, reports.append).pieces(-float("inf"))
+        pieces = polling.Poller(f"http://me:s%40fe@{address}/", "up", 60, reports.append).pieces(
+            -float("inf")
+        )
         while len(points) < 4096:
             points += map(json.loads, next(pieces).splitlines())
     assert len({point["time"] for point in points}) == len(points) == 4096

@@ -12,9 +12,9 @@ from priorly.streams import statistics as s
 from priorly.streams.incidents import INCIDENT, follow_incident, has_returned
 from priorly.streams.peaks import PEAKS, is_fitted, threshold_of
 from priorly.streams.sensors import SENSOR, adjust
+from priorly.tables.batches import group_size
 from priorly.tracker.kernels.following import floats
 from priorly.tracker.kernels.layout import Records
-from priorly.tracker.sensors import group_size
 
 #: `benchmarks/watch/alarms.py` chooses among these with each family of series left out.
 DEFAULT_RULES = {

@@ -35,6 +35,8 @@ def has_returned(incident: Record, own: Record, peaks: Records, found: Record) -
     """Whether the reading is back on a course that it had left. The jump back is no new event."""
     if not (r.SHIFT <= incident["kind"] <= r.DRIFT or incident["has_moved"]):
         return False
+    if incident["calm"] and not _is_away(incident, peaks, found):  # while the filter is catching up
+        return True
     if not abs(found["adjusted"] - incident["course"]) < 0.3 * abs(own["level"] - incident["course"]):
         return False
     if abs(own["level"] - incident["course"]) < _AWAY * incident["spread"]:
@@ -59,7 +61,9 @@ def follow_incident(incident: Record, own: Record, peaks: Records, found: Record
         incident["probability"] = incident["has_moved"] = 0.0
         incident["is_abrupt"] = own["rarest"] <= s.BRIEF or abs(found["innovation"]) > _AWAY
     incident["age"] += 1.0
-    incident["is_abrupt"] = incident["is_abrupt"] or incident["since_change"] < _CALM
+    incident["is_abrupt"] = incident["is_abrupt"] or (
+        incident["since_change"] < _CALM and own["rarest"] <= s.BRIEF
+    )
     incident["probability"] = max(incident["probability"], found["anomaly_score"])
     if is_rare or _is_away(incident, peaks, found):
         incident["inside"], incident["calm"] = incident["inside"] + 1.0, 0.0

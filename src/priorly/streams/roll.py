@@ -32,7 +32,8 @@ class Roll:
             gap = mark.last - mark.before
             key.longest_gap = max(_FADING * key.longest_gap, gap)
             if mark.ticks >= _FEWEST_TIMES:
-                self.clock = max(self.clock, key.heard + min(gap, 2.0 * mark.mean_gap))
+                usual = (mark.before - mark.first) / (mark.ticks - 1)
+                self.clock = max(self.clock, key.heard + min(gap, 2.0 * usual))
                 key.deadline = max(key.deadline, self.clock + _patience(key))
         key.heard = self.clock
         if key.deadline and not queued:

@@ -10,6 +10,8 @@ from priorly._arrays import Floats, Ints
 from priorly.tables.axis import TimeAxis, TimeType, time_axis
 from priorly.tables.frames import Column, Table, Zone
 
+LARGEST_GROUP = 100  # value columns that are compared with one another
+
 
 @dataclass(slots=True)
 class Series:
@@ -17,7 +19,7 @@ class Series:
 
     `values` has NaN for missing; it is (time, columns) for columns read together. `extra` holds
     further columns, under the names that the job asked for. If `fault` is set, a cell could not be
-    used and the series should not be.
+    used and the series should not be. `peers` are the value columns of its key and group, its own included.
     """
 
     name: str
@@ -27,6 +29,12 @@ class Series:
     axis: TimeAxis
     extra: Mapping[str, Column]
     fault: str | None = None
+    peers: Mapping[str, Floats] = field(default_factory=dict)
+
+
+def group_size(columns: int) -> int:
+    """Neighbouring columns form groups of about one size, so that many cost in proportion to their number."""
+    return -(-columns // -(-columns // LARGEST_GROUP))
 
 
 def timeline(series: Sequence[Series], ahead: int, columns: Mapping[str, Column]) -> Table:
@@ -66,6 +74,7 @@ class Batch:
     values: Mapping[str, Floats]
     extra: Mapping[str, Column]
     faults: Mapping[tuple[str, str | None], str] = field(default_factory=dict)  # by key and value column
+    groups: Mapping[str, Mapping[str, Floats]] | None = None  # of each column, once the others are split off
 
     @property
     def size(self) -> int:
@@ -84,8 +93,19 @@ class Batch:
         columns = max(1, cells // len(self.times))
         if columns >= len(self.values) or self.layout.together:
             return self, None
-        items = list(self.values.items())
-        return replace(self, values=dict(items[:columns])), replace(self, values=dict(items[columns:]))
+        items, groups = list(self.values.items()), self._groups()
+        first, rest = (
+            replace(self, values=dict(some), groups={name: groups[name] for name, _ in some})
+            for some in (items[:columns], items[columns:])
+        )
+        return first, rest
+
+    def _groups(self) -> Mapping[str, Mapping[str, Floats]]:
+        if self.groups is not None:
+            return self.groups
+        items, size = list(self.values.items()), group_size(len(self.values))
+        groups = (dict(items[first : first + size]) for first in range(0, len(items), size))
+        return {name: group for group in groups for name in group}
 
     def with_own_faults(self) -> "Batch":
         """Without the faults of other batches, which would be sent to a worker each time."""
@@ -112,6 +132,7 @@ class Batch:
             if layout.together
             else self.values
         )
+        groups = {} if layout.together else self._groups()
         known: tuple[bytes, TimeAxis] | None = None
         for key, start, stop in zip(self.keys.tolist(), bounds, bounds[1:], strict=False):
             times = np.arange(1, stop - start + 1) if layout.time.kind == "row" else self.times[start:stop]
@@ -120,11 +141,23 @@ class Batch:
             if known is None or known[0] != signature:
                 known = signature, time_axis(layout.time, times, offsets)
             extra = {name: column[start:stop] for name, column in self.extra.items()}
+            peers: Mapping[str, Floats] = {}
             for column, values in columns.items():
+                if column not in peers and len(groups.get(column, ())) > 1:
+                    peers = {name: one[start:stop] for name, one in groups[column].items()}
                 name = (
                     column if not layout.keyed else key if layout.series_per_key == 1 else f"{key}/{column}"
                 )
                 fault = (
                     self.faults.get((key, column)) or self.faults.get((key, None)) if self.faults else None
                 )
-                yield Series(name, key, column, values[start:stop], known[1], extra, fault)
+                yield Series(
+                    name,
+                    key,
+                    column,
+                    values[start:stop],
+                    known[1],
+                    extra,
+                    fault,
+                    peers if column in peers else {},
+                )

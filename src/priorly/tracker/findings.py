@@ -17,6 +17,7 @@ from priorly.tracker.modes import Candidate
 from priorly.tracker.outcome import ANOMALIES, Event, EventKind
 from priorly.tracker.selection import Posterior
 from priorly.tracker.stuck import StuckRun
+from priorly.tracker.unrest import add_unrest
 
 Columns = dict[str, np.ndarray]
 
@@ -37,6 +38,7 @@ def report_events(
         events.append(lift)
         columns["is_change"][lift.row], columns["change_probability"][lift.row] = True, lift.probability
     events += [_stuck_event(columns, run) for run in posterior.stuck]
+    add_unrest(columns, len(best.rows))
     return sorted(events)
 
 

@@ -29,6 +29,7 @@ from priorly.tracker.effects import Effect, effects_of
 from priorly.tracker.outcome import ANOMALIES, Outcome
 from priorly.tracker.priors import STRUCTURES, PanelPrior
 from priorly.tracker.readings import Readings, Settings
+from priorly.tracker.sensors import add_disagreement, disagreement
 
 MOST_PICTURES = 12
 _OVERVIEW = (
@@ -108,9 +109,15 @@ class TrackWork:
     def _piece(self, series: Sequence[Series]) -> tuple[Table, Found]:
         wanted, outcomes, overview = self.wanted, list[Outcome](), list[tuple[Any, ...]]()
         futures, effects, parts = list[Future](), list[list[Effect]](), list[dict[str, Any]]()
+        peers = compared = None
         notable = list[tuple[float, int]]()  # a heap
         for index, one in enumerate(series):
             outcomes.append(outcome := self._track(one))
+            if one.peers and self.model in STRUCTURES and len(one.peers[one.column]) == len(one.values):
+                if one.peers is not peers:
+                    peers, compared = one.peers, disagreement(list(one.peers.values()))
+                if compared:
+                    add_disagreement(outcome, compared, list(one.peers).index(one.column), self.sensitivity)
             attention, row = self._overview(one, outcome)
             overview.append(row)
             if wanted.futures:
