@@ -1,13 +1,11 @@
 """Anomaly detection on the Numenta Anomaly Benchmark: `python -m benchmarks.watch.nab`.
 
 Needs PRIORLY_DATA/nab, with the series and `windows.json`. The scoring follows NAB's standard profile.
-The last three runs show how far the score moves with things that should hardly matter.
 """
 
 import io
 import json
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -37,12 +35,12 @@ def raw_score(detections: list[int], rows: int, windows: list[tuple[int, int]]) 
     return total, len(found), false
 
 
-def watched(skip: int = 0, threshold: float | None = None) -> list[tuple[list, list[tuple[int, int]]]]:
-    """For each series without its first `skip` rows, the results and the labelled windows."""
+def watched(false_alarms: float = 1.0) -> list[tuple[list, list[tuple[int, int]]]]:
+    """For each series, the results and the labelled windows."""
     folder, series = data_folder() / "nab", []
     for name, spans in json.loads((folder / "windows.json").read_text()).items():
         header, *lines = (folder / name).read_bytes().splitlines(keepends=True)
-        rows = list(pr.watch(io.BytesIO(b"".join([header, *lines[skip:]])), threshold=threshold))
+        rows = list(pr.watch(io.BytesIO(b"".join([header, *lines])), false_alarms=false_alarms))
         times = np.array([row.time for row in rows], "M8[us]")
         within = (
             np.flatnonzero((times >= start) & (times <= stop)) for start, stop in np.array(spans, "M8[us]")
@@ -51,25 +49,19 @@ def watched(skip: int = 0, threshold: float | None = None) -> list[tuple[list, l
     return series
 
 
-def scored(series: list, thresholds: Iterable[float]) -> str:
-    """The score at the best of these thresholds."""
-    scores = [(np.array([row.anomaly_score for row in rows]), spans) for rows, spans in series]
-    windows, outcomes = sum(len(spans) for _, spans in series), []
-    for threshold in thresholds:
-        each = [
-            raw_score(np.flatnonzero(one >= threshold).tolist(), len(one), spans) for one, spans in scores
-        ]
-        outcomes.append((*np.sum(each, axis=0), threshold))
-    total, found, false, threshold = max(outcomes)
-    score = 100.0 * total / (2 * windows)
-    return f"{score:.1f} at {threshold:.3f}: {found:.0f} of {windows} windows, {false:.0f} false alarms"
+def scored(series: list) -> str:
+    each = [
+        raw_score(np.flatnonzero([row.is_anomaly for row in rows]).tolist(), len(rows), spans)
+        for rows, spans in series
+    ]
+    (total, found, false), windows = np.sum(each, axis=0), sum(len(spans) for _, spans in series)
+    return f"{50.0 * total / windows:.1f}: {found:.0f} of {windows} windows, {false:.0f} false alarms"
 
 
 def main() -> None:
     series = watched()
     print(f"{len(series)} series, {sum(len(rows) for rows, _ in series):,} rows")
-    print("default threshold:    ", scored(series, [0.5]))
-    print("best shared threshold:", scored(series, np.arange(300, 900, 2) / 1000))
+    print("defaults:", scored(series))
     inside = [
         np.mean(
             [row.predicted_lower <= row.observed <= row.predicted_upper for row in rows if row.status == "ok"]
@@ -77,9 +69,8 @@ def main() -> None:
         for rows, _ in series
     ]
     print(f"95% prediction intervals hold {np.mean(inside):.1%} ({min(inside):.1%} to {max(inside):.1%})")
-    print("starting 50 rows late:", scored(watched(skip=50), [0.5]))
-    for threshold in (0.4, 0.6):
-        print(f"--threshold {threshold}:      ", scored(watched(threshold=threshold), [threshold]))
+    for rate in (0.5, 2.0):
+        print(f"--false-alarms {rate}:", scored(watched(false_alarms=rate)))
 
 
 if __name__ == "__main__":

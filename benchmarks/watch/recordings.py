@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ import priorly as pr
 from benchmarks.timing import data_folder
 from priorly.streams.alarms import Alarms, rules_with
 
-CACHE = Path(tempfile.gettempdir()) / "priorly-watch-recordings"
+CACHE = Path(__file__).parents[2] / ".cache" / "watch"
 CLEAN_ROWS = 10_000
 _T = np.arange(CLEAN_ROWS)
 _DAY = np.sin(2 * np.pi * _T / 48)
@@ -79,7 +78,7 @@ def recorded(name: str, family: str, read: Callable[[], pd.DataFrame]) -> Record
     """Delete `CACHE` after a change to the model."""
     path = CACHE / f"{name}.pickle"
     if not path.exists():
-        CACHE.mkdir(mode=0o700, exist_ok=True)
+        CACHE.mkdir(parents=True, exist_ok=True)
         data = read()
         labels = data.pop("label").to_numpy(int)
         data = data.loc[:, data.nunique() > 1]

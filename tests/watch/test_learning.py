@@ -72,6 +72,20 @@ def test_a_regressor_explains_a_leap_and_a_blank_one_widens_the_interval():
     assert widths[1] > 4 * widths[0]
 
 
+@pytest.mark.parametrize("option", ["holidays", "events"])
+def test_occasions_raise_no_alarm_and_are_predicted_the_next_time(option, tmp_path):
+    days = np.datetime64("2021-01-10") + T[:1100]
+    closed = np.isin(days, np.array(["2021-12-25", "2022-12-25", "2023-12-25"], "M8[D]"))
+    data = {"day": days.astype(str), "y": 100 + noise(1100) - 40 * closed - 30 * (T[:1100] == 900)}
+    given = {option: "DE" if option == "holidays" else {"closed": days[closed].astype(str).tolist()}}
+    assert next(row.time for row in pr.watch(data) if row.is_anomaly) == "2021-12-25"
+    rows = list(pr.watch(data, **given))
+    assert np.flatnonzero(column(rows, "is_anomaly")).tolist() == [900]
+    pr.track({name: one[:800] for name, one in data.items()}, save_state=tmp_path / "s.json", **given)
+    for found in (rows, list(pr.watch(data, state=tmp_path / "s.json"))):
+        assert found[np.flatnonzero(closed)[-1]].predicted == pytest.approx(60, abs=4)
+
+
 def test_it_never_looks_ahead():
     y = 20 + DAY[:600] + noise(600)
     assert same(follow(y)[:511], follow(np.append(y[:511], 100 + y[511:]))[:511])

@@ -5,16 +5,19 @@ import math
 import numpy as np
 
 from priorly._arrays import Floats
+from priorly.errors import InputError
 from priorly.streams import records as r
 from priorly.streams.alarms import rules_with
 from priorly.streams.fitting import Recipe
 from priorly.streams.keys import Key, Policy
 from priorly.streams.marks import Verdict
+from priorly.streams.occasions import OCCASION_COLUMNS, occasion_codes
 from priorly.streams.results import Results
 from priorly.streams.roll import Roll
 from priorly.streams.setup import DEFAULT_LEVEL, DEFAULT_THRESHOLD, Setup
 from priorly.tables.rows.reader import RowBatch
 from priorly.tracker.kernels.layout import Records
+from priorly.tracker.occasions import Occasions
 
 MAX_SERIES = 1_000_000
 _FEW_ROWS = 16  # more rows of one key are quicker taken together
@@ -30,6 +33,7 @@ class Engine:
         self._policy: Policy | None = None
         self._row_numbers: dict[str, float] = {}  # in this run, for a stream without times
         self._from_start = False
+        self._occasions: Occasions | None = None  # known with the policy
 
     @property
     def policy(self) -> Policy:
@@ -37,7 +41,11 @@ class Engine:
             setup = self.setup
             setup.level, setup.threshold = setup.level or DEFAULT_LEVEL, setup.threshold or DEFAULT_THRESHOLD
             dated, width = setup.clock not in (None, "number"), len(setup.value or ())
-            recipe = Recipe(setup.level, setup.structure, setup.periods, dated, width, setup.regressors or ())
+            self._occasions = setup.occasions
+            if self._occasions is not None and setup.clock not in ("local", "utc"):
+                raise InputError("--holidays and --events need a column of dates")
+            further = [*(setup.regressors or ()), *(() if self._occasions is None else OCCASION_COLUMNS)]
+            recipe = Recipe(setup.level, setup.structure, setup.periods, dated, width, further)
             self._policy = Policy(recipe, rules_with(threshold=setup.threshold))
         return self._policy
 
@@ -62,9 +70,16 @@ class Engine:
             return [key or "" for key in keys]
         return [f"{key or ''}/{column}" for key in keys for column in columns]
 
+    def with_occasions(self, table: Floats) -> Floats:
+        """The table of times, readings and regressors, with the codes of any holidays and events."""
+        if OCCASION_COLUMNS[0] not in self.policy.recipe.regressors or self._occasions is None:
+            return table
+        zone = self.setup.timezone if self.setup.clock == "utc" else None
+        return np.column_stack([table, *occasion_codes(table[:, 0], self._occasions, zone)])
+
     def run(self, batch: RowBatch) -> Results:
         times = self._count_rows(batch) if batch.times is None else batch.times
-        table = np.array([times, *batch.values]).T.copy()
+        table = self.with_occasions(np.array([times, *batch.values]).T.copy())
         out = r.blank_results(table, len(self.setup.value or ()))
         name, count, roll_call = batch.keys[0], len(times), bool(self.setup.by and self.setup.time)
         key = self.keys.get(name) if name is not None and count > _FEW_ROWS and not roll_call else None

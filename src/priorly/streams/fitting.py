@@ -1,18 +1,19 @@
 """A model for one column of a stream, from the rows that its key has kept."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from priorly._arrays import Floats
+from priorly._arrays import Bools, Floats
+from priorly.streams.occasions import OCCASION_COLUMNS
 from priorly.tables.axis import TimeType, time_axis
 from priorly.tables.notation.times import DAY, SECOND
 from priorly.tracker.follower import Follower, Pace
 from priorly.tracker.kernels.following import LONGEST_GAP
-from priorly.tracker.readings import Readings, Settings
+from priorly.tracker.readings import Readings, Settings, Term
 from priorly.tracker.regressors import MOST_CURVED, regressor_terms
 from priorly.tracker.seasons import calendar_periods
 from priorly.tracker.selection import learn
@@ -26,7 +27,8 @@ _ABSURD = 1e6  # times the spread of the readings
 class Recipe:
     """`periods` are in the unit of the times, which is microseconds if `dated`. None: they are found.
 
-    A table of rows has the time, `width` readings, and then the `regressors`.
+    A table of rows has the time, `width` readings, and then the `regressors`, of which the last two may be
+    the codes of occasions.
     """
 
     level: float
@@ -65,7 +67,7 @@ def learned_followers(table: Floats, column: int, recipe: Recipe) -> list[Follow
         recipe.structure, None if periods is None else tuple(periods), calendar, further_terms=False
     )
     regressors = {
-        name: (place, _without_absurd(table[:, place]))
+        name: (place, table[:, place] if name in OCCASION_COLUMNS else _without_absurd(table[:, place]))
         for place, name in enumerate(recipe.regressors, 1 + recipe.width)
     }
     try:
@@ -73,14 +75,24 @@ def learned_followers(table: Floats, column: int, recipe: Recipe) -> list[Follow
             terms = (
                 term
                 for name, (_, x) in regressors.items()
-                for term in regressor_terms(name, x, t, ~np.isnan(y), curved=len(regressors) <= MOST_CURVED)
+                for term in (
+                    _occasion_terms(name, x, ~np.isnan(y))
+                    if name in OCCASION_COLUMNS
+                    else regressor_terms(name, x, t, ~np.isnan(y), curved=len(regressors) <= MOST_CURVED)
+                )
             )
             posterior = learn(Readings(y, t, t, terms=tuple(terms)), settings)
             models = filter(None, (posterior.best, posterior.occurrence))
-            return [Follower.of(model, pace, recipe.level, regressors) for model in models]
+            return [Follower.of(model, pace, recipe.level, regressors, OCCASION_COLUMNS) for model in models]
     except (ArithmeticError, ValueError):
         # Stopping would be for good: each restart would come to the same rows.
         return [provisional_follower(table, column, recipe.level)]
+
+
+def _occasion_terms(name: str, codes: Floats, seen: Bools) -> Iterator[Term]:
+    """An effect for each occasion that has readings, under one prior."""
+    if len(known := np.unique(codes[seen & (codes > 0.0)])):
+        yield Term(name, 1.0 * (codes[:, None] == known), labels=tuple(map(str, known)), dated=True)
 
 
 def _pace(times: Floats, dated: bool) -> Pace:

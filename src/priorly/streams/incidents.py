@@ -67,7 +67,7 @@ def follow_incident(incident: Record, own: Record, peaks: Records, found: Record
     incident["probability"] = max(incident["probability"], found["anomaly_score"])
     if is_rare or _is_away(incident, peaks, found):
         incident["inside"], incident["calm"] = incident["inside"] + 1.0, 0.0
-        if not math.isnan(found["observed"]):
+        if not math.isnan(found["innovation"]):
             incident["net"] += found["adjusted"] - incident["course"]
             incident["gross"] += abs(found["adjusted"] - incident["course"])
         incident["kind"] = _kind(incident, own, found, is_rare)

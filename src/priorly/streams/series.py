@@ -67,6 +67,9 @@ class Series:
             strayed = min(values) < self.low or max(values) > self.high  # such as the first negative value
             change = abs(self.followers[0].filter["fit"] - self.fit)
             settled = self.readings - self.epoch >= _CALM if self.epoch else self.readings > HISTORY
+            own = self.followers[0].filter
+            if own["unforeseen_rows"] and not own["is_unforeseen"]:  # a new occasion has passed
+                self.due = self.readings
             if strayed or math.isnan(change) or (settled and change > _MISFIT):
                 self.epoch, self.due = max(self.readings - _FRESH, 0.0), self.readings
 

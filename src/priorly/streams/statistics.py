@@ -46,7 +46,7 @@ def measure(
     """Take in one result of the filter. `joint` is the residual given the other columns."""
     own["rate"], y = math.inf, found["observed"]
     _run(own, peaks, BLANKS, math.isnan(y), row, rules)
-    if math.isnan(y) or math.isnan(found["predicted"]):
+    if math.isnan(y) or math.isnan(found["innovation"]):
         return
     own["readings"] += 1.0
     count, adjusted, error = own["readings"] - _SETTLING, found["adjusted"], y - found["predicted"]

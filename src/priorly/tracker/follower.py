@@ -1,7 +1,7 @@
 """A fitted model as a filter that takes further rows, one by one, in bounded memory."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -63,9 +63,19 @@ class Follower:
             self._rate = Bernoulli(centre) if kind == following.BINARY else NegativeBinomial(centre, shape)
 
     @classmethod
-    def of(cls, model: Model, pace: Pace, level: float, regressors: Mapping[str, tuple[int, Floats]]) -> Self:
-        """Before the model's first row. Each regressor has its column in the tables to come, and its past."""
-        parts = list(_parts(model, regressors))
+    def of(
+        cls,
+        model: Model,
+        pace: Pace,
+        level: float,
+        regressors: Mapping[str, tuple[int, Floats]],
+        coded: Container[str] = (),
+    ) -> Self:
+        """Before the model's first row. Each regressor has its column in the tables to come, and its past.
+
+        Those that are `coded` hold the code of an occasion, or 0.
+        """
+        parts = list(_parts(model, regressors, coded))
         follower = cls(_blank(model.mode.theta, model.shapes, model.structure().level, parts).block)
         own, rows, likelihood = follower.filter, model.rows, model.likelihood
         spikes, count = rows["is_spike"] != 0, len(rows)
@@ -147,7 +157,9 @@ class _Part(NamedTuple):
     blank_var: float = 0.0
 
 
-def _parts(model: Model, regressors: Mapping[str, tuple[int, Floats]]) -> Iterator[_Part]:
+def _parts(
+    model: Model, regressors: Mapping[str, tuple[int, Floats]], coded: Container[str]
+) -> Iterator[_Part]:
     regression = model.regression
     for profile in regression.profiles:
         yield _Part(following.SHAPE, profile.table(profile.coefficients), profile.season.period)
@@ -164,7 +176,11 @@ def _parts(model: Model, regressors: Mapping[str, tuple[int, Floats]]) -> Iterat
         effects = [
             regression.effect_of(index) for index, term in enumerate(regression.terms) if term.name == name
         ]
-        if effects:
+        if name in coded:
+            codes, rows = np.unique(x, return_index=True)
+            found = sum(effects, np.zeros(len(x)))[rows] * (codes > 0.0)
+            yield _Part(following.OCCASION, np.column_stack([codes, found]).ravel(), 1.0, column=column)
+        elif effects:
             effect, seen = np.sum(effects, axis=0), np.flatnonzero(np.isfinite(x))
             seen = seen[np.argsort(x[seen])]
             points = np.linspace(x[seen[0]], x[seen[-1]], _CURVE_POINTS)

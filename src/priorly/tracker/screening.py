@@ -69,6 +69,11 @@ def extended(model: Model) -> Extended:
     return Extended(model, 0.0 if model is first else log_evidence(model) - log_evidence(first) - cost)
 
 
+def with_occasions_explained(model: Model) -> Model:
+    """With no further terms, but with its dated ones in place of the spikes that stood in for them."""
+    return _with_terms(model, []) if model.regression.marked.any() else model
+
+
 def follows_months(season: Season, readings: Readings) -> bool:
     """Whether a season that the spectrum showed may be no more than the months, or a harmonic of them."""
     if season.name or readings.dates is None:

@@ -16,7 +16,7 @@ from priorly.tracker.likelihoods import PowerGaussian
 from priorly.tracker.model import Model
 from priorly.tracker.modes import Candidate, find_modes, shares, with_recurrence
 from priorly.tracker.readings import Readings, Settings
-from priorly.tracker.screening import extended, follows_months
+from priorly.tracker.screening import extended, follows_months, with_occasions_explained
 from priorly.tracker.seasons import FEWEST_CYCLES, Proposal, Season, cost_of_unrounding
 from priorly.tracker.stuck import StuckRun, find_stuck
 
@@ -79,7 +79,10 @@ def learn(readings: Readings, settings: Settings) -> Posterior:
         choices = _likelihoods(whole, _with_seasons(whole, whole.first_kind, proposals))
     else:
         choices = [_choose_on_latest(whole, proposals)]
-    choices = _with_further_terms(choices, settings) if settings.further_terms else choices
+    if settings.further_terms:
+        choices = _with_further_terms(choices, settings)
+    else:
+        choices = [choices[0]._replace(model=with_occasions_explained(choices[0].model))]
     rivals = find_modes(choices[0].model.learn_volatility(), settings.structure)
     scales = shares([one.evidence for one in choices], priors.TEMPERING)
     modes = shares(list(map(_forecast_odds, rivals)), priors.TEMPERING)

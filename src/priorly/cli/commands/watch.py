@@ -28,6 +28,15 @@ def watch(
     regressors: Annotated[
         list[str] | None, Option("--with", metavar="COLUMN", help="A regressor. May be repeated.")
     ] = None,
+    holidays: Annotated[
+        str | None, Option(metavar="COUNTRY", help="Learn the effects of public holidays: US, GB, DE-BY.")
+    ] = None,
+    events: Annotated[
+        str | None, Option(metavar="FILE", help="Your own events, past and future: name, start and end.")
+    ] = None,
+    timezone: Annotated[
+        str | None, Option(metavar="NAME", help="The clock that those follow, for times with an offset.")
+    ] = None,
     alarms_only: Annotated[
         bool, Option("--alarms-only", help="Write only the rows with is_anomaly.")
     ] = False,
@@ -94,6 +103,9 @@ def watch(
         value=value,
         by=by,
         regressors=regressors,
+        holidays=holidays,
+        events=events,
+        timezone=timezone,
         level=level / 100 if level and 50 <= level < 100 else level,
         threshold=threshold,
         false_alarms=false_alarms,

@@ -83,7 +83,9 @@ class PathWork(TrackWork):
             keyed = series.name != series.column
             name = column if not keyed else series.key if len(self.columns) == 1 else f"{series.key}/{column}"
             tracked.append(
-                _Tracked(name, series.key, column, values[:, index], axis, {}, None, outcome, tests[index])
+                _Tracked(
+                    name, series.key, column, values[:, index], axis, {}, outcome=outcome, trials=tests[index]
+                )
             )
         return sorted(tracked, key=lambda one: one.column)
 

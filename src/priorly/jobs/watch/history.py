@@ -54,10 +54,11 @@ def _engine_after(view: SeriesView, work: TrackWork) -> Engine:
         if texts := [name for name, column in extra.items() if column.dtype.kind != "f"]:
             raise InputError(f"watch takes only numbers as regressors, but {texts[0]!r} holds text")
         table = np.column_stack([axis.stored, *(one.values for one in columns), *extra.values()])
+        table = engine.with_occasions(table)
         table[np.abs(table) > LARGEST] = np.inf
         readings = np.isfinite(table[:, 1 : 1 + len(columns)])
         # The last rows may hold only the future of the regressors.
-        table = table[: len(table) - (int(readings.any(axis=1)[::-1].argmax()) if extra else 0)]
+        table = table[: len(table) - (int(np.argmax(readings[::-1].any(axis=1))) if extra else 0)]
         key = engine.add(name)
         key.mark.start_from(table[:, 0])
         key.start_from(table[-HISTORY:], readings.sum(axis=0).tolist())
@@ -82,6 +83,9 @@ def _setup(view: SeriesView, work: TrackWork) -> Setup:
         numbers_mean="number" if meaning == "year" else meaning,
         evidence=_evidence(view),
         structure=work.model,
+        holidays=work.calendar.occasions.country,
+        events=list(work.calendar.occasions.events) or None,
+        timezone=work.calendar.zone,
     )
 
 

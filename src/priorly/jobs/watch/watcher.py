@@ -38,6 +38,9 @@ def watch(
     value: Any = None,
     by: Any = None,
     regressors: Any = None,
+    holidays: str | None = None,
+    events: Any = None,
+    timezone: str | None = None,
     level: float | None = None,
     threshold: float | None = None,
     false_alarms: float | None = None,
@@ -56,6 +59,8 @@ def watch(
         value: The column or columns to watch. Left out, every numeric one.
         by: The column or columns that tell series apart.
         regressors: Columns of numbers that help to explain the values (`--with`).
+        holidays, events: Occasions whose effects are learned, as in `track`.
+        timezone: The clock that those follow, for times with an offset. Left out, it is UTC.
         level: The probability that an interval holds: 0.95, or that of the saved state.
         threshold: The `anomaly_score` that raises an alarm: 0.5, or that of the saved state.
         false_alarms: In place of `threshold`, how many false alarms a key may raise in 10,000 rows: 1.
@@ -78,6 +83,11 @@ def watch(
         date_order=options.date_order,
         time_format=options.time_format,
     )
+    if not (holidays is None and events is None and timezone is None):
+        from priorly.jobs.track.inputs import checked_calendar
+
+        occasions, asked.timezone = checked_calendar(holidays, events, timezone, reading)
+        asked.holidays, asked.events = holidays, None if events is None else list(occasions.events)
     with ExitStack() as stack:
         engine, checkpoints = Engine(asked), None
         if state is not None:

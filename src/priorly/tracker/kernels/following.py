@@ -39,6 +39,7 @@ FILTER = np.dtype(
         *floats("spike_rate", "step_rate", "volatility_drift", "volatility_leap"),
         ("theta", np.float64, k.PARAMETERS),
         *floats("rows", "time", "clock", "gap", "spike", "rival_odds", "weight", "widening", "fit"),
+        *floats("is_unforeseen", "unforeseen_rows"),  # of occasions that the model has not met
         ("move", np.float64, filtering.MOVE_SIZE),
         ("volatility", np.float64, len(LEVELS)),
     ]
@@ -49,9 +50,10 @@ MAIN, RIVAL, _MAIN_LINK, _RIVAL_LINK, SEASON_DRIFT, _LOADINGS, VECTORS = range(7
 
 #: A part of the model that is looked up in `entries`, from `first` on. A SHAPE is a season's fixed shape and
 #: a RHYTHM its noise, by slot of a cycle of length `width`. A CURVE is the effect of the regressor in
-#: `column`, at points that are `width` apart from `start` on; a blank one adds `blank_var`.
+#: `column`, at points that are `width` apart from `start` on; a blank one adds `blank_var`. An OCCASION
+#: has pairs of a code in `column` and its effect.
 PART = np.dtype(floats("kind", "first", "length", "start", "width", "column", "blank_var"))
-SHAPE, RHYTHM, CURVE = range(3)
+SHAPE, RHYTHM, CURVE, OCCASION = range(4)
 
 #: What is known of one reading. `innovation` is standardised, `adjusted` is the reading less its seasons and
 #: regressors, `grain` is the grid that readings lie on, and
@@ -70,6 +72,7 @@ _FAINT = -7.0  # log odds below which a rival path is pruned
 _FARTHEST = 1e7  # on the standard scale, as in the fitted model
 _LARGEST_SQUARE = 16.0  # of an innovation, as evidence of more noise: beyond that it is a spike or a step
 _CALIBRATION_RATE = 0.02  # of the intervals' width (Gibbs and Candès 2021)
+_UNFORESEEN_VAR = 25.0  # on the standard scale
 _FIT_ROWS = 512.0
 _LOG_LEVELS = np.log(LEVELS)
 
@@ -114,7 +117,8 @@ def follow(
         found["predicted"], found["predicted_lower"], found["predicted_upper"] = _band(
             own, found["mean"], sd, reach
         )
-        if math.isfinite(y):
+        own["unforeseen_rows"] += own["is_unforeseen"]
+        if math.isfinite(y) and not own["is_unforeseen"]:
             _observe(own, main, rival, loadings, y, effect, noise, scratch, found)
             _note_error(own, found["innovation"], sd, reach)
             mean, var = filtering.predict(main, loadings, 0)
@@ -149,7 +153,7 @@ def _advance_clock(own: Record, time: float, loadings: Floats) -> float:
 @lean
 def _look_up(own: Record, parts: Records, entries: Floats, cells: Floats) -> tuple[float, float, float]:
     """The regression's effect, the season's weight on the noise, and the variance from blank regressors."""
-    effect, rhythm, guessed = 0.0, 1.0, 0.0
+    effect, rhythm, guessed, own["is_unforeseen"] = 0.0, 1.0, 0.0, 0.0
     for index in range(len(parts)):
         part = parts[index]
         first, length = int(part["first"]), part["length"]
@@ -157,6 +161,15 @@ def _look_up(own: Record, parts: Records, entries: Floats, cells: Floats) -> tup
             effect += entries[first + int(np.rint(own["clock"] / part["width"] % 1.0 * length) % length)]
         elif part["kind"] == RHYTHM:
             rhythm = entries[first + int((own["clock"] / part["width"] % 1.0 * length + 1e-6) % length)]
+        elif part["kind"] == OCCASION:
+            code, pair = cells[int(part["column"])], first
+            while pair < first + length and entries[pair] != code:
+                pair += 2
+            if pair < first + length:
+                effect += entries[pair + 1]
+                guessed += (priors.DATED_SCATTER * entries[pair + 1]) ** 2
+            elif code:
+                guessed, own["is_unforeseen"] = guessed + _UNFORESEEN_VAR, 1.0
         elif math.isfinite(cells[int(part["column"])]):
             place = (cells[int(part["column"])] - part["start"]) / part["width"]
             left = int(min(max(place, 0.0), length - 2.0))
