@@ -7,6 +7,7 @@ from dateutil.easter import easter as dateutil_easter
 
 import priorly as pr
 from priorly.errors import InputError
+from priorly.jobs.track.event_table import read_events
 from priorly.tracker.calendars.days import easter
 from priorly.tracker.calendars.shapes import month_terms
 
@@ -97,6 +98,17 @@ def test_trading_days_explain_monthly_totals(seed):
     result, predicted = forecast(totals.index, y, 12)
     assert np.abs(predicted / totals.to_numpy()[-12:] - 1).max() < 0.015
     assert "trading days" in model_of(result)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_early_easter_moves_trade_into_march(seed):
+    months = pd.date_range("2005-01-01", "2024-06-01", freq="MS")
+    feast = months.isin(pd.to_datetime([dateutil_easter(year).replace(day=1) for year in range(2005, 2025)]))
+    signal = np.asarray(100.0 + 30.0 * feast + 10.0 * np.sin(months.month))
+    result, predicted = forecast(
+        months, signal + 3 * np.random.default_rng(seed).standard_normal(len(months)), 6
+    )
+    assert np.abs(predicted / signal[-6:] - 1).max() < 0.06 and not result["is_anomaly"].any()
 
 
 def office(local, seed):
@@ -223,6 +235,26 @@ def test_events_are_learned_and_forecast(seed, tmp_path):
     result, predicted = forecast(days, signal * noise, 92, events=tmp_path / "events.csv")
     assert np.abs(predicted / signal[-92:] - 1).max() < 0.12
     assert not result["is_change"].any() and not result["is_anomaly"].any()
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        "\ufeffName;Von;Bis\nsale;24.03.2024;02.04.2024\n",
+        "EndDate,StartDate,Event\n2024-04-02,2024-03-24,sale\n",
+        "holiday,ds,lower_window,upper_window\nsale,2024-03-31,-7,2\n",
+        {"sale": [("2024-03-24", "2024-04-02")]},
+        pd.DataFrame(
+            {"event": ["sale"], "from": [pd.Timestamp("2024-03-24")], "to": [pd.Timestamp("2024-04-02")]}
+        ),
+    ],
+)
+def test_events_read_the_same_however_they_are_saved(events, tmp_path):
+    if isinstance(events, str):
+        (tmp_path / "events.csv").write_text(events, "utf-8")
+        events = tmp_path / "events.csv"
+    span = np.array(["2024-03-24", "2024-04-03"], "M8[us]").view(np.int64).tolist()
+    assert read_events(events, {}) == (("sale", *span),)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
 
 from priorly._arrays import Bools, Floats
 from priorly.tracker import priors
@@ -177,12 +176,12 @@ class Regression:
             self.variances, self.scales, each = variances, scales, variances[term_of] * scales
             sds = np.sqrt(each)
             whitened = gram * sds * sds[:, None] + np.eye(len(sds))
-            self.covariance = linalg.inv(whitened, check_finite=False) * sds * sds[:, None]
+            self.covariance = np.linalg.inv(whitened) * sds * sds[:, None]
             squares = (self.covariance @ score) ** 2
             determined = np.maximum(1.0 - self.covariance.diagonal() / each, 0.0)
             self.determined = np.asarray(np.bincount(term_of, determined), np.float64)
             variances = np.bincount(term_of, squares / scales) / np.maximum(self.determined, 1e-9)
-            variances = np.clip(variances, 0.02 / information, 1e12)
+            variances = np.clip(variances, 0.02 / information, np.minimum(1e13 / information, 1e12))
             scales = (_TAILS + squares / variances[term_of]) / (_TAILS + determined)
             scales = np.where(self.is_uneven, scales, 1.0)
             if np.abs(np.log(variances[term_of] * scales / each)).max() < math.log(1.3):

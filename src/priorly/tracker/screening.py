@@ -18,7 +18,7 @@ from priorly.tracker.calendars.shapes import MONTH, month_terms, shape_terms
 from priorly.tracker.evidence import log_evidence
 from priorly.tracker.interactions import interaction_terms, occasion_forms
 from priorly.tracker.lifts import lift_terms, make_way
-from priorly.tracker.likelihoods import PowerGaussian
+from priorly.tracker.likelihoods import Bernoulli, PowerGaussian
 from priorly.tracker.model import Model
 from priorly.tracker.passes import Forward
 from priorly.tracker.readings import Readings, Term
@@ -117,6 +117,12 @@ def _screened(model: Model, days: Days | None) -> list[tuple[Term, float]]:
     if regression.terms:
         overlap = (forward.innovations(regression.design[rows]) * roots[:, None]).T @ new
         gram -= overlap.T @ regression.covariance @ overlap
+    spikes = rows.start + np.flatnonzero(model.rows["is_spike"][rows] * ~np.isnan(model.y[rows]))
+    if len(spikes) and any(one.dated for one in terms):  # what a dated term would explain may be masked now
+        sds = np.sqrt(model.smoothed["cavity_var"][spikes] + model.forward.filtered["noise_var"][spikes])
+        masked = np.hstack([one.columns[spikes - rows.start] * one.dated for one in terms]) / sds[:, None]
+        scores += ((model.rows["y"] - model.smoothed["cavity_mean"])[spikes] / sds).clip(-10.0, 10.0) @ masked
+        gram += masked.T @ masked
     passed, start = set(), 0
     for term in terms:
         part = slice(start, start := start + term.columns.shape[1])
@@ -145,11 +151,13 @@ def _log_bayes_factor(scores: Floats, gram: Floats) -> float:
 def _with_terms(model: Model, terms: Sequence[Term]) -> Model:
     trial = model.copy()
     trial.regression = model.regression.with_terms(terms)
+    if isinstance(model.likelihood, Bernoulli):  # whose readings scatter as much as they can already
+        trial.regression.scatter = 0.0
     marked = _release(trial, model.cavity()[0])
     make_way(trial)
     trial.set_rows()
     trial.converge(1 if len(trial.rows) > _LONG else 2)
-    if len(marked) and _learn_scatter(trial, marked):
+    if len(marked) and trial.regression.scatter and _learn_scatter(trial, marked):
         trial.rows["is_spike"][marked] = 0
         trial.set_rows()
         trial.smooth()

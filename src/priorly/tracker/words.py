@@ -50,7 +50,8 @@ def describe(posterior: Posterior, settings: Settings, last: float) -> str:
     borrowed = (season_name(season, step) for season in model.borrowed)
     names += [f"{name} like the other series'" for name in borrowed if name not in names]
     parts += [f"{'an' if name.startswith('hour') else 'a'} {name}" for name in names]
-    parts += _kept_terms(model.regression)
+    models = [model] if posterior.occurrence is None else [model, posterior.occurrence]
+    parts += dict.fromkeys(name for one in models for name in _kept_terms(one.regression))
     if fleeting := disturbance_is_noise(model):
         noise += (theta[k.ROUGH_VAR] + theta[k.SMOOTH_VAR]) * weight
     elif theta[k.ROUGH_VAR]:

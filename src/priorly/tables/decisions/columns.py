@@ -29,10 +29,8 @@ def choose_time(free: Columns, keys: Columns, valued: bool) -> list[ColumnSample
     for one in columns:
         # In YY MM DD hh mm, the second MM is the minute.
         roles.setdefault("minute" if one.role == "month" and "hour" in roles else one.role, one)
-    clocks = [
-        one for one in columns if one.kind == "elapsed" or (one.mostly(is_clock) and not _is_dated(one))
-    ]
-    if dates := [one for one in columns if _is_dated(one)]:
+    clocks = [one for one in columns if one.kind == "elapsed" or (one.mostly(is_clock) and not is_dated(one))]
+    if dates := [one for one in columns if is_dated(one)]:
         date = max(dates, key=_merit)
         return _with_suffixes([date, *_clock_for(date, clocks, roles, columns, keys)], columns)
     within = next((role for role in ("month", "ordinal", "week", "quarter", "day") if role in roles), None)
@@ -52,7 +50,7 @@ def choose_time(free: Columns, keys: Columns, valued: bool) -> list[ColumnSample
     return []
 
 
-def _is_dated(column: ColumnSample) -> bool:
+def is_dated(column: ColumnSample) -> bool:
     if column.kind in DATED_KINDS or not column.is_numeric:
         return column.kind in DATED_KINDS or column.mostly(is_stamp)
     return (

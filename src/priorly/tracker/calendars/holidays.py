@@ -12,6 +12,7 @@ from priorly.tracker.calendars.recurring import log_bayes_factor
 from priorly.tracker.readings import Readings, Term
 
 _DAYS_AROUND, _WEEKS_AROUND = (-4, -3, -2, -1, 1, 2, 3, 4), (-3, -2, -1, 1)
+_WORTH_TESTING = 4.0  # the excess of a day's squared departures
 _OWN_EFFECT_COST = 1.0  # minus the log prior odds that a day near a holiday differs from other such days
 
 
@@ -50,32 +51,35 @@ def holiday_terms(days: Days) -> Iterator[Term]:
 
 
 def _by_day(days: Days, actual: Mapping[str, Ints], off: Mapping[str, Ints]) -> Iterator[Term]:
-    weight, rest, _ = days.week
-    calendar = np.arange(days.day.min(), days.day.max() + 1)
-    any_day = np.concatenate(list(off.values()))
-    ordinary = ~np.isin(calendar, any_day)
+    (weight, rest, _), departures, reach = days.week, days.departures, max(_DAYS_AROUND)
+    calendar = np.arange(days.day.min() - reach, days.day.max() + reach + 1)
+
+    def marked(dates: Mapping[str, Ints]) -> dict[str, Bools]:
+        return {name: np.isin(calendar, one, kind="table") for name, one in dates.items()}
 
     def term(marks: Mapping[str, Bools], shape: Floats) -> Term:
         columns = np.column_stack(list(marks.values()))[days.day - calendar[0]] * shape[:, None]
         return Term(HOLIDAYS, columns, labels=tuple(marks), dated=True)
 
-    for every, shape in ((off, weight),) if rest is None else ((actual, weight), (off, rest)):
-        yield term({name: np.isin(calendar, one) for name, one in every.items()}, shape)
-        yield term({"": np.isin(calendar, np.concatenate(list(every.values())))}, shape)
+    feasts, free = marked(actual), marked(off)
+    for every, shape in ((free, weight),) if rest is None else ((feasts, weight), (free, rest)):
+        yield term(every, shape)
+        yield term({"": np.any(list(every.values()), axis=0)}, shape)
 
-    eve, after = (ordinary & np.isin(calendar, any_day + shift) for shift in (-1, 1))
-    weekday = (calendar + 3) % 7
+    ordinary, weekday = ~np.any(list(free.values()), axis=0), (calendar + 3) % 7
+    eve, after = (ordinary & ~np.roll(ordinary, shift) for shift in (-1, 1))
     near = {
         "the day before a holiday": eve & (weekday < 5),
         "the day after a holiday": after & (weekday < 5),
         "a day between a holiday and a weekend": eve & (weekday == 0) | after & (weekday == 4),
     }
-    around = {}
-    for name, dates in actual.items():
+    around, places = {}, departures.day - calendar[0]
+    squares = np.minimum(departures.score**2, 25.0) - 1.0
+    for name, marks in feasts.items():
         for shift in _DAYS_AROUND:
-            picked = np.isin(days.departures.day, np.setdiff1d(dates + shift, any_day), kind="table")
-            if log_bayes_factor(days.departures, picked) > _OWN_EFFECT_COST:
-                around[f"{name} {shift:+d} days"] = ordinary & np.isin(calendar, dates + shift)
+            picked = (marks[places - shift]) & ordinary[places]
+            if squares @ picked > _WORTH_TESTING and log_bayes_factor(departures, picked) > _OWN_EFFECT_COST:
+                around[f"{name} {shift:+d} days"] = ordinary & np.roll(marks, shift)
     yield term(near | around, weight)
     if around and rest is not None:
         yield term(around, rest)
@@ -101,7 +105,8 @@ def _by_month(days: Days, actual: Mapping[str, Ints]) -> Iterator[Term]:
     moving = {}
     for name, dates in actual.items():
         count = np.searchsorted(dates * DAY, stops) - np.searchsorted(dates * DAY, starts)
-        if len(np.unique(starts[count > 0].view("M8[us]").astype("M8[M]").view(np.int64) % 12)) > 1:
+        held = days.seen[count[days.seen] > 0]
+        if len(np.unique(starts[held].view("M8[us]").astype("M8[M]").view(np.int64) % 12)) > 1:
             moving[name] = count * days.week.weight
     if moving:
         yield Term(HOLIDAYS, np.column_stack(list(moving.values())), labels=tuple(moving), dated=True)

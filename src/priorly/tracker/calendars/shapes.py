@@ -12,7 +12,8 @@ from priorly.tracker.readings import Term
 
 MONTH = 30.436875  # days
 _MONTH_HARMONICS, _DAY_HARMONICS = 4, 4
-_EASTER_DAYS = 8  # before Easter Sunday, over which trade moves (Findley and Soukup 2000)
+#: Spans of days up to Easter Sunday over which trade may move, and the share of each that is usually March's.
+_EASTER_DAYS = {1: 0.23, 9: 0.37, 16: 0.48}
 
 
 def waves(cycles: Floats, harmonics: int) -> Floats:
@@ -47,12 +48,12 @@ def month_terms(dates: bytes, months: int) -> tuple[Term, ...]:
     weekdays = (stop + 9 - np.arange(7)) // 7 - (start + 9 - np.arange(7)) // 7
     trading = weekdays - weekdays.mean(axis=1, keepdims=True)
     sunday = easter(first.view(np.int64) // 12 + 1970).view(np.int64)[:, None]
-    before = (np.minimum(stop, sunday) - np.maximum(start, sunday - _EASTER_DAYS)).clip(0) / _EASTER_DAYS
-    month = first.view(np.int64)[:, None] % 12
-    # Over the years, 38% of those days fall in March.
-    usual = 0.38 * (month // months == 2 // months) + 0.62 * (month // months == 3 // months)
+    spans, in_march = np.array(list(_EASTER_DAYS)), np.array(list(_EASTER_DAYS.values()))
+    before = (np.minimum(stop, sunday + 1) - np.maximum(start, sunday + 1 - spans)).clip(0) / spans
+    place = first.view(np.int64)[:, None] % 12 // months
+    usual = in_march * (place == 2 // months) + (1.0 - in_march) * (place == 3 // months)
     return (
         Term("month lengths", stop - start - months * MONTH),
         Term("trading days", np.hstack([2.0 * trading[:, :5].sum(axis=1, keepdims=True), trading])),
-        Term("Easter", before - usual),
+        Term("Easter", before - usual, dated=True),
     )
