@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import signal
 
 from priorly._arrays import Floats
 from priorly.tracker.calendars.days import Days
@@ -57,6 +56,8 @@ def occasion_forms(model: Model, days: Days) -> Iterator[Term]:
 
 
 def _earlier(x: Floats, t: Floats, rows: slice) -> Floats:
+    from scipy import signal  # slow to import, and only regressors need it
+
     lagged = [np.interp(t[rows] - lag, t, x) for lag in _LAGS]
     carried = [signal.lfilter([0.0, 1.0 - left], [1.0, -left], x)[rows] for left in _CARRY_OVER]
     return np.column_stack([*lagged, *carried])
