@@ -214,6 +214,7 @@ def test_steps_may_dwarf_the_noise():
     result = pr.track(y)
     assert np.flatnonzero(result["is_change"]).tolist() == [40, 80]
     assert_allclose(result["estimate"], y, rtol=1e-7)
+    assert_allclose(result.events["size"], [2e9, 5e9], rtol=1e-6)
 
 
 def test_minutes_show_a_week():

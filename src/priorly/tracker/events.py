@@ -17,6 +17,7 @@ from priorly.tracker.kernels.layout import BEND, JUMP_KINDS, KICK, Records
 
 _REACH = 300  # rows to either side over which a jump's place is summed
 _DIFFUSE = 100.0  # a jump enters the filter with this many times the variance of its estimate
+_VAGUEST = 1e5
 _FAINT = -4.5  # log odds below which a row is no part of a candidate
 _ALIKE = 0.25  # a spike within this share of the next row's step may be that step's first row
 _IMPOSSIBLE = -1e300
@@ -327,8 +328,10 @@ def _revise(
             rows[earlier]["is_spike"], spikes[earlier], changes = 0, math.nan, changes + 1
         if not neighbour_changed:
             held, size, var = rows[at], sizes[at, own_kind], variances[at, own_kind]
-            if not prior.gaussian and (size - held["jump_size"]) ** 2 + 10.0 * var > held["jump_var"]:
-                _place(held, own_kind, size, var, prior)  # it no longer leaves the data free to set its size
+            # Its variance must leave the data free to set its size, and not swamp them in rounding.
+            fits = (size - held["jump_size"]) ** 2 + 10.0 * var < held["jump_var"] < _VAGUEST * var
+            if not (fits or prior.gaussian):
+                _place(held, own_kind, size, var, prior)
                 changes += 1
             continue
         rows[at]["jump_size"] = rows[at]["jump_var"] = 0.0
