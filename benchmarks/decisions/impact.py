@@ -6,11 +6,9 @@ The baseline is statsmodels' regression on the same controls with a local level.
 """
 
 import sys
-import time
 import warnings
 
 import numpy as np
-import pandas as pd
 from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 import priorly as pr
@@ -70,23 +68,7 @@ def accuracy(name, count):
         )
 
 
-def speed():
-    """CPU seconds on a year of daily rows, of which the last four weeks follow the date."""
-    data = panel("nn5_daily").iloc[-365:]
-    for controls in (1, CONTROLS, 100):
-        times = {}
-        for method in (with_priorly, with_statsmodels)[: 1 + (controls <= CONTROLS)]:
-            seconds = []
-            for first in range(9):
-                start = time.process_time()
-                method(data.iloc[:, first : first + 1 + controls], 365 - 28)
-                seconds.append(time.process_time() - start)
-            times[method.__name__[5:]] = np.median(seconds)
-        print(f"{controls} controls:", pd.Series(times).round(3).to_dict(), flush=True)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    speed()
     for one in PANELS:
-        accuracy(one, int(sys.argv[1]) if sys.argv[1:] else 200)
+        accuracy(one, int(sys.argv[1]) if sys.argv[1:] else 300)

@@ -1,11 +1,10 @@
-"""How often 80% intervals of totals hold, and what they cost: python -m benchmarks.decisions.totals [NAME...]
+"""How often 80% intervals of totals hold: python -m benchmarks.decisions.totals [NAME...]
 
 Series are dealt into groups at random. Beside each coverage is what it would be were the series independent,
 which comes from shuffling each one's draws.
 """
 
 import sys
-import time
 
 import numpy as np
 import pandas as pd
@@ -54,7 +53,7 @@ def simulated(rng, counts):
 def coverage(name):
     rng = np.random.default_rng(0)
     if name in ("measurements", "counts"):
-        found = [held(simulated(rng, name == "counts"), 12, rng, 5) for _ in range(60)]
+        found = [held(simulated(rng, name == "counts"), 12, rng, 5) for _ in range(40)]
     elif name == "walmart":
         data = panel(name)
         found = [held(data.iloc[: len(data) - 13 * back], 13, rng, 9, holidays="US") for back in range(4)]
@@ -64,24 +63,6 @@ def coverage(name):
     print(f"{name}: {pd.DataFrame(found).mean().round(3).to_dict()}", flush=True)
 
 
-def speed():
-    """CPU time per series of 200 rows, with a forecast of 12."""
-    for size in (20, 200, 2000):
-        y = 50 + np.random.default_rng(0).normal(0, 0.3, (size, 200)).cumsum(axis=1)
-        y += np.random.default_rng(1).standard_normal(y.shape)
-        data = pd.DataFrame(
-            {"id": np.arange(size).repeat(200), "t": np.tile(np.arange(200), size), "y": y.ravel()}
-        )
-        times = {}
-        for total in (None, True):
-            start = time.process_time()
-            pr.track(data, time="t", by="id", forecast=12, total=total, keep_rows=False)
-            times["with a total" if total else "without"] = round(
-                1e3 * (time.process_time() - start) / size, 2
-            )
-        print(f"{size:,} series, ms each: {times}", flush=True)
-
-
 if __name__ == "__main__":
-    for one in sys.argv[1:] or ("speed", "measurements", "counts", "walmart", "hospital"):
-        speed() if one == "speed" else coverage(one)
+    for one in sys.argv[1:] or ("measurements", "counts", "walmart", "hospital"):
+        coverage(one)

@@ -194,3 +194,12 @@ def test_totals_that_cannot_be_made_name_the_cause(change, arguments, message):
     result = pr.track(change(shops(count=2)), time="day", by="shop", value="sales", forecast=2, model="level")
     with pytest.raises(pr.InputError, match=message):
         result.totals(**arguments)
+
+
+@pytest.mark.parametrize("amplitude", [0, 12])
+def test_shared_shocks_are_not_taken_for_a_shared_season(amplitude):
+    rng, weeks = np.random.default_rng(0), np.arange(120)
+    common = 100 + 5 * rng.standard_normal(120) + amplitude * np.sin(weeks * 2 * np.pi / 52.18)
+    data = {f"s{one}": common + 3 * rng.standard_normal(120) for one in range(8)}
+    models = pr.track({"week": np.datetime64("2024-01-01") + 7 * weeks, **data}).overview["model"]
+    assert ["yearly season" in model for model in models] == [bool(amplitude)] * 8

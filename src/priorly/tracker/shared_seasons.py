@@ -15,6 +15,7 @@ from scipy import special
 from priorly._arrays import Floats, Ints
 from priorly.tracker.priors import SharedShape
 from priorly.tracker.readings import Readings, Settings
+from priorly.tracker.repeating import cycle_contrast, repeats
 from priorly.tracker.seasons import Season
 
 _FEWEST_CYCLES, _ENOUGH_CYCLES = 1.5, 10.0  # to lend a shape; to have no need of one
@@ -31,6 +32,7 @@ class SlotMeans(NamedTuple):
     season: Season
     means: Floats
     var: float
+    contrast: Floats
 
 
 def slot_means(readings: Readings, settings: Settings) -> list[SlotMeans]:
@@ -49,7 +51,8 @@ def slot_means(readings: Readings, settings: Settings) -> list[SlotMeans]:
         means = np.bincount(slots, ratios, size) / np.maximum(counts, 1)
         left = ratios - means[slots]
         var = left @ left / max(len(y) - np.count_nonzero(counts), 1) * np.count_nonzero(counts) / len(y)
-        found.append(SlotMeans(season, np.where(counts > 0, means, np.nan), var + 1e-9))
+        contrast = cycle_contrast(ratios, slots, size, readings.dates[seen], name)
+        found.append(SlotMeans(season, np.where(counts > 0, means, np.nan), var + 1e-9, contrast))
         y = y / means[slots]
     return found
 
@@ -73,6 +76,8 @@ def _pooled(lenders: Sequence[SlotMeans]) -> SharedShape | None:
         shape = weights @ means / (weights @ known + 1e-300)
         strays = ((means - shape) ** 2 * known).sum(axis=1) / known.sum(axis=1)
         weights = 1.0 / (np.maximum(strays, errors) + np.median(strays))
+    if not repeats(shape, [one.contrast for one in lenders], weights):
+        return None
     spectrum = np.fft.rfft(shape)
     noise = weights**2 @ np.abs(np.fft.rfft((means - shape) * known)) ** 2 / weights.sum() ** 2
     noise *= len(lenders) / (len(lenders) - 2.0)
