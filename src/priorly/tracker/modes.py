@@ -20,6 +20,7 @@ _HOPELESS = 5.0  # in log evidence, below the best
 _MOST_JUMPS = 20  # a series that needs more in place of its drift is plainly drifting
 _MOST_RECURRING = 500
 _SLACK = 0.02  # of a period: how far from its place a recurring bend may be found
+_RESTLESS = 0.7  # the signal's share of an innovation over the noise's, from which a walk may do for a trend
 _FEW_BENDS = 3
 _RIGID = 0.003  # what is left of the drift, in a start from which jumps must explain the rest
 _WALK = 2.0  # a random walk that stands in for a smooth trend needs this many times its variance
@@ -52,7 +53,9 @@ def find_modes(full: Model, structure: str) -> list[Candidate]:
             models.append(rigid.converge(2))
         models += settled.models
     turns = best.mode.theta[k.SLOPE_SCALE] < priors.FOREVER or any(map(_has_bends, models))
-    if turns and (walk := _with_less_drift(best, k.LEVEL_VAR)) and _has_bends(walk):
+    filtered = best.forward.filtered
+    restless_level = middle(filtered["var"] / filtered["noise_var"]) > _RESTLESS
+    if turns and restless_level and (walk := _with_less_drift(best, k.LEVEL_VAR)) and _has_bends(walk):
         models += _settled(walk, priors.BENDING[structure], bar).models
     if len(models) == 1:
         return [Candidate(1.0, best)]
@@ -164,7 +167,7 @@ def _with_less_drift(best: Model, instead: int) -> Model | None:
     if best.mode.theta[k.SLOPE_SCALE] < priors.FOREVER and not len(best.windows.rows):
         # Bends replace a drifting slope. They go first, or a greedy search would patch the curve with steps.
         model.least = math.inf
-        model.search(6)
+        model.search(5)
         model.least = best.least
-    model.search(4)
+    model.search(3)
     return model if 0 < len(model.windows.rows) <= _MOST_JUMPS else None
