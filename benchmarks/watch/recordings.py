@@ -45,7 +45,7 @@ class Recording(NamedTuple):
             if method == "arm":
                 alarms.arm(*arguments)
             elif method == "rehearse":
-                alarms.rehearse(*arguments, rules)
+                alarms.rehearse(arguments[0].copy(), arguments[1], rules)
             else:
                 out = arguments[0].copy()
                 alarms.judge(out, 0, len(out), rules)
@@ -93,11 +93,11 @@ def _calls(data: pd.DataFrame, *, timed: bool) -> tuple[int, list]:
         live = any(method == "judge" for method, *_ in calls)
         calls.append(("judge", (out[first:stop].copy(),), live))
 
-    def rehearse(_: Alarms, out: np.ndarray, columns: list[int], __: object) -> None:
-        calls.append(("rehearse", (out, columns), False))
+    def rehearse(_: Alarms, out: np.ndarray, column: int, __: object) -> None:
+        calls.append(("rehearse", (out, column), False))
 
-    def arm(_: Alarms, columns: list[int]) -> None:
-        calls.append(("arm", (columns,), False))
+    def arm(_: Alarms, column: int) -> None:
+        calls.append(("arm", (column,), False))
 
     columns = list(data.columns[timed:])
     with mock.patch.multiple(Alarms, judge=judge, rehearse=rehearse, arm=arm):

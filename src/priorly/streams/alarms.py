@@ -32,7 +32,7 @@ _RULES = np.dtype(floats(*DEFAULT_RULES))
 _INCIDENT_RATE = 1e-4
 _FEWEST = 60.0  # readings before there are peaks enough to judge by
 _SETTLED = 1.3  # times the usual variance of a prediction
-_FAR_BETTER = 0.7
+_FAR_BETTER = 0.7  # of the earlier peaks
 _ESCALATION = 3.0  # an error this many times the largest of an incident is another
 _PLAIN = 6.0  # sds of an innovation that make it a new event within an incident
 
@@ -77,30 +77,28 @@ class Alarms:
     def copy(self) -> Self:
         return type(self)(self.block.copy(), len(self._arrays[1]))
 
-    def arm(self, columns: list[int]) -> None:
-        """These have warmed up."""
-        self._arrays[1]["is_armed"][columns] = 1.0
+    def arm(self, column: int) -> None:
+        """It has warmed up."""
+        self._arrays[1]["is_armed"][column] = 1.0
 
     def judge(self, out: Records, first: int, stop: int, rules: Records) -> None:
         """Add scores, incidents and alarms to these rows of the filter's results."""
         _judge(*self._arrays, rules, out, first, stop)
 
-    def rehearse(self, out: Records, columns: list[int], rules: Records) -> None:
-        """Forget the peaks that a poorer model left, where new models do far better on all the past."""
+    def rehearse(self, past: Records, column: int, rules: Records) -> None:
+        """Forget the peaks that a poorer model left, where a new one does far better on the column's past."""
         _, _, incidents, peaks, *_ = self._arrays
-        for column in columns:
-            if incidents[column]["kind"]:
-                continue
-            fresh, past = self.new(1), out[:, column : column + 1].copy()
-            var = past["var"][:, 0]  # which is large until the filter has seen each season once
-            first = int(np.argmax(var[: len(var) // 2] < _SETTLED * np.median(var)))
-            fresh.arm([0])
-            fresh.judge(past, first, len(out), rules)
-            for statistic, found in enumerate(fresh._arrays[3][0, : s.SCATTER]):
-                if is_fitted(found) and threshold_of(found) < _FAR_BETTER * threshold_of(
-                    peaks[column, statistic]
-                ):
-                    peaks[column, statistic] = found
+        if incidents[column]["kind"]:
+            return
+        fresh, var = self.new(1), past["var"][:, 0]  # large until the filter has seen each season once
+        first = int(np.argmax(var[: len(var) // 2 + 1] < _SETTLED * np.median(var)))
+        fresh.arm(0)
+        fresh.judge(past, first, len(past), rules)
+        for statistic, found in enumerate(fresh._arrays[3][0, : s.SCATTER]):
+            if is_fitted(found) and threshold_of(found) < _FAR_BETTER * threshold_of(
+                peaks[column, statistic]
+            ):
+                peaks[column, statistic] = found
 
 
 def _layout(width: int) -> list[tuple[np.dtype, int]]:

@@ -17,7 +17,6 @@ from priorly.streams.roll import Roll
 from priorly.streams.setup import DEFAULT_LEVEL, DEFAULT_THRESHOLD, Setup
 from priorly.tables.rows.reader import RowBatch
 from priorly.tracker.kernels.layout import Records
-from priorly.tracker.occasions import Occasions
 
 MAX_SERIES = 1_000_000
 _FEW_ROWS = 16  # more rows of one key are quicker taken together
@@ -33,7 +32,7 @@ class Engine:
         self._policy: Policy | None = None
         self._row_numbers: dict[str, float] = {}  # in this run, for a stream without times
         self._from_start = False
-        self._occasions: Occasions | None = None  # known with the policy
+        self._occasions = setup.occasions
 
     @property
     def policy(self) -> Policy:
@@ -41,7 +40,6 @@ class Engine:
             setup = self.setup
             setup.level, setup.threshold = setup.level or DEFAULT_LEVEL, setup.threshold or DEFAULT_THRESHOLD
             dated, width = setup.clock not in (None, "number"), len(setup.value or ())
-            self._occasions = setup.occasions
             if self._occasions is not None and setup.clock not in ("local", "utc"):
                 raise InputError("--holidays and --events need a column of dates")
             further = [*(setup.regressors or ()), *(() if self._occasions is None else OCCASION_COLUMNS)]
@@ -52,6 +50,7 @@ class Engine:
     def resume(self, *, from_start: bool) -> None:
         """Expect rows that were seen before. Without times, that is only so if the input is `from_start`."""
         self._from_start, self._policy = from_start, None  # the threshold may have changed
+        self._occasions = self.setup.occasions
         for key in self.keys.values():
             key.policy = self.policy
             if from_start or self.setup.time:
@@ -72,7 +71,7 @@ class Engine:
 
     def with_occasions(self, table: Floats) -> Floats:
         """The table of times, readings and regressors, with the codes of any holidays and events."""
-        if OCCASION_COLUMNS[0] not in self.policy.recipe.regressors or self._occasions is None:
+        if self._occasions is None:
             return table
         zone = self.setup.timezone if self.setup.clock == "utc" else None
         return np.column_stack([table, *occasion_codes(table[:, 0], self._occasions, zone)])

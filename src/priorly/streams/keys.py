@@ -13,6 +13,7 @@ from priorly.tracker.follower import new_scratch
 from priorly.tracker.kernels.layout import Records
 
 _REVIEW = 64  # rows
+_MOST_REHEARSED = 500_000  # readings of all columns, which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -74,21 +75,27 @@ class Key:
             series.readings = count
         self._learn_what_is_due()
 
+    def _learn(self, due: list[Series], table: Floats) -> None:
+        """New alarms start from what the models make of the past, so that what was so then is no news."""
+        policy, width, past = self.policy, len(self.series), None
+        if self.alarms is None and any(series.readings >= WARM_UP for series in due):
+            self.alarms = Alarms.new(width)
+            past = blank_results(table[-max(_MOST_REHEARSED // width, WARM_UP) :], width)
+        for series in due:
+            out = series.learn(table, policy.recipe, policy.scratch)
+            if self.alarms and series.due > WARM_UP:
+                self.alarms.arm(series.column)
+            if past is not None:
+                past[:, series.column] = out[-len(past) :, 0]
+            elif self.alarms and series.due > WARM_UP and self.rows <= HISTORY:
+                self.alarms.rehearse(out, series.column, policy.rules)
+        if self.alarms and past is not None:
+            self.alarms.judge(past, 0, len(past), policy.rules)
+
     def _learn_what_is_due(self) -> None:
         due = [series for series in self.series if series.readings >= series.due]
         if due:
-            table, policy = self.history.in_order(), self.policy
-            out = blank_results(table, len(self.series))
-            for series in due:
-                series.learn(table, policy.recipe, out, policy.scratch)
-            if warm := [series.column for series in due if series.due > WARM_UP]:
-                fresh = self.alarms is None
-                self.alarms = self.alarms or Alarms.new(len(self.series))
-                self.alarms.arm(warm)
-                if fresh:  # what was so from the start is no news
-                    self.alarms.judge(out, 0, len(out), policy.rules)
-                elif self.rows <= HISTORY:
-                    self.alarms.rehearse(out, warm, policy.rules)
+            self._learn(due, self.history.in_order())
         waits = (series.due - series.readings for series in self.series if series.due <= WARM_UP)
         self.reviewed = self.rows
         self.next_review = self.rows + min([_REVIEW - self.rows % _REVIEW, *waits])

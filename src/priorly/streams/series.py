@@ -11,6 +11,7 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.streams.fitting import Recipe, learned_followers, provisional_follower
 from priorly.streams.history import HISTORY
+from priorly.streams.records import blank_results
 from priorly.tracker.follower import Follower
 from priorly.tracker.kernels.layout import Records
 
@@ -54,7 +55,7 @@ class Series:
             occurrence.follow(rows, 0, found, 0, len(rows), scratch)
             rows[:, 1 + column] = np.where(y == 0.0, np.nan, y)
             amounts.follow(rows, column, out[first:stop], 0, len(rows), scratch)
-            amounts.mix_with_zeros(out[first:stop, column], found[:, 0], y)
+            amounts.mix_with_zeros(out[first:stop, column % out.shape[1]], found[:, 0], y)
         else:
             out[first:stop, column]["estimate"] = table[first:stop, 1 + column]
 
@@ -73,18 +74,18 @@ class Series:
             if strayed or math.isnan(change) or (settled and change > _MISFIT):
                 self.epoch, self.due = max(self.readings - _FRESH, 0.0), self.readings
 
-    def learn(self, table: Floats, recipe: Recipe, out: Records, scratch: Floats) -> None:
-        """Fit a model to these rows, and run it over them."""
+    def learn(self, table: Floats, recipe: Recipe, scratch: Floats) -> Records:
+        """Fit a model to these rows, and return what it makes of them, as one column of results."""
         young, first = self.readings < WARM_UP, int(np.isfinite(table[:, 1 + self.column]).argmax())
-        table, out = table[first:], out[first:]
+        out, table = blank_results(table[:, [0, 1 + self.column]].copy(), 1), table[first:]
         if young:
             self.followers = [provisional_follower(table, self.column, recipe.level)]
         else:
             self.followers = learned_followers(table, self.column, recipe)
-        self.follow(table, out, 0, len(table), scratch)
+        self.follow(table, out[first:], 0, len(table), scratch)
         if young:
             self.due = min(4 * self.readings, WARM_UP)
-            return
+            return out
         y = table[np.isfinite(table[:, 1 + self.column]), 1 + self.column]
         least, most = float(y.min(initial=math.inf)), float(y.max(initial=-math.inf))
         low, high = self.followers[0].support if least < most else (least, most)
@@ -93,3 +94,4 @@ class Series:
             self.low = 0.0 if least == 0.0 else -math.inf
         age = self.readings - self.epoch
         self.due = self.readings + min(age if age < HISTORY and not self.epoch else 3 * age, _LONGEST_WAIT)
+        return out

@@ -121,7 +121,7 @@ class Follower:
         """As `following.follow`."""
         following.follow(*self._arrays, scratch, table, column, out, first, stop)
         if self._rate is not None:
-            found, tail = out[first:stop, column], 0.5 * self.filter["miss_rate"]
+            found, tail = out[first:stop, column % out.shape[1]], 0.5 * self.filter["miss_rate"]
             found["predicted_lower"], found["predicted_upper"] = self._rate.quantiles(
                 found["mean"].copy(), found["var"].copy(), np.array([[tail], [1.0 - tail]])
             )

@@ -93,14 +93,14 @@ def follow(
 ) -> None:
     """Filter rows of `table`, whose first column is the time. A reading that is not finite is only predicted.
 
-    The readings are in `1 + column`, and the results go to `column` of `out`.
+    The readings are in `1 + column`, and the results go to `column` of `out`, or to its only one.
     """
     own, size = filters[0], vectors.shape[1]
     main = State(size, vectors[MAIN], covs[MAIN], vectors[_MAIN_LINK])
     rival = State(size, vectors[RIVAL], covs[RIVAL], vectors[_RIVAL_LINK])
     loadings = vectors[_LOADINGS:, : size - k.HEAD]
     for row in range(first, stop):
-        y, found = table[row, 1 + column], out[row, column]
+        y, found = table[row, 1 + column], out[row, column % out.shape[1]]
         gap = _advance_clock(own, table[row, 0], loadings[0])
         effect, rhythm, guessed = _look_up(own, parts, entries, table[row])
         weight = own["weight"] * rhythm
