@@ -28,7 +28,8 @@ def impact():
 
 def totals():
     """CPU time per series of 200 rows, with a forecast of 12."""
-    for size in (4, 40, 400):
+    pr.track(np.arange(20.0) % 3, forecast=2, total=True)  # loads the compiled code
+    for size in (40, 400):
         y = 50 + np.random.default_rng(0).normal(0, 0.3, (size, 200)).cumsum(axis=1)
         y += np.random.default_rng(1).standard_normal(y.shape)
         data = pd.DataFrame(
