@@ -36,6 +36,7 @@ def test_a_seed_repeats_and_a_large_sample_starts_from_a_part():
     assert first["label"].p.shape == (20_000, 3)
 
 
+@pytest.mark.filterwarnings("ignore::priorly.errors.ConvergenceWarning")  # a spare one's sd is hard to settle
 def test_spare_components_stay_empty_and_evidence_picks_the_number():
     y = clusters(400)
     weights = np.sort(pr.infer({mixture(6, 0.01): y}, intervals="mean-field")["weights"].mean)

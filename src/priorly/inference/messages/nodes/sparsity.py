@@ -38,7 +38,7 @@ def invert(matrices: Floats) -> tuple[Any, Any]:
     )
 
 
-class Groups:
+class BlockDiagonal:
     """Inner entries in `count` groups of `width` places. Entries of different groups do not touch."""
 
     def __init__(self, count: int, width: int, spare: Ints) -> None:
@@ -177,7 +177,7 @@ def grouped(labels: Ints, size: int, entries: Ints) -> SparsityPattern:
     places = labels * width + rank
     filled = np.zeros(len(counts) * width, bool)
     filled[places] = True
-    return bordered(Groups(len(counts), width, np.flatnonzero(~filled)), size, entries, places)
+    return bordered(BlockDiagonal(len(counts), width, np.flatnonzero(~filled)), size, entries, places)
 
 
 def bordered(inner: Any, size: int, entries: Ints, places: Ints) -> SparsityPattern:
