@@ -260,7 +260,7 @@ def _own_forecasts(
         means = np.full((len(starts), places.shape[1] + 2), np.nan)
         past_forecasts(model.rows, *model.forward, starts, np.empty(HEAD + model.loadings.shape[1]), means)
         means = np.take_along_axis(means, (rows - starts[:, None]).clip(0, means.shape[1] - 1), axis=1)
-        found *= model.likelihood.original(means + model.regression.effect[rows])
+        found *= model.likelihood.original(means + model.effect[rows])
     return np.vstack([_held(grid.steps, centre, places.shape[1]), found])
 
 

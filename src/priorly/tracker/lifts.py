@@ -107,6 +107,6 @@ def _usual(model: Model) -> Floats | None:
         regression.effect_of(index) for index, one in enumerate(regression.terms) if one.name == LIFT
     )
     level = model.smoothed["cavity_mean"][model.used].mean()
-    usual = (likelihood.original(level + regression.effect - lifted) + 1e-300) ** likelihood.power
+    usual = (likelihood.original(level + model.effect - lifted) + 1e-300) ** likelihood.power
     usual /= usual[: len(model.rows)].mean()
     return usual if np.diff(usual[: len(model.rows)]).std() > _LEAST_SWING else None

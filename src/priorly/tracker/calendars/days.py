@@ -95,7 +95,7 @@ class Days:
             weight = growth * (share / share[recent].mean()) ** likelihood.power
 
         rest, by_day = None, table.reshape(7, per_day)
-        if self.covers == 1 and any(season.name == "week" for season in model.seasons):
+        if self.covers == 1 and any(season.name == "week" for season in (*model.seasons, *model.borrowed)):
             away = ((by_day - np.median(by_day, axis=0)) ** 2).mean(axis=1)
             change = by_day[away.argmax()] - by_day
             if size := float(np.sqrt(np.median((change**2).mean(axis=1)))):
@@ -118,7 +118,8 @@ class Days:
             sites = model.sites
             if isinstance(likelihood, PowerGaussian) and likelihood.power == 0.0:
                 sites = np.maximum(sites, model.cavity()[0] + np.log(ALMOST_NOTHING) / likelihood.unit)
-            values = sites[seen] - regression.term_effect[seen] - shape[seen]
+            years = sum(one[seen] for season, one in model.borrowed.items() if season.name == "year")
+            values = sites[seen] - regression.term_effect[seen] - shape[seen] - years
         days = np.maximum.accumulate(self.day[seen])
         starts = np.flatnonzero(np.diff(days, prepend=days[0] - 1))
         counts = np.diff(starts, append=len(days))
