@@ -65,6 +65,15 @@ def test_lumpy_demand_is_forecast_at_its_rate(seed):
     assert 0.5 < pr.track(y, forecast=12)["predicted"][-12:].mean() / y.mean() < 2
 
 
+@seeds
+def test_orders_that_are_never_small_are_a_hurdle_and_not_counts(seed):
+    rng = np.random.default_rng(seed)
+    y = (rng.random(5200) < 0.3) * rng.gamma(4, 3, 5200).round()
+    result = pr.track(y[:200], forecast=1)
+    assert result.overview["model"][0].endswith("level and the scatter of amounts that are often zero")
+    assert result["predicted_upper"][-1] == pytest.approx(np.quantile(y, 0.975), rel=0.25)
+
+
 def test_rare_events_leave_room_for_more():
     assert 0.01 < pr.track(np.arange(200) == 120)["upper"][-1] < 0.05
     result = pr.track([0, 0, 0, 0, 0, 1], forecast=3)

@@ -177,9 +177,11 @@ class Model:
                 unsettled |= self.update_regression() > 1.0 + 1e-3 * len(self.rows)
             if not unsettled:
                 break
-        if unsettled:
+        if (
+            stale := unsettled or self.likelihood.of_rate
+        ):  # the evidence is that of the sites it was fitted to
             self.fit()
-        return self.reweighed() if unsettled or self.regression else self
+        return self.reweighed() if stale or self.regression else self
 
     def refit(self) -> Self:
         """Learn the variances and the regression, with the events as they are."""
@@ -187,7 +189,8 @@ class Model:
         self.fit()
         if self.regression:
             self.smooth()
-            self.update_regression()
+            if self.update_regression() > 1.0:
+                self.fit()
         return self.reweighed()
 
     def reweighed(self) -> Self:
