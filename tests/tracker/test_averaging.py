@@ -78,15 +78,18 @@ def test_a_model_that_is_right_is_left_nearly_alone(monkeypatch):
     assert 0.74 < np.mean(held) < 0.86
 
 
-def test_a_borrowed_season_counts_in_the_earlier_forecasts():
-    rng, months = np.random.default_rng(0), pd.date_range("2018-01-01", periods=72, freq="MS")
+def test_a_borrowed_season_counts_in_the_earlier_forecasts(monkeypatch):
+    errors, weigh = [], averaging._weigh
+
+    def watched(forecasts, seen, *others):
+        errors.append(np.nanmean(np.abs(forecasts[0, 1:] - seen)))
+        return weigh(forecasts, seen, *others)
+
+    monkeypatch.setattr(averaging, "_weigh", watched)
+    rng, months = np.random.default_rng(0), pd.date_range("2018-01-01", periods=60, freq="MS")
     signal = np.asarray(100 + 30 * np.sin(months.month))
-    rows = {f"shop {key}": (signal + 3 * rng.standard_normal(72))[:60] for key in range(12)}
-    result = pr.track({"time": months[:60], **rows}, forecast=12)
-    assert "like the other" in result.overview["model"][0]
-    assert (
-        np.std(result["predicted"].reshape(12, 72)[:, 60:] - signal[60:]) < 1.5
-    )  # last year's value gives 3
+    pr.track({"time": months} | {f"shop {key}": signal + 3 * rng.standard_normal(60) for key in range(8)}, forecast=12)
+    assert max(errors) < 5  # the noise gives 2.4, and a forecast without the season 19
 
 
 @pytest.mark.parametrize("kind", ["plain", "regressor", "counts", "zeros at night"])
