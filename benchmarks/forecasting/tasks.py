@@ -82,7 +82,7 @@ def score(task, forecaster):
 
 def naive_error(past, season):
     lag = season if len(past) > season else 1
-    return np.nanmean(np.abs(past[lag:] - past[:-lag])) or np.nan
+    return pd.Series(past).diff(lag).abs().mean() or np.nan
 
 
 def cpu_seconds():

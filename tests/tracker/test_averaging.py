@@ -88,7 +88,10 @@ def test_a_borrowed_season_counts_in_the_earlier_forecasts(monkeypatch):
     monkeypatch.setattr(averaging, "_weigh", watched)
     rng, months = np.random.default_rng(0), pd.date_range("2018-01-01", periods=60, freq="MS")
     signal = np.asarray(100 + 30 * np.sin(months.month))
-    pr.track({"time": months} | {f"shop {key}": signal + 3 * rng.standard_normal(60) for key in range(8)}, forecast=12)
+    pr.track(
+        {"time": months} | {f"shop {key}": signal + 3 * rng.standard_normal(60) for key in range(8)},
+        forecast=12,
+    )
     assert max(errors) < 5  # the noise gives 2.4, and a forecast without the season 19
 
 
