@@ -137,6 +137,12 @@ def test_a_shock_to_all_sensors_is_one_alarm(seed):
     assert [row for _, row in named(table)] == [900]
 
 
+def test_a_column_that_warms_up_late_is_watched_from_then_on():
+    table = noise((120, 2))
+    table[10:13, 1], table[80, 1] = np.nan, 60
+    assert named(table) == [("s1", 80)]
+
+
 def test_many_columns_share_one_rate_of_false_alarms():
     table = np.random.default_rng(0).standard_normal((300, 110))
     table[250, 107] = 40

@@ -87,13 +87,16 @@ class Alarms:
 
     def rehearse(self, past: Records, column: int, rules: Records) -> None:
         """Forget the peaks that a poorer model left, where a new one does far better on the column's past."""
-        _, _, incidents, peaks, *_ = self._arrays
+        _, own, incidents, peaks, *_ = self._arrays
         if incidents[column]["kind"]:
             return
         fresh, var = self.new(1), past["var"][:, 0]  # large until the filter has seen each season once
         first = int(np.argmax(var[: len(var) // 2 + 1] < _SETTLED * np.median(var)))
         fresh.arm(0)
         fresh.judge(past, first, len(past), rules)
+        if own[column]["readings"] < _FEWEST:  # it has warmed up after the key's other columns
+            own[column], peaks[column, : s.JOINT] = fresh._arrays[1][0], fresh._arrays[3][0, : s.JOINT]
+            peaks[column, s.REPEATS] = fresh._arrays[3][0, s.REPEATS]
         for statistic, found in enumerate(fresh._arrays[3][0, : s.SCATTER]):
             if is_fitted(found) and threshold_of(found) < _FAR_BETTER * threshold_of(
                 peaks[column, statistic]
