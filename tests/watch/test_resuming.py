@@ -264,3 +264,22 @@ def test_track_hands_over_regressors(tmp_path):
 def test_track_refuses_a_state_that_watch_could_not_use(tmp_path, options):
     with pytest.raises(pr.InputError, match=r"holds text|needs the model"):
         pr.track({"y": noise(20), "x": list("ab" * 10)}, value="y", save_state=tmp_path / "s.json", **options)
+
+
+def ragged_lines(count):
+    """Two keys and two columns, with blanks and repeated times. One column stays blank, and one key young."""
+    cells = (f"{t - t % 5 // 4},a,{'' if t % 9 == 3 else t % 4 + 0.5},{t % 3}.25\n" for t in range(count))
+    return ["t,key,x,y\n", "0,b,1.5,\n", *cells]
+
+
+def test_ragged_columns_of_the_first_layout_keep_their_rows_and_marks(tmp_path):
+    """Release 0.1.0 wrote the file, from the first 80 rows of the key `a`."""
+    state = shutil.copy(Path(__file__).with_name("layout_1_ragged.json"), tmp_path)
+    watched(ragged_lines(80), by="key", state=tmp_path / "new.json")
+    for name in "ab":
+        old, new = (pr.load(path).engine.keys[name] for path in (state, tmp_path / "new.json"))
+        assert np.array_equal(*(np.sort(key.history.table(), axis=0) for key in (old, new)), equal_nan=True)
+        assert (old.mark.last, old.mark.count) == (new.mark.last, new.mark.count)
+    rows = answers(watched(ragged_lines(90), state=state))
+    assert column(rows, "status")[:162] == ["replayed"] * 162
+    assert set(column(rows, "status")[162:]) == {"ok", "missing"}
