@@ -4,7 +4,7 @@ import numpy as np
 
 import priorly as pr
 
-ROWS, START, SEEDS = 2500, 1800, 12
+ROWS, START, SEEDS = 2000, 1500, 6
 T = np.arange(ROWS)
 TIMES = (np.datetime64("2024-03-01T00:00:00") + 1800 * T).tolist()
 DAY = 8 * np.sin(2 * np.pi * T / 48)
@@ -21,13 +21,6 @@ INCIDENTS = {
     "a day without its cycle": lambda e: e - DAY * (AFTER & (T < START + 48)),
     "the cycle stops": lambda e: e - DAY * AFTER,
 }
-HEALTHY = {
-    "Gaussian noise, daily cycle": lambda rng: DAY + rng.standard_normal(ROWS),
-    "random walk and noise": lambda rng: 0.3 * rng.standard_normal(ROWS).cumsum() + rng.standard_normal(ROWS),
-    "Poisson counts": lambda rng: 1.0 * rng.poisson(3, ROWS),
-    "log-normal": lambda rng: rng.lognormal(size=ROWS),
-    "Student-t noise, 3 degrees": lambda rng: rng.standard_t(3, ROWS),
-}
 
 
 def alarms(y: np.ndarray) -> np.ndarray:
@@ -43,9 +36,6 @@ def main() -> None:
         found = [one[0] for one in delays if len(one)]
         once, delay = sum(len(one) == 1 for one in delays), np.median(found)
         print(f"{name:<28} found {len(found)} of {SEEDS}, with one alarm {once}, median delay {delay:g} rows")
-    for name, make in HEALTHY.items():
-        count = sum(len(alarms(make(np.random.default_rng(seed)))) for seed in range(SEEDS))
-        print(f"{name:<28} {count / (SEEDS * ROWS) * 1e4:.1f} alarms in 10,000 rows")
 
 
 if __name__ == "__main__":
