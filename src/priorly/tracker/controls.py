@@ -1,7 +1,8 @@
 """Control series as terms of the regression, under a spike-and-slab prior.
 
-Few of many controls matter by themselves, but many may each show a little of one common movement. So the
-candidates are each control and one weighted average of them, and forward selection finds the likeliest set.
+Few of many controls matter by themselves, but many may each show a little of one common movement. So they
+enter as an average, and forward selection finds the likeliest set of those that add to it. The average also
+enters smoothed, since its own noise hides how closely the series follows its slow movements.
 Series are compared by their innovations, so that a shared trend or season is not taken for a relation.
 """
 
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from priorly._arrays import Bools, Floats
 from priorly.tracker.likelihoods import PowerGaussian
@@ -19,7 +21,10 @@ from priorly.tracker.readings import Term
 _EXPECTED, _MOST_CHOSEN = 3.0, 12  # controls that matter by themselves
 _LARGEST = 4.0  # in sds: an innovation counts for no more in the choice
 _MOST_BLANK = 0.5  # of the rows before the time, or after it
-_FEWEST_AVERAGED = 3
+_FEWEST_AVERAGED, _MOST_WEIGHED = 3, 20
+_RELATED = 1.0  # standard errors of a correlation, for a control to be averaged
+_COMMON = 2.0  # the mean square of those scores, which is 1 by chance, for there to be an average
+_WIDTH, _WIDEST = 3, 30  # rows over which the average is smoothed, unless a season has at most so many
 _AVERAGE = "the controls' average"
 
 
@@ -48,6 +53,9 @@ class Controls:
         x = _on_scale(values[:, self.usable], alone)
         x = (x - np.nanmean(x[:count], axis=0)) / np.nanstd(x[:count], axis=0)
         self._x, self._guessed = _filled(x, alone)
+        self._width = round(
+            min((one.period for one in alone.seasons if one.period <= _WIDEST), default=_WIDTH)
+        )
         filtered = alone.forward.filtered
         roots = np.sqrt(filtered["precision"])
         self._innovations = alone.forward.innovations(self._x[:count]) * roots[:, None]
@@ -61,23 +69,26 @@ class Controls:
         raw, size = self._innovations[rows], len(self._places)
         x, y = _robust(raw), _robust(self._own[rows, None])[:, 0]
         odds = min(math.log(_EXPECTED / size), 0.0)
-        correlations = (y @ x).clip(-0.999, 0.999)
-        related = np.flatnonzero(_log_factor(correlations**2, len(rows)) > 0.0)
+        scores = (y @ x) * math.sqrt(len(rows))
+        related = np.flatnonzero(np.abs(scores) > _RELATED)
         costs, weights = np.full(size, -odds), np.zeros(size)
-        if len(related) >= _FEWEST_AVERAGED:  # as they would be, were there one common factor
-            r = correlations[related]
-            weights[related] = r / (1.0 - r**2) / np.linalg.norm(raw[:, related], axis=0)
+        weights[related] = np.sign(scores[related]) / np.linalg.norm(raw[:, related], axis=0)
+        # Controls that are averaged because they agree by chance would seem to explain the series.
+        if shared := len(related) >= _FEWEST_AVERAGED and np.mean(scores**2) > _COMMON:
             weights /= np.abs(weights).sum()
-            x, costs = np.column_stack([x, _robust(raw @ weights[:, None])]), np.append(costs, 0.0)
+            average = _robust(raw @ weights[:, None])[:, 0]
+            x, y = x - np.outer(average, average @ x), y - average * (average @ y)
         chosen = _forward_selection(x, y, costs)
-        terms = [
-            self._term(self._names[one], np.eye(1, size, one)[0])
-            if one < size
-            else self._term(_AVERAGE, weights)
-            for one in chosen
-        ]
-        own = [int(self._places[one]) for one in chosen if one < size]
-        return Choice(tuple(terms), own, self._places[related].tolist() if size in chosen else [])
+        terms = [self._term(self._names[one], np.eye(1, size, one)[0]) for one in chosen]
+        if shared:
+            mean = self._term(_AVERAGE, weights)
+            slow = uniform_filter1d(uniform_filter1d(mean.columns, self._width, 0), self._width, 0)
+            closest = np.sort(related[np.argsort(-np.abs(scores[related]))[:_MOST_WEIGHED]])
+            terms += [mean, Term(_AVERAGE, slow, form="smoothed")]
+            terms.append(Term(_AVERAGE, self._x[:, closest], form="reweighted"))
+        return Choice(
+            tuple(terms), self._places[chosen].tolist(), self._places[related].tolist() * bool(shared)
+        )
 
     def _term(self, name: str, weights: Floats) -> Term:
         column, guessed = self._x @ weights, self._guessed @ weights**2
