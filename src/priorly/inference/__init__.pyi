@@ -1,6 +1,7 @@
 from .entry import check_prior as check_prior
 from .entry import compare_evidence as compare_evidence
 from .entry import infer as infer
+from .online.live import LivePosterior as LivePosterior
 from .posteriors.base import Posterior as Posterior
 from .posteriors.checks import CrossValidation as CrossValidation
 from .posteriors.checks import PredictiveCheck as PredictiveCheck

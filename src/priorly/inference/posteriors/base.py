@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from priorly import storage
+from priorly import inference, storage
 from priorly._arrays import Floats, Seed
 from priorly.distributions import Hypergeometric, MultivariateNormal, Normal, Weighted
 from priorly.distributions.base import Distribution, as_shape, draw_jointly
@@ -124,6 +124,13 @@ class Posterior(storage.Storable, Tabular):
                     "again on theirs; for a second reading of the same rows, give [values]"
                 )
         return self._continued(self._updated(batch))
+
+    def online(self, *, forgetting: float = 0.0) -> "inference.LivePosterior":
+        """Go on learning from rows as they arrive, in bounded memory and flat time.
+
+        `forgetting` is the share of what was learned that fades with each new row.
+        """
+        return inference.LivePosterior.of(self, forgetting)
 
     def loo(self, data: Mapping[Any, Any] | None = None) -> CrossValidation:
         """How well each row is predicted from all the others, by Pareto-smoothed importance sampling.

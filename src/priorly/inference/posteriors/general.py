@@ -25,6 +25,8 @@ from priorly.inference.posteriors.conjugate import ConjugatePosterior
 from priorly.inference.settings import InferenceSettings
 from priorly.inference.solutions.choosing import network_of, solve, solve_exactly
 
+EARLIER_ROWS = "summary of earlier rows"  # the name of the observation that stands for them in `online`
+
 
 class GeneralPosterior(Posterior):
     def __init__(
@@ -49,7 +51,8 @@ class GeneralPosterior(Posterior):
         names = names_of(variables_of([*(start._unknowns if start else ()), *self._observed]))
         names = names_of(self._layout.counts) | {self._inner.get(v, v): name for v, name in names.items()}
         self._solution = solve(self._layout, settings, names)
-        self.exact, self.converged = self._solution.exact, not self._solution.failure
+        self.exact = self._solution.exact and not self._is_summarised
+        self.converged = not self._solution.failure
         if self._solution.failure:
             warn(self._solution.failure)
 
@@ -62,8 +65,12 @@ class GeneralPosterior(Posterior):
         return [{self._inner.get(v, v): seen for v, seen in batch.items()} for batch in self._batches]
 
     @property
+    def _is_summarised(self) -> bool:
+        return any(variable.name == EARLIER_ROWS for variable in self._observed)
+
+    @property
     def method(self) -> str:
-        return self._solution.method
+        return f"{EARLIER_ROWS}, then " * self._is_summarised + self._solution.method
 
     @property
     def diagnostics(self) -> dict[str, float]:
@@ -131,6 +138,10 @@ class GeneralPosterior(Posterior):
         return None if self._start else self._solution.chains(variables, rng)
 
     def _fit(self, data: Any) -> FittedModel:
+        if self._is_summarised:
+            raise InputError(
+                "this posterior has only a summary of its rows; check it on new ones, by predict"
+            )
         if data is not None:
             raise InputError("this posterior keeps its data, so it needs none; for new rows, use predict")
         users = {self._inner.get(variable, variable): name for variable, name in self._names.items()}

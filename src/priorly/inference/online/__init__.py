@@ -1,0 +1,1 @@
+"""Learning from rows as they arrive, in bounded memory."""
