@@ -11,7 +11,7 @@ from priorly.tracker.events import SizePrior, weigh_events, windows_of
 from priorly.tracker.kernels import layout as k
 from priorly.tracker.kernels.chains import backward, forward
 from priorly.tracker.kernels.smoothing import forecast_errors
-from priorly.tracker.likelihoods import Bernoulli, NegativeBinomial
+from priorly.tracker.likelihoods import BernoulliReadings, CountReadings
 from priorly.tracker.passes import Mode, Structure
 
 THETA = np.array([0.3, 0.02, 0.01, 20.0, 0.2, 0.3, 3.0, 0.01, 0.02, 1.5, 0.1])
@@ -169,9 +169,9 @@ def test_fisher_scoring_finds_the_mode_and_its_evidence(structure):
 @pytest.mark.parametrize(
     ("likelihood", "y", "pmf"),
     [
-        (Bernoulli(-2.0), 1.0, lambda y, rate: rate),
-        (NegativeBinomial(1.0, 2.5), 0.0, lambda y, rate: stats.nbinom(2.5, 2.5 / (2.5 + rate)).pmf(y)),
-        (NegativeBinomial(3.0, 900.0), 60.0, lambda y, rate: stats.nbinom(900, 900 / (900 + rate)).pmf(y)),
+        (BernoulliReadings(-2.0), 1.0, lambda y, rate: rate),
+        (CountReadings(1.0, 2.5), 0.0, lambda y, rate: stats.nbinom(2.5, 2.5 / (2.5 + rate)).pmf(y)),
+        (CountReadings(3.0, 900.0), 60.0, lambda y, rate: stats.nbinom(900, 900 / (900 + rate)).pmf(y)),
     ],
 )
 def test_a_site_matches_the_tilted_moments(likelihood, y, pmf):
@@ -187,7 +187,7 @@ def test_a_site_matches_the_tilted_moments(likelihood, y, pmf):
 @pytest.mark.parametrize("rate", [0.05, 3.0, 80.0, 5000.0])
 def test_quantiles_of_counts(rate):
     levels = np.array([0.01, 0.3, 0.5, 0.975])
-    found = NegativeBinomial(np.log(rate), 4.0).quantiles(np.zeros(1), np.zeros(1), levels[:, None])
+    found = CountReadings(np.log(rate), 4.0).quantiles(np.zeros(1), np.zeros(1), levels[:, None])
     assert_allclose(found[:, 0], stats.nbinom(4, 4 / (4 + rate)).ppf(levels), rtol=0.03 * (rate > 500))
 
 

@@ -11,7 +11,7 @@ from priorly.tracker import predictive
 from priorly.tracker.dependence import dependence_of
 from priorly.tracker.kernels import layout as k
 from priorly.tracker.outlook import Outlook
-from priorly.tracker.readings import Readings, Settings, Term
+from priorly.tracker.readings import Readings, RegressionTerm, Settings
 from priorly.tracker.selection import learn
 from priorly.tracker.shocks import SharedShocks
 
@@ -36,7 +36,7 @@ def test_paths_have_the_covariance_of_a_dense_solve():
     x = np.append(rng.standard_normal(count), np.full(ahead, 9.0))
     y = np.cumsum(0.6 * rng.standard_normal(count + ahead)) + x + rng.standard_normal(count + ahead)
     y[count:] = np.nan
-    readings = Readings.of(y)._replace(terms=(Term("x", x[:, None]),))
+    readings = Readings.of(y)._replace(terms=(RegressionTerm("x", x[:, None]),))
     model = learn(readings, Settings("level", ())).best
     assert not model.rows["jump_var"].any() and not model.rows["is_spike"].any() and model.volatility is None
     theta, t = predictive.sigma_points(model).mean(axis=1), np.arange(count + ahead)

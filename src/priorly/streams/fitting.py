@@ -12,8 +12,8 @@ from priorly.streams.occasions import OCCASION_COLUMNS
 from priorly.tables.axis import TimeType, time_axis
 from priorly.tables.notation.times import DAY, SECOND
 from priorly.tracker.follower import Follower, Pace
-from priorly.tracker.kernels.following import LONGEST_GAP
-from priorly.tracker.readings import Readings, Settings, Term
+from priorly.tracker.follower_step import LONGEST_GAP
+from priorly.tracker.readings import Readings, RegressionTerm, Settings
 from priorly.tracker.regressors import MOST_CURVED, regressor_terms
 from priorly.tracker.seasons import calendar_periods
 from priorly.tracker.selection import learn
@@ -89,10 +89,10 @@ def learned_followers(table: Floats, column: int, recipe: Recipe) -> list[Follow
         return [provisional_follower(table, column, recipe.level)]
 
 
-def _occasion_terms(name: str, codes: Floats, seen: Bools) -> Iterator[Term]:
+def _occasion_terms(name: str, codes: Floats, seen: Bools) -> Iterator[RegressionTerm]:
     """An effect for each occasion that has readings, under one prior."""
     if len(known := np.unique(codes[seen & (codes > 0.0)])):
-        yield Term(name, 1.0 * (codes[:, None] == known), labels=tuple(map(str, known)), dated=True)
+        yield RegressionTerm(name, 1.0 * (codes[:, None] == known), labels=tuple(map(str, known)), dated=True)
 
 
 def _pace(times: Floats, dated: bool) -> Pace:

@@ -8,7 +8,7 @@ from priorly.streams.fitting import Recipe
 from priorly.streams.history import HISTORY, History
 from priorly.streams.marks import Mark
 from priorly.streams.records import blank_results
-from priorly.streams.series import WARM_UP, Series
+from priorly.streams.series import WARM_UP, WatchedSeries
 from priorly.tracker.follower import new_scratch
 from priorly.tracker.kernels.layout import Records
 
@@ -38,7 +38,7 @@ class Key:
     def __init__(self, policy: Policy) -> None:
         self.policy, self.mark, recipe = policy, Mark(), policy.recipe
         self.history = History(1 + recipe.width + len(recipe.regressors))
-        self.series = [Series(column) for column in range(recipe.width)]
+        self.series = [WatchedSeries(column) for column in range(recipe.width)]
         self.alarms: Alarms | None = None
         self.rows = self.reviewed = self.heard = self.deadline = self.longest_gap = self.silent = 0.0
         self.next_review = self.series[0].due
@@ -75,7 +75,7 @@ class Key:
             series.readings = count
         self._learn_what_is_due()
 
-    def _learn(self, due: list[Series], table: Floats) -> None:
+    def _learn(self, due: list[WatchedSeries], table: Floats) -> None:
         """New alarms start from what the models make of the past, so that what was so then is no news."""
         policy, width, past = self.policy, len(self.series), None
         if self.alarms is None and any(series.readings >= WARM_UP for series in due):

@@ -22,7 +22,7 @@ _MISFIT = 0.35  # the change in the mean log density at which a model is out of 
 _FRESH = 256  # readings: the age that a model is given when the series has changed
 
 
-class Series:
+class WatchedSeries:
     """`followers` is empty until there is a model, and has two for a hurdle model."""
 
     #: `due` is the count of readings at which to learn next. Waits grow with the age since `epoch`.
@@ -38,9 +38,9 @@ class Series:
         self.epoch = self.fit = 0.0
         self.low, self.high = -math.inf, math.inf
 
-    def copy(self) -> "Series":
+    def copy(self) -> "WatchedSeries":
         """Enough of one to follow rows without changing this one."""
-        twin = Series(self.column)
+        twin = WatchedSeries(self.column)
         twin.followers = [follower.copy() for follower in self.followers]
         return twin
 

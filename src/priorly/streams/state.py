@@ -16,7 +16,7 @@ from priorly.streams.engine import Engine
 from priorly.streams.keys import Key
 from priorly.streams.marks import Mark
 from priorly.streams.roll import Roll
-from priorly.streams.series import Series
+from priorly.streams.series import WatchedSeries
 from priorly.streams.setup import Setup
 from priorly.tables.notation.names import tidy_key
 from priorly.tracker.follower import Follower
@@ -103,7 +103,7 @@ def _record_of(engine: Engine) -> dict[str, Any]:
         "progress": _numbers(keys, Key.NUMBERS),
         "rows": _ragged([key.history.kept() for key in keys]),
         "alarms": _ragged([key.alarms.block if key.alarms else () for key in keys]),
-        "series": _numbers(series, Series.NUMBERS),
+        "series": _numbers(series, WatchedSeries.NUMBERS),
         "models": _ragged([one.followers[0].block if one.followers else () for one in series]),
         "occurrences": _ragged([one.followers[1].block if one.followers[1:] else () for one in series]),
     }

@@ -9,7 +9,7 @@ from priorly._arrays import Floats
 from priorly.tracker import changes, predictive, words
 from priorly.tracker.findings import Columns, report_events
 from priorly.tracker.model import Model
-from priorly.tracker.outcome import Fit, Outcome, blank_columns, fill, quantile_name
+from priorly.tracker.outcome import FittedSeries, Outcome, blank_columns, fill, quantile_name
 from priorly.tracker.readings import Readings, Settings
 from priorly.tracker.selection import learn
 from priorly.tracker.stuck import StuckRun
@@ -38,7 +38,7 @@ def analyse(readings: Readings, ahead: int, settings: Settings, request: Request
     sharp = smoothed.mean.copy()
     changes.blur_steps(best, jumps, smoothed.mean, smoothed.var)
     smoothed = predictive.over_modes(posterior, smoothed)
-    fit = Fit(readings, settings, posterior, smoothed)
+    fit = FittedSeries(readings, settings, posterior, smoothed)
     signal, reading = _marginals(fit, levels)
     reading.centre[first] = reading.quantiles[:, first] = np.nan
     fill(columns, "estimate", slice(None), (signal.centre, *signal.quantiles))
@@ -51,7 +51,7 @@ def analyse(readings: Readings, ahead: int, settings: Settings, request: Request
     return Outcome(columns, events, told, periods=tuple(sorted(one.period for one in best.seasons)), fit=fit)
 
 
-def predicted_readings(fit: Fit, levels: Floats) -> Floats:
+def predicted_readings(fit: FittedSeries, levels: Floats) -> Floats:
     """The quantiles of the readings after the last one, as (level, row)."""
     past, parts = fit.readings.past, min(1 + len(levels) * len(fit.readings.y) // _CELLS, len(levels) // 2)
     return np.vstack(
@@ -65,7 +65,7 @@ def standardised_errors(model: Model) -> Floats:
     return np.asarray((model.sites - mean) / np.sqrt(var))
 
 
-def _marginals(fit: Fit, levels: Floats) -> tuple[predictive.Marginals, predictive.Marginals]:
+def _marginals(fit: FittedSeries, levels: Floats) -> tuple[predictive.Marginals, predictive.Marginals]:
     signal, reading = predictive.marginals(fit.posterior, fit.smoothed, levels)
     best = fit.posterior.best
     for run in fit.posterior.stuck[-1:]:

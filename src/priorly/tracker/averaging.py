@@ -16,7 +16,7 @@ from priorly._arrays import Floats, Ints
 from priorly.tracker import lagged
 from priorly.tracker.kernels.layout import HEAD
 from priorly.tracker.kernels.origins import past_forecasts
-from priorly.tracker.likelihoods import Bernoulli, PowerGaussian
+from priorly.tracker.likelihoods import BernoulliReadings, PowerGaussian
 from priorly.tracker.model import Model
 
 # The constants down to `_TRUST` were chosen on eight forecasting tasks, and scored with each left out.
@@ -181,7 +181,7 @@ def _is_dense(best: Model, occurrence: Model | None) -> bool:
     if occurrence is not None:
         chance = occurrence.likelihood.original(occurrence.cavity()[0])
         return bool(np.mean(chance * (1.0 - chance)) < _MOST_CHANCE)
-    if isinstance(best.likelihood, Bernoulli):
+    if isinstance(best.likelihood, BernoulliReadings):
         return False
     return not best.likelihood.of_rate or bool(np.nanmean(best.y) >= _LEAST_COUNT)
 

@@ -13,7 +13,7 @@ FEWEST_READINGS = 3  # before an origin
 _WEEKS_OF_A_YEAR = 364.0  # days, so that last year's day is the same weekday
 
 
-class Trials(NamedTuple):
+class HeldOut(NamedTuple):
     """One entry for each reading that was held out: its row, the last row known, and its forecasts.
 
     `seasonal` repeats the last cycle of the `period` that did best. Without a season, it is `naive`.
@@ -53,7 +53,7 @@ def backtest(
     t: Floats,
     windows: Iterable[Ints],
     periods: Iterable[float] = (),
-) -> Trials:
+) -> HeldOut:
     """`forecast(cut, stop)` learns from the rows before `cut`, and predicts those up to `stop`.
 
     The seasonal naive forecast tries the calendar's `periods`, and those that the model finds.
@@ -77,4 +77,4 @@ def backtest(
                 best, period, least = repeated, one, error
     horizons = np.concatenate([np.arange(1, size + 1) for size in sizes])
     predicted, lower, upper = np.hstack(found)
-    return Trials(rows, known[lasts], horizons, y[rows], predicted, lower, upper, naive, best, period)
+    return HeldOut(rows, known[lasts], horizons, y[rows], predicted, lower, upper, naive, best, period)

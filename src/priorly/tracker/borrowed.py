@@ -7,8 +7,9 @@ from scipy import special
 
 from priorly.sequential.model import SequenceModel
 from priorly.tracker.analysis import Request
-from priorly.tracker.outcome import Event, Outcome, blank_columns, fill, quantile_name
+from priorly.tracker.outcome import Outcome, blank_columns, fill, quantile_name
 from priorly.tracker.readings import Readings
+from priorly.tracker.reported import Event
 
 
 def follow_learner(learner: SequenceModel, readings: Readings, added: int, request: Request) -> Outcome:

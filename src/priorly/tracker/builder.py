@@ -8,10 +8,10 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.tracker import priors
 from priorly.tracker.edges import find_edges
-from priorly.tracker.likelihoods import Bernoulli, NegativeBinomial, PowerGaussian, raised
+from priorly.tracker.likelihoods import BernoulliReadings, CountReadings, PowerGaussian, raised
 from priorly.tracker.model import Model
 from priorly.tracker.readings import Readings, Settings
-from priorly.tracker.seasons import Proposal, Season, propose_seasons
+from priorly.tracker.seasons import Proposal, Seasonality, propose_seasons
 from priorly.tracker.shared_seasons import borrowed_seasons
 from priorly.tracker.standardising import cycle_before, first_look, middle, resolution_of
 
@@ -46,7 +46,7 @@ class Builder:
         return COUNTS if self.countable and 2 * self.zeros > len(self.values) else 1.0
 
     def proposals(self) -> list[Proposal]:
-        def sharpened(season: Season) -> Season:
+        def sharpened(season: Seasonality) -> Seasonality:
             cycles = season.cycles(self.readings)[self.observed]
             return season._replace(edges=find_edges(self.values, cycles, season.period))
 
@@ -59,7 +59,9 @@ class Builder:
     def _periods(self) -> list[Proposal]:
         calendar, periods = self.settings.calendar, self.settings.periods
         if periods is not None:
-            return [Proposal(Season(one, calendar.get(one, "")), -math.inf, -one) for one in sorted(periods)]
+            return [
+                Proposal(Seasonality(one, calendar.get(one, "")), -math.inf, -one) for one in sorted(periods)
+            ]
         values = (
             self.values / np.exp(sum(self.borrowed.values()))[self.observed] if self.borrowed else self.values
         )
@@ -71,11 +73,11 @@ class Builder:
             )
         return propose_seasons(values, self.readings.clock[self.observed], calendar)
 
-    def model(self, kind: Kind, seasons: Sequence[Season]) -> Model:
+    def model(self, kind: Kind, seasons: Sequence[Seasonality]) -> Model:
         wild = np.zeros(self.observed[-1] + 1, dtype=bool)
         structure = priors.STRUCTURES[self.settings.structure][0]
         if isinstance(kind, str):
-            rate = (Bernoulli if kind == BINARY else NegativeBinomial).of(self.values)
+            rate = (BernoulliReadings if kind == BINARY else CountReadings).of(self.values)
             # Sites hold only near the fit that they were matched to, so a rate starts simple.
             return Model(self.readings, rate, seasons, priors.LEVEL, wild, self.prior, self.borrowed)
         clock = self.readings.clock[self.observed]

@@ -10,7 +10,7 @@ from priorly._arrays import Bools, Floats
 from priorly.tracker.kernels import layout as k
 from priorly.tracker.model import Model
 from priorly.tracker.modes import Candidate
-from priorly.tracker.outcome import Event
+from priorly.tracker.reported import Event
 
 _RAMP = 3  # rows within which jumps the same way are one
 NEAR = 5  # rows within which two explanations are of the same change

@@ -6,7 +6,7 @@ from priorly._arrays import Floats
 from priorly.tracker import predictive
 from priorly.tracker.kernels import layout as k
 from priorly.tracker.model import Model
-from priorly.tracker.outcome import Fit
+from priorly.tracker.outcome import FittedSeries
 from priorly.tracker.readings import Settings
 from priorly.tracker.words import season_name
 
@@ -32,7 +32,7 @@ def standard_parts(model: Model, settings: Settings) -> dict[str, Floats]:
     return parts
 
 
-def components(fit: Fit, estimate: Floats) -> dict[str, Floats]:
+def components(fit: FittedSeries, estimate: Floats) -> dict[str, Floats]:
     """In the data's units, at every row. They add up to the `estimate`.
 
     On a curved scale, parts share what they add to the level in proportion to their sizes on that scale.

@@ -16,7 +16,7 @@ from scipy.ndimage import uniform_filter1d
 from priorly._arrays import Bools, Floats
 from priorly.tracker.likelihoods import PowerGaussian
 from priorly.tracker.model import Model
-from priorly.tracker.readings import Term
+from priorly.tracker.readings import RegressionTerm
 
 _EXPECTED, _MOST_CHOSEN = 3.0, 12  # controls that matter by themselves
 _LARGEST = 4.0  # in sds: an innovation counts for no more in the choice
@@ -31,7 +31,7 @@ _AVERAGE = "the controls' average"
 class Choice(NamedTuple):
     """`own` are the controls that have terms to themselves, and `averaged` those that share one."""
 
-    terms: tuple[Term, ...] = ()
+    terms: tuple[RegressionTerm, ...] = ()
     own: Sequence[int] = ()
     averaged: Sequence[int] = ()
 
@@ -84,16 +84,16 @@ class Controls:
             mean = self._term(_AVERAGE, weights)
             slow = uniform_filter1d(uniform_filter1d(mean.columns, self._width, 0), self._width, 0)
             closest = np.sort(related[np.argsort(-np.abs(scores[related]))[:_MOST_WEIGHED]])
-            terms += [mean, Term(_AVERAGE, slow, form="smoothed")]
-            terms.append(Term(_AVERAGE, self._x[:, closest], form="reweighted"))
+            terms += [mean, RegressionTerm(_AVERAGE, slow, form="smoothed")]
+            terms.append(RegressionTerm(_AVERAGE, self._x[:, closest], form="reweighted"))
         return Choice(
             tuple(terms), self._places[chosen].tolist(), self._places[related].tolist() * bool(shared)
         )
 
-    def _term(self, name: str, weights: Floats) -> Term:
+    def _term(self, name: str, weights: Floats) -> RegressionTerm:
         column, guessed = self._x @ weights, self._guessed @ weights**2
         # The regression takes a guess's variance as a share of the whole column's.
-        return Term(name, column[:, None], guessed / column.var() if guessed.any() else None)
+        return RegressionTerm(name, column[:, None], guessed / column.var() if guessed.any() else None)
 
 
 def _on_scale(x: Floats, model: Model) -> Floats:

@@ -14,7 +14,7 @@ from priorly._numba.jit import lean_kernel
 from priorly._numba.simd import WIDTH
 from priorly.tracker import predictive
 from priorly.tracker.kernels.layout import DISTURBANCE, DISTURBANCE_SLOPE, HEAD, LEVEL, SLOPE, Records
-from priorly.tracker.likelihoods import Bernoulli, NegativeBinomial
+from priorly.tracker.likelihoods import BernoulliReadings, CountReadings
 from priorly.tracker.model import Model
 from priorly.tracker.passes import Forward
 
@@ -73,10 +73,10 @@ def dependence_of(model: Model, ahead: int) -> Dependence:
 def _scatter(model: Model, mean: Floats) -> Floats | float:
     """The variance of a count or a 0/1 value about its rate, linearised on the standard scale."""
     likelihood = model.likelihood
-    if not isinstance(likelihood, Bernoulli | NegativeBinomial):
+    if not isinstance(likelihood, BernoulliReadings | CountReadings):
         return 0.0
     rate: Floats = np.maximum(likelihood.original(mean), 1e-9)
-    if isinstance(likelihood, Bernoulli):
+    if isinstance(likelihood, BernoulliReadings):
         return 1.0 / (rate * np.maximum(1.0 - rate, 1e-9) * likelihood.unit**2)
     return (1.0 / rate + 1.0 / likelihood.shape) / likelihood.unit**2
 

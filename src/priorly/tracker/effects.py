@@ -14,9 +14,9 @@ from scipy import special
 
 from priorly._arrays import Bools, Floats
 from priorly.tracker.calendars.days import EVENTS, HOLIDAYS
-from priorly.tracker.likelihoods import NegativeBinomial, PowerGaussian
+from priorly.tracker.likelihoods import CountReadings, PowerGaussian
 from priorly.tracker.model import Model
-from priorly.tracker.outcome import Fit
+from priorly.tracker.outcome import FittedSeries
 
 _CURVE_LEVELS = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 _BENT = 3.0  # standard errors by which a curve must leave the straight line
@@ -59,7 +59,7 @@ class _Contrast(NamedTuple):
     seasonal: float = 0.0  # the part of it that the yearly season has taken
 
 
-def effects_of(fit: Fit, regressors: Mapping[str, Any], level: float) -> list[Effect]:
+def effects_of(fit: FittedSeries, regressors: Mapping[str, Any], level: float) -> list[Effect]:
     """`regressors` holds the user's columns as they were read."""
     posterior, reach = fit.posterior, float(special.ndtri(0.5 + 0.5 * level))
     model, occurrence = posterior.best, posterior.occurrence
@@ -74,7 +74,7 @@ def effects_of(fit: Fit, regressors: Mapping[str, Any], level: float) -> list[Ef
 def _effects(model: Model, mean: Floats, regressors: Mapping[str, Any], reach: float) -> Iterator[Effect]:
     regression, likelihood, seen = model.regression, model.likelihood, ~np.isnan(model.y)
     design = regression.design[: len(seen)]
-    proportional = isinstance(likelihood, NegativeBinomial) or (
+    proportional = isinstance(likelihood, CountReadings) or (
         isinstance(likelihood, PowerGaussian) and likelihood.power == 0.0
     )
     names = [term.name for term in regression.terms]

@@ -14,8 +14,8 @@ from priorly.tracker.kernels.layout import FADE_SCALE
 from priorly.tracker.lifts import lift_events
 from priorly.tracker.model import Model
 from priorly.tracker.modes import Candidate
-from priorly.tracker.outcome import ANOMALIES, Event, EventKind
-from priorly.tracker.selection import Posterior
+from priorly.tracker.reported import ANOMALIES, Event, EventKind
+from priorly.tracker.selection import ModelPosterior
 from priorly.tracker.stuck import StuckRun
 from priorly.tracker.unrest import add_unrest
 
@@ -25,7 +25,7 @@ _SURE = 0.999  # what an incident lends its rows, below the scores of plain spik
 
 
 def report_events(
-    columns: Columns, posterior: Posterior, jumps: Sequence[Jump], sharp: Floats, reach: float
+    columns: Columns, posterior: ModelPosterior, jumps: Sequence[Jump], sharp: Floats, reach: float
 ) -> list[Event]:
     """`columns` has the estimates. `sharp` is the standard signal, and intervals are `reach` sds wide."""
     best = posterior.best

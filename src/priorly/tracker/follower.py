@@ -11,13 +11,13 @@ from scipy import special
 from priorly._arrays import Floats
 from priorly.tracker import priors
 from priorly.tracker.edges import edge_columns
+from priorly.tracker.follower_step import FILTER, PART, VECTORS, Record
 from priorly.tracker.kernels import filtering, following
 from priorly.tracker.kernels import layout as k
-from priorly.tracker.kernels.following import FILTER, PART, VECTORS, Record
 from priorly.tracker.kernels.layout import Records
-from priorly.tracker.likelihoods import Bernoulli, NegativeBinomial, PowerGaussian
+from priorly.tracker.likelihoods import BernoulliReadings, CountReadings, PowerGaussian
 from priorly.tracker.model import Model
-from priorly.tracker.seasons import Season
+from priorly.tracker.seasons import Seasonality
 from priorly.tracker.volatility import LEVELS
 
 _FILTER_SIZE, _PART_SIZE = FILTER.itemsize // 8, PART.itemsize // 8
@@ -57,10 +57,12 @@ class Follower:
             block[first_part:first_entry].view(PART),
             block[first_entry:],
         )
-        self._rate: Bernoulli | NegativeBinomial | None = None
+        self._rate: BernoulliReadings | CountReadings | None = None
         if kind := self.filter["likelihood"]:
             centre, shape = float(self.filter["centre"]), float(self.filter["shape"])
-            self._rate = Bernoulli(centre) if kind == following.BINARY else NegativeBinomial(centre, shape)
+            self._rate = (
+                BernoulliReadings(centre) if kind == following.BINARY else CountReadings(centre, shape)
+            )
 
     @classmethod
     def of(
@@ -91,7 +93,7 @@ class Follower:
             own["power"], own["resolution"] = likelihood.power, likelihood.resolution
             own["floor"], own["least"] = likelihood.floor, 0.1 * np.min(model.y[model.y > 0], initial=1e300)
         else:
-            counts = isinstance(likelihood, NegativeBinomial)
+            counts = isinstance(likelihood, CountReadings)
             own["likelihood"], own["power"] = following.COUNTS if counts else following.BINARY, 0.0
             own["shape"], own["floor"], own["resolution"] = getattr(likelihood, "shape", 0.0), 0.0, 1.0
         return cls(follower.block)
@@ -164,7 +166,7 @@ def _parts(
     for profile in regression.profiles:
         yield _Part(following.SHAPE, profile.table(profile.coefficients), profile.season.period)
     for index, term in enumerate(regression.terms):
-        if isinstance(season := term.name, Season):
+        if isinstance(season := term.name, Seasonality):
             slots = _EDGE_SLOTS * math.ceil(season.period - 1e-6)
             columns = edge_columns(np.arange(slots) / slots, season.edges)
             yield _Part(

@@ -9,8 +9,8 @@ import numpy as np
 from priorly._arrays import Floats, Ints
 from priorly.tracker.kernels import layout as k
 from priorly.tracker.profiles import Profile
-from priorly.tracker.readings import Readings, Term
-from priorly.tracker.seasons import Season, apart
+from priorly.tracker.readings import Readings, RegressionTerm
+from priorly.tracker.seasons import Seasonality, apart
 
 #: A season up to a year of weeks drifts in all its harmonics. A longer one drifts in the first few, and a
 #: fixed shape holds the rest. Fewer still drift in a long series, which bounds its time and memory.
@@ -34,7 +34,7 @@ class Harmonics(NamedTuple):
 
 
 def drifting_harmonics(
-    season: Season, readings: Readings, values: Floats, rows: Ints, edges: Sequence[Term]
+    season: Seasonality, readings: Readings, values: Floats, rows: Ints, edges: Sequence[RegressionTerm]
 ) -> Harmonics:
     """Each harmonic's drift is partly in proportion to its power in the `values` at these `rows`."""
     count = season.harmonics if season.harmonics <= _WHOLLY_DRIFTING else _DRIFTING
@@ -54,7 +54,9 @@ def drifting_harmonics(
     return Harmonics(loadings, shapes.repeat(2, axis=1), powers[0] + 0.1, rest.sum() / len(rest) + 0.01)
 
 
-def fixed_shapes(seasons: Sequence[Season], drifting: int, readings: Readings, span: float) -> list[Profile]:
+def fixed_shapes(
+    seasons: Sequence[Seasonality], drifting: int, readings: Readings, span: float
+) -> list[Profile]:
     """For all harmonics but the first season's `drifting` ones, as far as `span` steps tell them apart."""
     profiles = []
     for index, season in enumerate(seasons):

@@ -8,7 +8,7 @@ from priorly._arrays import Floats
 from priorly.tracker.calendars.days import Days
 from priorly.tracker.calendars.shapes import waves
 from priorly.tracker.model import Model
-from priorly.tracker.readings import Term
+from priorly.tracker.readings import RegressionTerm
 from priorly.tracker.regressors import MOST_CURVED
 
 _LAGS = (1, 2, 3, 4, 5, 6, 7)  # steps
@@ -17,7 +17,7 @@ _HARMONICS = 3
 _LEVEL_BLOCKS = 12  # over which the level is averaged, so that it does not follow the noise
 
 
-def interaction_terms(model: Model, days: Days | None, rows: slice) -> Iterator[Term]:
+def interaction_terms(model: Model, days: Days | None, rows: slice) -> Iterator[RegressionTerm]:
     """At these rows only."""
     terms = model.regression.terms
     lines = [one for one in terms if one.raw is not None]
@@ -30,7 +30,7 @@ def interaction_terms(model: Model, days: Days | None, rows: slice) -> Iterator[
     for term in inputs:
         x = term.columns[rows]
         if term.raw is not None:
-            yield Term(
+            yield RegressionTerm(
                 term.name, _earlier(term.columns[:, 0], readings.t, rows), form="with a delay", uneven=True
             )
         like = term._replace(blank=None, raw=None)
@@ -44,7 +44,7 @@ def interaction_terms(model: Model, days: Days | None, rows: slice) -> Iterator[
             )
 
 
-def occasion_forms(model: Model, days: Days) -> Iterator[Term]:
+def occasion_forms(model: Model, days: Days) -> Iterator[RegressionTerm]:
     """The user's events and rare flags may act as holidays do. Too few rows bear on that to screen it."""
     for term in model.readings.terms if len(model.readings.terms) <= MOST_CURVED else ():
         if term.dated:

@@ -16,8 +16,8 @@ from priorly.tracker.events import log_bayes_factor
 from priorly.tracker.kernels.layout import STEP
 from priorly.tracker.likelihoods import PowerGaussian
 from priorly.tracker.model import Model
-from priorly.tracker.outcome import Event
-from priorly.tracker.readings import Term
+from priorly.tracker.readings import RegressionTerm
+from priorly.tracker.reported import Event
 
 LIFT = "a step in proportion"
 _LEAST_SWING = 0.15  # of the usual signal from row to row; with less, a lift is just a step
@@ -26,7 +26,7 @@ _RIVAL_REACH = 60  # rows within which a jump may be the same change
 _FEWEST_AFTER = 7  # readings
 
 
-def lift_terms(model: Model) -> Iterator[tuple[Term, float]]:
+def lift_terms(model: Model) -> Iterator[tuple[RegressionTerm, float]]:
     """The likeliest further lift, if it is likelier than not, with its cost in log evidence."""
     if (usual := _usual(model)) is None:
         return
@@ -55,7 +55,7 @@ def lift_terms(model: Model) -> Iterator[tuple[Term, float]]:
     ]
     if (total := float(np.logaddexp.reduce(factors))) + _log_rate(model) > 0.0:
         column = usual * (np.arange(len(usual)) >= near[np.argmax(factors)])
-        yield Term(LIFT, column[:, None]), max(factors) - total - _log_rate(model)
+        yield RegressionTerm(LIFT, column[:, None]), max(factors) - total - _log_rate(model)
 
 
 def make_way(model: Model) -> None:

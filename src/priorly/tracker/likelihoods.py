@@ -65,7 +65,7 @@ class PowerGaussian:
 
 
 @dataclass(frozen=True)
-class Bernoulli:
+class BernoulliReadings:
     """The standard scale is (logit - centre) / unit."""
 
     of_rate: ClassVar[bool] = True
@@ -74,7 +74,7 @@ class Bernoulli:
     centre: float
 
     @classmethod
-    def of(cls, observed: Floats) -> "Bernoulli":
+    def of(cls, observed: Floats) -> "BernoulliReadings":
         return cls(float(special.logit((observed.sum() + 0.5) / (len(observed) + 1.0))))
 
     def original(self, standard: Any) -> Any:
@@ -101,12 +101,12 @@ class Bernoulli:
     def log_spike(self, y: Floats, mean: Floats) -> Floats:
         return np.full(len(y), math.log(0.5))
 
-    def learned(self, y: Floats, mean: Floats, var: Floats) -> tuple["Bernoulli", float]:
+    def learned(self, y: Floats, mean: Floats, var: Floats) -> tuple["BernoulliReadings", float]:
         return self, 0.0
 
 
 @dataclass(frozen=True)
-class NegativeBinomial:
+class CountReadings:
     """The standard scale is (log rate - centre) / unit. The variance is rate + rate² / shape."""
 
     of_rate: ClassVar[bool] = True
@@ -117,7 +117,7 @@ class NegativeBinomial:
     ceiling: float = math.inf
 
     @classmethod
-    def of(cls, observed: Floats) -> "NegativeBinomial":
+    def of(cls, observed: Floats) -> "CountReadings":
         mean, moves = (observed.sum() + 0.5) / len(observed), observed[1:] - observed[:-1]
         excess = max(0.5 * float(moves @ moves) / len(moves) - mean, 0.02 * mean)
         return cls(
@@ -159,7 +159,7 @@ class NegativeBinomial:
         away = (np.log(y + 0.5) - np.log(self.original(mean) + 0.5)) / priors.RATE_EVENT_SIZE
         return np.asarray(-np.log(math.pi * priors.RATE_EVENT_SIZE * (1.0 + away**2) * (y + 1.0)))
 
-    def learned(self, y: Floats, mean: Floats, var: Floats) -> tuple["NegativeBinomial", float]:
+    def learned(self, y: Floats, mean: Floats, var: Floats) -> tuple["CountReadings", float]:
         """After a Newton step in the log of the shape; and what that parameter costs in evidence.
 
         1 / sqrt(shape) has a half-Cauchy prior of scale 1/2.
@@ -173,7 +173,7 @@ class NegativeBinomial:
         return replace(self, shape=min(max(shape, _LEAST_SHAPE), _MOST_SHAPE)), float(cost)
 
 
-Likelihood: TypeAlias = PowerGaussian | NegativeBinomial | Bernoulli
+Likelihood: TypeAlias = PowerGaussian | CountReadings | BernoulliReadings
 
 
 def raised(y: Any, power: float) -> Any:

@@ -28,10 +28,10 @@ from priorly.tracker.kernels.filtering import first_level
 from priorly.tracker.kernels.layout import Records
 from priorly.tracker.likelihoods import Likelihood, PowerGaussian
 from priorly.tracker.passes import Forward, Mode, Structure
-from priorly.tracker.readings import Readings, Term
-from priorly.tracker.regression import Regression
+from priorly.tracker.readings import Readings, RegressionTerm
+from priorly.tracker.regression import RegressionBlock
 from priorly.tracker.regressors import on_scale
-from priorly.tracker.seasons import Season
+from priorly.tracker.seasons import Seasonality
 from priorly.tracker.standardising import middle
 from priorly.tracker.volatility import Volatility, infer_rhythm, infer_volatility, phase_bins
 
@@ -63,11 +63,11 @@ class Model:
         self,
         readings: Readings,
         likelihood: Likelihood,
-        seasons: Sequence[Season],
+        seasons: Sequence[Seasonality],
         structure: tuple[int, ...],
         wild: Bools,
         prior: priors.Prior,
-        borrowed: Mapping[Season, Floats],
+        borrowed: Mapping[Seasonality, Floats],
     ) -> None:
         count = len(wild)
         self.readings, self.likelihood, self.seasons, self.prior = readings, likelihood, seasons, prior
@@ -98,7 +98,9 @@ class Model:
         self.mode = Mode(priors.first_guess(self.priors, free), free)
         self.variants: list[tuple[float, Mode]] = []
         self.loadings, self.shapes = np.empty((len(readings.t), 0)), np.empty((4, 0))
-        edges = [Term(one, edge_columns(one.cycles(readings), one.edges)) for one in seasons if one.edges]
+        edges = [
+            RegressionTerm(one, edge_columns(one.cycles(readings), one.edges)) for one in seasons if one.edges
+        ]
         if seasons:
             found = drifting_harmonics(seasons[0], readings, rows["y"], self.used.nonzero()[0], edges)
             self.loadings, self.shapes = found.loadings, found.shapes
@@ -109,12 +111,12 @@ class Model:
             )
         profiles = fixed_shapes(seasons, self.shapes.shape[1] // 2, readings, t[-1] - t[0] + 1.0)
         terms = on_scale(readings.terms, likelihood, ~np.isnan(self.y))
-        self.regression = Regression([*terms, *edges], profiles, len(readings.t))
+        self.regression = RegressionBlock([*terms, *edges], profiles, len(readings.t))
         fitted = max(_FEWEST_FITTED, _FIT_BUDGET // self.row_cost)
         seen = (~np.isnan(self.y)).nonzero()[0]
         self.first_fitted = int(seen[-fitted]) if len(seen) > fitted else 0
 
-    def without(self, seasons: Sequence[Season]) -> Self:
+    def without(self, seasons: Sequence[Seasonality]) -> Self:
         """Drop these seasons, which have only fixed shapes."""
         self.seasons = [one for one in self.seasons if one not in seasons]
         dropped = sum(
@@ -122,7 +124,7 @@ class Model:
         )
         self.regression.profiles = [one for one in self.regression.profiles if one.season not in seasons]
         if not self.regression:
-            self.regression = Regression((), (), len(self.readings.t))
+            self.regression = RegressionBlock((), (), len(self.readings.t))
             self.set_rows()
         elif seasons:
             self.regression.effect = self.regression.effect - dropped

@@ -1,46 +1,28 @@
 """What tracking one series yields."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from priorly._arrays import Floats
+from priorly.tracker.reported import Event
 
 if TYPE_CHECKING:
     from priorly.tracker.predictive import Moments
     from priorly.tracker.readings import Readings, Settings
-    from priorly.tracker.selection import Posterior
+    from priorly.tracker.selection import ModelPosterior
 
 NUMBER_COLUMNS = ("estimate", "lower", "upper", "predicted", "predicted_lower", "predicted_upper")
-EventKind = Literal["spike", "incident", "stuck", "step", "bend", "noise"]
-#: After these the series returns to its course. The other kinds are changes.
-ANOMALIES = ("spike", "incident", "stuck")
 
 
-class Event(NamedTuple):
-    """`size` is in the data's units: for a bend per usual step, and for a change of noise a ratio of sds.
-
-    `lower` and `upper` are its interval. `length` counts the rows of an incident or a stuck run.
-    """
-
-    row: int
-    kind: EventKind
-    size: float
-    probability: float
-    lower: float = math.nan
-    upper: float = math.nan
-    length: int = 1
-
-
-class Fit(NamedTuple):
+class FittedSeries(NamedTuple):
     """What effects, components and draws are made from. `smoothed` is the best model's signal."""
 
     readings: "Readings"
     settings: "Settings"
-    posterior: "Posterior"
+    posterior: "ModelPosterior"
     smoothed: "Moments"
 
 
@@ -63,7 +45,7 @@ class Outcome:
     scores: Floats | None = None
     periods: tuple[float, ...] = ()
     blank_regressors: int = 0
-    fit: Fit | None = None
+    fit: FittedSeries | None = None
 
 
 def quantile_name(level: float) -> str:

@@ -13,7 +13,7 @@ from priorly._arrays import Floats, Ints
 from priorly.tracker.analysis import predicted_readings, standardised_errors
 from priorly.tracker.dependence import Dependence, dependence_of
 from priorly.tracker.model import Model
-from priorly.tracker.outcome import Fit, Outcome
+from priorly.tracker.outcome import FittedSeries, Outcome
 
 #: The latest steps whose errors tell how series move together.
 REMEMBERED = 512
@@ -131,7 +131,7 @@ def _absorbed_shocks(model: Model) -> Floats | float:
     return np.asarray((rough.clip(-limit, limit) * np.sqrt(filtered["precision"])).clip(-1.0, 1.0))
 
 
-def _dependences(fit: Fit, ahead: int) -> list[tuple[float, Dependence]]:
+def _dependences(fit: FittedSeries, ahead: int) -> list[tuple[float, Dependence]]:
     """The candidates'; or those of a hurdle's two models, by their shares of a reading's variance."""
     posterior = fit.posterior
     amounts, occurrence = posterior.best, posterior.occurrence

@@ -26,7 +26,7 @@ _POOLED = [k.NOISE_VAR, k.LEVEL_VAR, k.SLOPE_VAR, k.SLOPE_SCALE, k.ROUGH_VAR, k.
 _POOLED += [k.EVEN_DRIFT, k.SHAPED_DRIFT]
 
 
-class Fit(NamedTuple):
+class SeriesEstimates(NamedTuple):
     """One series' parameters in logs with their posterior variances (NaN where unused)."""
 
     of_rate: bool
@@ -35,7 +35,7 @@ class Fit(NamedTuple):
 
 
 class Summary(NamedTuple):
-    fit: Fit | None
+    fit: SeriesEstimates | None
     seasons: Sequence[SlotMeans]
 
 
@@ -53,7 +53,7 @@ def summarise(readings: Readings, settings: Settings, *, fitted: bool) -> Summar
         modes, key=lambda pair: pair[0]
     ):  # the likeliest has the last word
         logs[free], variances[free] = np.log(theta[free]), (np.linalg.inv(root) ** 2).sum(axis=0)
-    return Summary(Fit(model.likelihood.of_rate, logs, variances), seasons)
+    return Summary(SeriesEstimates(model.likelihood.of_rate, logs, variances), seasons)
 
 
 def pooled(summaries: Sequence[Summary]) -> priors.PanelPrior:

@@ -17,7 +17,7 @@ from priorly.tracker.likelihoods import PowerGaussian
 from priorly.tracker.model import Model
 from priorly.tracker.modes import shares
 from priorly.tracker.passes import Structure
-from priorly.tracker.selection import Posterior
+from priorly.tracker.selection import ModelPosterior
 from priorly.tracker.volatility import phase_bins
 
 #: Eight sigma points, one sd out along every axis: a Hadamard matrix keeps them uncorrelated.
@@ -153,7 +153,7 @@ def smoothed_moments(model: Model) -> Moments:
     return Moments(mean + model.effect[:count], var, var + noise)
 
 
-def over_modes(posterior: Posterior, smoothed: Moments) -> Moments:
+def over_modes(posterior: ModelPosterior, smoothed: Moments) -> Moments:
     """The best model's `smoothed` signal, mixed with those of the posterior's other modes.
 
     The weights are a forecast's, since a rigid fit is as overconfident about the past.
@@ -170,7 +170,7 @@ def over_modes(posterior: Posterior, smoothed: Moments) -> Moments:
     return Moments(mean, var + between, reading_var + between)
 
 
-def marginals(posterior: Posterior, smoothed: Moments, levels: Floats) -> tuple[Marginals, Marginals]:
+def marginals(posterior: ModelPosterior, smoothed: Moments, levels: Floats) -> tuple[Marginals, Marginals]:
     """Those of the signal, at the first two `levels`, and of the readings. `smoothed` is the best model's."""
     best = posterior.best
     if posterior.occurrence is not None:

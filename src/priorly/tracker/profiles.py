@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from priorly._arrays import Floats, Ints
 from priorly.tracker.kernels.chains import backward, forward
 from priorly.tracker.readings import Readings
-from priorly.tracker.seasons import Season
+from priorly.tracker.seasons import Seasonality
 
 Complexes = NDArray[np.complex128]
 
@@ -25,7 +25,7 @@ _OVERSAMPLING = 16  # slots for each harmonic, where rows fall between slots
 class Profile:
     """`harmonics` are the multiples of the season's frequency that no other part of the model holds."""
 
-    def __init__(self, season: Season, harmonics: Ints, readings: Readings) -> None:
+    def __init__(self, season: Seasonality, harmonics: Ints, readings: Readings) -> None:
         self.season, self.harmonics = season, harmonics
         cycles, self.slots = season.cycles(readings), round(season.period)
         places = cycles * self.slots

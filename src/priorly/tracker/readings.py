@@ -11,7 +11,7 @@ from priorly.tracker.occasions import Occasions
 from priorly.tracker.priors import PanelPrior
 
 
-class Term(NamedTuple):
+class RegressionTerm(NamedTuple):
     """Columns of a regression, as (row, column), whose coefficients share one learned prior variance.
 
     Attributes:
@@ -38,7 +38,7 @@ class Term(NamedTuple):
     def key(self) -> tuple[Any, str]:
         return self.name, self.form
 
-    def take(self, rows: slice | Ints) -> "Term":
+    def take(self, rows: slice | Ints) -> "RegressionTerm":
         blank, raw = (None if one is None else one[rows] for one in (self.blank, self.raw))
         return self._replace(columns=self.columns[rows], blank=blank, raw=raw)
 
@@ -54,7 +54,7 @@ class Readings(NamedTuple):
     t: Floats
     clock: Floats
     dates: Any = None
-    terms: tuple[Term, ...] = ()
+    terms: tuple[RegressionTerm, ...] = ()
     occasions: Occasions = Occasions()
 
     @classmethod

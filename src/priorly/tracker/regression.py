@@ -15,7 +15,7 @@ from priorly._arrays import Bools, Floats
 from priorly.tracker import priors
 from priorly.tracker.passes import Forward
 from priorly.tracker.profiles import Profile
-from priorly.tracker.readings import Term
+from priorly.tracker.readings import RegressionTerm
 
 _MOST_ITERATIONS = 30
 _TOLERANCE = 0.05  # in the log density
@@ -24,10 +24,10 @@ _FIRST_VARIANCE = 100.0
 _TAILS = 2.0  # the degrees of freedom of an uneven term's prior
 
 
-class Regression:
+class RegressionBlock:
     """`effect` is the sum of all terms and shapes on the standard scale, at every row, future ones too."""
 
-    def __init__(self, terms: Sequence[Term], profiles: Sequence[Profile], rows: int) -> None:
+    def __init__(self, terms: Sequence[RegressionTerm], profiles: Sequence[Profile], rows: int) -> None:
         self.terms, self.profiles = terms, profiles
         widths = [term.columns.shape[1] for term in terms]
         self.design = np.hstack([term.columns for term in terms]) if terms else np.empty((rows, 0))
@@ -47,14 +47,14 @@ class Regression:
     def __bool__(self) -> bool:
         return bool(self.terms or self.profiles)
 
-    def copy(self) -> "Regression":
+    def copy(self) -> "RegressionBlock":
         twin = copy.copy(self)
         twin.profiles = [copy.copy(profile) for profile in self.profiles]
         return twin
 
-    def with_terms(self, terms: Sequence[Term]) -> "Regression":
+    def with_terms(self, terms: Sequence[RegressionTerm]) -> "RegressionBlock":
         """With further terms, whose coefficients start at zero."""
-        twin = Regression([*self.terms, *terms], self.copy().profiles, len(self.effect))
+        twin = RegressionBlock([*self.terms, *terms], self.copy().profiles, len(self.effect))
         size = len(self.coefficients)
         twin.coefficients[:size], twin.scales[:size] = self.coefficients, self.scales
         twin.variances[: len(self.terms)] = np.where(

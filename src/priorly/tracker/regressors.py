@@ -6,8 +6,8 @@ import numpy as np
 
 from priorly._arrays import Bools, Floats
 from priorly.errors import InputError
-from priorly.tracker.likelihoods import Likelihood, NegativeBinomial, PowerGaussian, raised
-from priorly.tracker.readings import Term
+from priorly.tracker.likelihoods import CountReadings, Likelihood, PowerGaussian, raised
+from priorly.tracker.readings import RegressionTerm
 
 MOST_REGRESSORS = 200
 MOST_CURVED = 20  # with more regressors than this, all are straight lines
@@ -19,7 +19,7 @@ _RARE = 0.2  # a flag that is set in fewer rows than this marks occasions
 
 def regressor_terms(
     name: str, x: Floats, t: Floats, seen: Bools, *, curved: bool, unknown: Floats | None = None
-) -> Iterator[Term]:
+) -> Iterator[RegressionTerm]:
     """`seen` marks the rows with a reading. A blank is filled in from its neighbours in time.
 
     `unknown` is the variance of the values of `x` that are forecasts.
@@ -34,16 +34,16 @@ def regressor_terms(
     guessed = blank + (0.0 if unknown is None else unknown / sd**2)
     rare = bool(np.count_nonzero(known) < _RARE * len(known))
     x, known = ((one - (0.0 if rare else centre)) / sd for one in (x, known))
-    yield Term(name, x[:, None], guessed if guessed.any() else None, raw=raw, dated=rare)
+    yield RegressionTerm(name, x[:, None], guessed if guessed.any() else None, raw=raw, dated=rare)
     knots = np.unique(np.quantile(known, _KNOTS)) if curved and len(known) >= _FEWEST_FOR_A_CURVE else ()
     if len(knots) > 2 and not rare and len(np.unique(known)) > 2:
         # A penalised linear spline (Ruppert, Wand and Carroll 2003), less its own straight line.
         hinges, own = (np.maximum(one[:, None] - knots, 0.0) for one in (x, known))
         curve = hinges - own.mean(axis=0) - x[:, None] * (known @ own / len(known))
-        yield Term(name, curve, form="as a curve")
+        yield RegressionTerm(name, curve, form="as a curve")
 
 
-def text_terms(name: str, cells: np.ndarray, seen: Bools) -> Iterator[Term]:
+def text_terms(name: str, cells: np.ndarray, seen: Bools) -> Iterator[RegressionTerm]:
     """One effect for each text, against the commonest. A blank is a text too. The `cells` may end early."""
     places, given = dict[str, int](), len(cells)
     codes = np.array([places.setdefault(cell or "", len(places)) for cell in cells.tolist()])
@@ -59,7 +59,7 @@ def text_terms(name: str, cells: np.ndarray, seen: Bools) -> Iterator[Term]:
     columns = np.tile(counts[kept] / counts.sum(), (len(seen), 1))
     columns[:given] = codes[:, None] == kept
     guessed = np.append(counts[codes] == 0, np.ones(len(seen) - given))
-    yield Term(
+    yield RegressionTerm(
         name,
         columns,
         guessed if guessed.any() else None,
@@ -69,9 +69,11 @@ def text_terms(name: str, cells: np.ndarray, seen: Bools) -> Iterator[Term]:
     )
 
 
-def on_scale(terms: Iterable[Term], likelihood: Likelihood, seen: Bools) -> Iterator[Term]:
+def on_scale(
+    terms: Iterable[RegressionTerm], likelihood: Likelihood, seen: Bools
+) -> Iterator[RegressionTerm]:
     """On a curved scale a positive regressor also enters on that scale, as a series like this one would."""
-    power = 0.0 if isinstance(likelihood, NegativeBinomial) else 1.0
+    power = 0.0 if isinstance(likelihood, CountReadings) else 1.0
     power = likelihood.power if isinstance(likelihood, PowerGaussian) else power
     for term in terms:
         yield term
@@ -82,4 +84,6 @@ def on_scale(terms: Iterable[Term], likelihood: Likelihood, seen: Bools) -> Iter
             floor = 0.5 * known[known > 0.0].min()
             x = raised(np.maximum(term.raw, floor), power)
             known = x[: len(seen)][seen]
-            yield Term(term.name, (x[:, None] - known.mean()) / known.std(), term.blank, form="in proportion")
+            yield RegressionTerm(
+                term.name, (x[:, None] - known.mean()) / known.std(), term.blank, form="in proportion"
+            )

@@ -18,11 +18,11 @@ from priorly.tracker.calendars.shapes import MONTH, month_terms, shape_terms
 from priorly.tracker.evidence import log_evidence
 from priorly.tracker.interactions import interaction_terms, occasion_forms
 from priorly.tracker.lifts import lift_terms, make_way
-from priorly.tracker.likelihoods import Bernoulli, PowerGaussian
+from priorly.tracker.likelihoods import BernoulliReadings, PowerGaussian
 from priorly.tracker.model import Model
 from priorly.tracker.passes import Forward
-from priorly.tracker.readings import Readings, Term
-from priorly.tracker.seasons import Season
+from priorly.tracker.readings import Readings, RegressionTerm
+from priorly.tracker.seasons import Seasonality
 
 _TESTED_ROWS = 10_000  # the latest
 _LONG = 6000  # rows
@@ -74,7 +74,7 @@ def with_occasions_explained(model: Model) -> Model:
     return _with_terms(model, []) if model.regression.marked.any() else model
 
 
-def follows_months(season: Season, readings: Readings) -> bool:
+def follows_months(season: Seasonality, readings: Readings) -> bool:
     """Whether a season that the spectrum showed may be no more than the months, or a harmonic of them."""
     if season.name or readings.dates is None:
         return False
@@ -89,12 +89,12 @@ def _days(model: Model) -> Days | None:
     return days if days.span < _LONGEST_SPAN else None
 
 
-def _recurring(days: Days | None, held: Sequence[Term]) -> Iterator[tuple[Term, float]]:
+def _recurring(days: Days | None, held: Sequence[RegressionTerm]) -> Iterator[tuple[RegressionTerm, float]]:
     if days and days.covers <= 14:
         yield from recurring_terms(days, held)
 
 
-def _candidates(model: Model, days: Days | None, rows: slice) -> list[Term]:
+def _candidates(model: Model, days: Days | None, rows: slice) -> list[RegressionTerm]:
     terms = list(interaction_terms(model, days, rows))
     if days and days.covers <= 14:
         terms += shape_terms(days, rows)
@@ -103,7 +103,7 @@ def _candidates(model: Model, days: Days | None, rows: slice) -> list[Term]:
     return terms
 
 
-def _screened(model: Model, days: Days | None) -> list[tuple[Term, float]]:
+def _screened(model: Model, days: Days | None) -> list[tuple[RegressionTerm, float]]:
     """The smooth terms whose Bayes factor, given the model's variances, outweighs their prior odds."""
     regression, count = model.regression, len(model.rows)
     rows, held = slice(max(count - _TESTED_ROWS, 0), count), {one.key for one in regression.terms}
@@ -148,10 +148,10 @@ def _log_bayes_factor(scores: Floats, gram: Floats) -> float:
     return float(np.logaddexp.reduce(logs)) - math.log(len(_SIZES))
 
 
-def _with_terms(model: Model, terms: Sequence[Term]) -> Model:
+def _with_terms(model: Model, terms: Sequence[RegressionTerm]) -> Model:
     trial = model.copy()
     trial.regression = model.regression.with_terms(terms)
-    if isinstance(model.likelihood, Bernoulli):  # whose readings scatter as much as they can already
+    if isinstance(model.likelihood, BernoulliReadings):  # whose readings scatter as much as they can already
         trial.regression.scatter = 0.0
     marked = _release(trial, model.cavity()[0])
     make_way(trial)

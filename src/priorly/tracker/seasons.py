@@ -25,7 +25,7 @@ _WEEK_OF_MINUTES = 10_080
 _LEAP_DAY = 59  # days into the year
 
 
-class Season(NamedTuple):
+class Seasonality(NamedTuple):
     """`period` is in usual steps. `name` is the calendar's, or empty. `edges` are phases, in cycles."""
 
     period: float
@@ -51,7 +51,7 @@ class Season(NamedTuple):
 class Proposal(NamedTuple):
     """`cost` is the log evidence that a trial must gain; it is -inf if there need be none."""
 
-    season: Season
+    season: Seasonality
     cost: float
     strength: float
     unrounded: float | None = None  # to be tried too, if rounding the period makes it slip
@@ -93,7 +93,9 @@ def propose_seasons(values: Floats, clock: Floats, calendar: Mapping[float, str]
         support = spectrum.support(period, known())
         certain = support > cost + _CERTAIN and span > 4 * period and (name or not proposals)
         strength = sharp.strength(period, known())
-        proposals.append(Proposal(Season(period, name), -math.inf if certain else cost, strength, unrounded))
+        proposals.append(
+            Proposal(Seasonality(period, name), -math.inf if certain else cost, strength, unrounded)
+        )
 
     for period, name in sorted(calendar.items()):
         if span >= FEWEST_CYCLES * period + 2:

@@ -17,7 +17,7 @@ from priorly.tracker.model import Model
 from priorly.tracker.modes import Candidate, find_modes, shares, with_recurrence
 from priorly.tracker.readings import Readings, Settings
 from priorly.tracker.screening import extended, follows_months, with_occasions_explained
-from priorly.tracker.seasons import FEWEST_CYCLES, Proposal, Season, cost_of_unrounding
+from priorly.tracker.seasons import FEWEST_CYCLES, Proposal, Seasonality, cost_of_unrounding
 from priorly.tracker.stuck import StuckRun, find_stuck
 
 LARGEST_READING = 1e140
@@ -33,7 +33,7 @@ _NEAR = 6.0  # likewise: a scale so far behind the best may yet overtake it
 _CURVATURE = 3.0  # n times the variance of log y, below which the square root is much like its neighbours
 
 
-class Posterior(NamedTuple):
+class ModelPosterior(NamedTuple):
     """The best of the `candidates` is first. `rivals` are those on its scale, by their full evidence.
 
     With an `occurrence`, they model the readings above zero, and it models whether a reading is one.
@@ -56,7 +56,7 @@ class _Choice(NamedTuple):
     occurrence: Model | None = None
 
 
-def learn(readings: Readings, settings: Settings) -> Posterior:
+def learn(readings: Readings, settings: Settings) -> ModelPosterior:
     """The readings are not all equal."""
     whole = Builder(readings, settings)
     if np.abs(whole.values).max() > LARGEST_READING:
@@ -94,7 +94,7 @@ def learn(readings: Readings, settings: Settings) -> Posterior:
     kept = [best, *(one for one in others if one.weight > _NEGLIGIBLE)]
     total = sum(one.weight for one in kept)
     candidates = [Candidate(one.weight / total, one.model) for one in kept]
-    return Posterior(candidates, rivals, choices[0].occurrence, stuck)
+    return ModelPosterior(candidates, rivals, choices[0].occurrence, stuck)
 
 
 def _with_further_terms(choices: list[_Choice], settings: Settings) -> list[_Choice]:
@@ -134,7 +134,7 @@ def _forecast_odds(mode: Candidate) -> float:
     return math.log(max(mode.weight, 1e-300)) + priors.RIGID_FORECAST_ODDS * rigid
 
 
-def _ordered(proposals: Sequence[Proposal]) -> list[Season]:
+def _ordered(proposals: Sequence[Proposal]) -> list[Seasonality]:
     """The strongest season first, since it is the one that drifts."""
     seasons = sorted(one.season for one in proposals)
     main = max(proposals, key=lambda one: one.strength).season if proposals else None
@@ -176,7 +176,7 @@ def _with_seasons(builder: Builder, kind: Kind, proposals: Sequence[Proposal]) -
             attempt([other for other in kept if other is not one], 0.0)
     for one in kept:
         if one.unrounded:
-            exact = one._replace(season=Season(one.unrounded))
+            exact = one._replace(season=Seasonality(one.unrounded))
             attempt(
                 [exact if other is one else other for other in kept], cost_of_unrounding(one.season.period)
             )
@@ -226,7 +226,7 @@ def _scales(builder: Builder, plain: Model) -> list[_Choice]:
     return sorted(choices, key=lambda one: -one.evidence)
 
 
-def _hurdle(builder: Builder, seasons: Sequence[Season], power: Kind | None) -> _Choice:
+def _hurdle(builder: Builder, seasons: Sequence[Seasonality], power: Kind | None) -> _Choice:
     """Whether a reading is above zero, and how large it then is, as two models (Mullahy 1986)."""
     y = builder.readings.y
     occurrence = builder.with_readings(np.sign(y)).model(BINARY, seasons).converge()

@@ -12,7 +12,8 @@ from scipy import special
 
 from priorly._arrays import Floats, Ints
 from priorly.tracker import priors
-from priorly.tracker.outcome import Event, Outcome
+from priorly.tracker.outcome import Outcome
+from priorly.tracker.reported import Event
 from priorly.tracker.unrest import window_means
 
 _ROWS_PER_SENSOR, _FEWEST_ROWS = 10, 100

@@ -16,7 +16,7 @@ from priorly._arrays import Floats, Ints
 from priorly.tracker.priors import SharedShape
 from priorly.tracker.readings import Readings, Settings
 from priorly.tracker.repeating import cycle_contrast, repeats
-from priorly.tracker.seasons import Season
+from priorly.tracker.seasons import Seasonality
 
 _FEWEST_CYCLES, _ENOUGH_CYCLES = 1.5, 10.0  # to lend a shape; to have no need of one
 _MOST_SLOTS = 2016  # a week of five minutes
@@ -29,7 +29,7 @@ _SECONDS = {"hour": 3600, "day": 86_400, "week": 7 * 86_400}
 class SlotMeans(NamedTuple):
     """One series' mean log ratio in each slot of a season (NaN if it has none), and their variance."""
 
-    season: Season
+    season: Seasonality
     means: Floats
     var: float
     contrast: Floats
@@ -44,7 +44,7 @@ def slot_means(readings: Readings, settings: Settings) -> list[SlotMeans]:
     for period, name in sorted(settings.calendar.items()):
         if name == "minute" or t[-1] - t[0] < _FEWEST_CYCLES * period:
             continue
-        season = Season(period, name)
+        season = Seasonality(period, name)
         slots, size = _slots(season, readings)
         slots, trend = slots[seen], _moving_average(y, t, period) + 0.02 * y.mean()
         ratios, counts = (y + 0.02 * y.mean()) / trend, np.bincount(slots, minlength=size)
@@ -58,7 +58,7 @@ def slot_means(readings: Readings, settings: Settings) -> list[SlotMeans]:
 
 
 def pooled_shapes(lenders: Sequence[Sequence[SlotMeans]]) -> list[SharedShape]:
-    by_season = defaultdict[Season, list[SlotMeans]](list)
+    by_season = defaultdict[Seasonality, list[SlotMeans]](list)
     for own in lenders:
         for one in own:
             by_season[one.season].append(one)
@@ -95,15 +95,15 @@ def _pooled(lenders: Sequence[SlotMeans]) -> SharedShape | None:
     )
 
 
-def borrowed_seasons(readings: Readings, shapes: Sequence[SharedShape]) -> dict[Season, Floats]:
+def borrowed_seasons(readings: Readings, shapes: Sequence[SharedShape]) -> dict[Seasonality, Floats]:
     """The log factor that each of the panel's seasons puts on each row of this series."""
-    seen, found = ~np.isnan(readings.y), dict[Season, Floats]()
+    seen, found = ~np.isnan(readings.y), dict[Seasonality, Floats]()
     y, t = readings.y[seen], readings.t[seen]
     if readings.dates is None or y.min() < 0:
         return found
     floor = 0.02 * y.mean()
     for period, name, shape, spread in shapes:
-        season = Season(period, name)
+        season = Seasonality(period, name)
         logs = shape[_slots(season, readings)[0]]
         if t[-1] - t[0] < _ENOUGH_CYCLES * period:
             ratios = (y + floor) / (_moving_average(y, t, period) + floor) - 1.0
@@ -130,7 +130,7 @@ def _multiple(ratios: Floats, expected: Floats, spread: float) -> float:
     return multiple if multiple > 0.15 else 0.0
 
 
-def _slots(season: Season, readings: Readings) -> tuple[Ints, int]:
+def _slots(season: Seasonality, readings: Readings) -> tuple[Ints, int]:
     """Each row's place in the calendar's cycle, and the number of places."""
     size, dates = min(round(season.period), _MOST_SLOTS), readings.dates
     if season.name != "year":
@@ -139,7 +139,7 @@ def _slots(season: Season, readings: Readings) -> tuple[Ints, int]:
     elif size <= 12:
         cycles = dates.astype("M8[M]").astype(np.int64) / 12
     else:
-        size, cycles = min(size, 365), Season(365.0, "year").cycles(readings)
+        size, cycles = min(size, 365), Seasonality(365.0, "year").cycles(readings)
     return (np.floor(cycles * size + 1e-6) % size).astype(np.int64), size
 
 

@@ -4,12 +4,12 @@ import math
 
 from priorly.tracker.calendars.days import RECURRING
 from priorly.tracker.kernels import layout as k
-from priorly.tracker.likelihoods import Bernoulli, PowerGaussian
+from priorly.tracker.likelihoods import BernoulliReadings, PowerGaussian
 from priorly.tracker.predictive import disturbance_is_noise
 from priorly.tracker.readings import Settings
-from priorly.tracker.regression import Regression
-from priorly.tracker.seasons import Season
-from priorly.tracker.selection import Posterior
+from priorly.tracker.regression import RegressionBlock
+from priorly.tracker.seasons import Seasonality
+from priorly.tracker.selection import ModelPosterior
 
 _ADJECTIVES = {"day": "daily", "minute": "per-minute"}
 _KEPT = 0.7  # degrees of freedom
@@ -18,7 +18,7 @@ _LARGER = {"second": (60, "minute"), "minute": (60, "hour"), "hour": (24, "day")
 _SCALES = {0.0: ", on a log scale", 0.5: ", on a square-root scale"}
 
 
-def season_name(season: Season, step: str) -> str:
+def season_name(season: Seasonality, step: str) -> str:
     name = season.name
     return (
         f"{_ADJECTIVES.get(name, f'{name}ly')} season" if name else f"season of {steps(season.period, step)}"
@@ -36,7 +36,7 @@ def steps(count: float, step: str) -> str:
     return f"{number} {step}{'' if count == 1 else 's'}"
 
 
-def describe(posterior: Posterior, settings: Settings, last: float) -> str:
+def describe(posterior: ModelPosterior, settings: Settings, last: float) -> str:
     """`last` is the latest estimate, at which sizes on a curved scale are given."""
     model, step = posterior.best, settings.step
     theta, likelihood = model.mode.theta, model.likelihood
@@ -58,7 +58,10 @@ def describe(posterior: Posterior, settings: Settings, last: float) -> str:
         parts.append(f"swings that fade within about {steps(round(3 * theta[k.FADE_SCALE]), step)}")
     if not isinstance(likelihood, PowerGaussian):
         return _listed(
-            [*parts, f"the scatter of {'0/1 values' if isinstance(likelihood, Bernoulli) else 'counts'}"]
+            [
+                *parts,
+                f"the scatter of {'0/1 values' if isinstance(likelihood, BernoulliReadings) else 'counts'}",
+            ]
         )
     if posterior.occurrence is not None:
         return _listed([*parts, "the scatter of amounts that are often zero"])
@@ -74,7 +77,7 @@ def describe(posterior: Posterior, settings: Settings, last: float) -> str:
     return _listed(parts) + _SCALES.get(likelihood.power, "")
 
 
-def _kept_terms(regression: Regression) -> list[str]:
+def _kept_terms(regression: RegressionBlock) -> list[str]:
     """The terms that the data have given a part in the signal, each with its forms or its days."""
     details: dict[str, list[str]] = {}
     shares: dict[str, float] = {}

@@ -1,21 +1,18 @@
 """The page of `impact`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from matplotlib.figure import Figure
+
+from priorly.jobs.impact.findings import ImpactFindings
 from priorly.jobs.impact.summary import tell
 from priorly.jobs.pages import Page
 
-if TYPE_CHECKING:
-    from priorly.jobs.impact.results import Impact
 
-
-def page(result: "Impact") -> Page:
+def page(result: ImpactFindings, figure: Figure) -> Page:
     report = Page(f"{result.name} from {result.axis.label(result.start)}", Path(result.source).name)
     report.bullets([*tell(result), *result.notes])
-    report.figure(
-        result.plot(), "The series and what was expected of it, their difference, and its running sum."
-    )
+    report.figure(figure, "The series and what was expected of it, their difference, and its running sum.")
     report.text(
         "The difference is the effect of what happened only if nothing else changed at that time, "
         "and if it left the controls alone."

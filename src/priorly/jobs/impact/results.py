@@ -9,10 +9,9 @@ import numpy as np
 
 from priorly._arrays import Floats
 from priorly.distributions.families.weighted import Weighted
+from priorly.jobs.impact.findings import ImpactFindings
 from priorly.jobs.impact.summary import summarise
-from priorly.jobs.results import Result
 from priorly.storage import FilePath
-from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series, timeline
 from priorly.tables.frames import Table
 from priorly.tracker.counterfactual import Counterfactual, Placebo
@@ -24,7 +23,7 @@ POWER = 0.8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Impact(Result):
+class Impact(ImpactFindings):
     """What `impact` found. `result["effect"]` is a column of `table`.
 
     Attributes:
@@ -38,23 +37,6 @@ class Impact(Result):
         widening: The factor by which intervals were widened because of them.
         controls: Each control's `use`: "own" term, in the "average", "both", "none", or "unusable".
     """
-
-    table: Table
-    total: Weighted
-    relative: Weighted
-    probability: float
-    detectable: float
-    placebos: Table
-    widening: float
-    controls: Table
-    name: str
-    model: str
-    axis: TimeAxis
-    start: int
-    level: float
-    source: str
-    time_name: str
-    notes: Sequence[str]
 
     @classmethod
     def of(
@@ -110,7 +92,7 @@ class Impact(Result):
         """Write one self-contained HTML page."""
         from priorly.jobs.impact.report import page
 
-        self._save(page(self), path)
+        self._save(page(self, self.plot()), path)
 
 
 def _belief(draws: Floats, weights: Floats) -> Weighted:

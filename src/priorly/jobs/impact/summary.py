@@ -1,24 +1,20 @@
 """The result of `impact` in plain words."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from priorly.jobs.impact.findings import ImpactFindings
 from priorly.jobs.track.summary import counted, rounded, signed_interval
-
-if TYPE_CHECKING:
-    from priorly.jobs.impact.results import Impact
 
 _LISTED = 6  # controls
 
 
-def summarise(result: "Impact") -> str:
+def summarise(result: ImpactFindings) -> str:
     first, *rest = tell(result)
     lines = [f"{result.name}: {first}", *(f"  {line}" for line in rest)]
     return "\n".join([*lines, *(f"Note: {note}" for note in result.notes)])
 
 
-def tell(result: "Impact") -> list[str]:
+def tell(result: ImpactFindings) -> list[str]:
     table, axis, start, level = result.table, result.axis, result.start, result.level
     seen = ~np.isnan(table["observed"])
     observed, count = float(np.nansum(table["observed"][start:])), int(seen[start:].sum())
@@ -46,7 +42,7 @@ def tell(result: "Impact") -> list[str]:
     ]
 
 
-def _placebos(result: "Impact") -> str:
+def _placebos(result: ImpactFindings) -> str:
     held = result.placebos["holds_zero"]
     if not len(held):
         return "There are too few earlier readings for a placebo test, so the intervals are untested."
@@ -60,7 +56,7 @@ def _placebos(result: "Impact") -> str:
     )
 
 
-def _controls(result: "Impact") -> list[str]:
+def _controls(result: ImpactFindings) -> list[str]:
     names, uses = result.controls["control"], result.controls["use"]
     if not len(names):
         return ["No controls: whatever else changed at that time counts as the effect."]

@@ -15,7 +15,7 @@ EACH_SERIES, EVERYTHING = "series", "total"
 Opening = Callable[[], AbstractContextManager[SeriesView]]
 
 
-class Groups(NamedTuple):
+class KeyGroups(NamedTuple):
     """`labels` gives each key's group. Without it, each series is its own.
 
     Where series have keys, the value `columns` are different quantities and are summed apart. Without keys,
@@ -61,9 +61,9 @@ class Panel(NamedTuple):
         names = [one.name for one in view.keys]
         return cls(view.index[0], names, view.layout.values, opening if names else None)
 
-    def groups(self, by: list[str], view: SeriesView | None = None) -> Groups:
+    def groups(self, by: list[str], view: SeriesView | None = None) -> KeyGroups:
         each = by == [EACH_SERIES] and EACH_SERIES not in self.key_names
-        return Groups(by, None if each else self._labels(by, view), self.columns, bool(self.key_names))
+        return KeyGroups(by, None if each else self._labels(by, view), self.columns, bool(self.key_names))
 
     def _labels(self, by: list[str], view: SeriesView | None) -> dict[str, str]:
         keys: list[str] = self.keys.tolist()

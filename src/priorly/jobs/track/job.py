@@ -197,7 +197,7 @@ def _check_room(view: SeriesView, holdout: int, origins: int) -> None:
 def _saving(path: "FilePath | None", work: TrackWork) -> AbstractContextManager[Any]:
     if path is None:
         return nullcontext(lambda view: None)
-    from priorly.jobs.watch.history import saving_state
+    from priorly.jobs.track.saving import saving_state
 
     return saving_state(path, work)
 

@@ -18,8 +18,9 @@ from priorly.statespace.paths.tracking import PathEstimate, track_path
 from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series
 from priorly.tables.options import listed
-from priorly.tracker.backtest import Trials, backtest, held_out
-from priorly.tracker.outcome import Event, Outcome, blank_columns, fill, quantile_name
+from priorly.tracker.backtest import HeldOut, backtest, held_out
+from priorly.tracker.outcome import Outcome, blank_columns, fill, quantile_name
+from priorly.tracker.reported import Event
 from priorly.tracker.words import steps
 
 MOST_COORDINATES = 16
@@ -172,7 +173,7 @@ class PathWork(TrackWork):
         unit = " m" if self.on_globe and axis < 2 else ""
         return f"{moving}, and noise of sd {velocity_model.noise_var**0.5:.3g}{unit}"
 
-    def _backtests(self, series: Series, t: Floats) -> list[Trials]:
+    def _backtests(self, series: Series, t: Floats) -> list[HeldOut]:
         """Forecast the last rows that have readings from those before."""
         values, tests = series.values, []
         windows = held_out(np.fmax.reduce(values, axis=1), self.holdout, self.origins)

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from priorly.jobs.track.backtests import Backtest
+from priorly.jobs.track.findings import TrackingFindings
 from priorly.jobs.track.summary import counted, effect_text, event_text, last_reading, tell, with_interval
 from priorly.jobs.track.totals import Sums
 from priorly.jobs.track.work import Detail
@@ -20,14 +21,13 @@ from priorly.plots.tracking import (
     plot_curves,
     plot_parts,
 )
-from priorly.tracker.outcome import ANOMALIES
+from priorly.tracker.reported import ANOMALIES
 
 if TYPE_CHECKING:
     from priorly.jobs.pages import Page
-    from priorly.jobs.track.results import Tracking
 
 
-def picture(result: "Tracking", details: Sequence[Detail]) -> Figure:
+def picture(result: TrackingFindings, details: Sequence[Detail]) -> Figure:
     courses = [
         Course(
             one.name,
@@ -42,7 +42,7 @@ def picture(result: "Tracking", details: Sequence[Detail]) -> Figure:
 
 
 def page(
-    result: "Tracking", details: Sequence[Detail], opening: Callable[["Page"], None] | None = None
+    result: TrackingFindings, details: Sequence[Detail], opening: Callable[["Page"], None] | None = None
 ) -> "Page":
     """`opening` adds what comes before the series."""
     from priorly.jobs.pages import Page
@@ -115,7 +115,7 @@ def _effects(report: "Page", detail: Detail) -> None:
         report.figure(figure, "What a regressor adds to the signal, from its median.")
 
 
-def _section(report: "Page", result: "Tracking", detail: Detail, anchor: str) -> None:
+def _section(report: "Page", result: TrackingFindings, detail: Detail, anchor: str) -> None:
     axis, outcome = detail.axis, detail.outcome
     report.heading(detail.name, anchor)
     report.bullets(tell(result, detail, list_events=False))

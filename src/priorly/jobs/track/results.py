@@ -10,16 +10,14 @@ import numpy as np
 
 from priorly._arrays import Floats, Seed
 from priorly.errors import InputError, UndefinedError
-from priorly.jobs.results import Result
-from priorly.jobs.running import Failure, Piece
-from priorly.jobs.track.backtests import Backtest
+from priorly.jobs.running import Piece
+from priorly.jobs.track.findings import TrackingFindings
 from priorly.jobs.track.gathering import Gathered, gather_again
 from priorly.jobs.track.groups import Panel
 from priorly.jobs.track.summary import summarise
 from priorly.jobs.track.totals import Future, Totals, checked_period
 from priorly.jobs.track.work import MOST_PICTURES, Detail, TrackWork, Wanted, check_structural
 from priorly.storage import FilePath
-from priorly.tables.batches import Series
 from priorly.tables.frames import Table
 from priorly.tables.options import listed
 from priorly.tables.series import SeriesView
@@ -41,29 +39,17 @@ _SCORES = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tracking(Result):
+class Tracking(TrackingFindings):
     """What `track` found. `result["estimate"]` is a column of `table`.
 
     Attributes:
         overview: One row per series, those that most need attention first.
         events: One row per anomaly ("spike", "incident" or "stuck") and change ("step", "bend" or "noise"),
             with its size and that size's interval, and the time of its last row.
+        backtest: How forecasts of the readings that were held out did, beside naive ones.
         failures: The series without a result, each with the cause.
         notes: How the input was read.
     """
-
-    rows: Table | None
-    overview: Table
-    events: Table
-    failures: Sequence[Failure]
-    notes: Sequence[str]
-    details: Sequence[Detail]
-    work: TrackWork
-    source: str
-    time_name: str | None
-    panel: Panel
-    gathered: Gathered
-    _series: Sequence[Series]
 
     @classmethod
     def of(
@@ -94,13 +80,6 @@ class Tracking(Result):
         if self.rows is None:
             raise UndefinedError("the rows were not kept, because keep_rows was false")
         return self.rows
-
-    @property
-    def backtest(self) -> Backtest:
-        """How forecasts of the readings that were held out did, beside naive ones."""
-        if self.gathered.backtest is None:
-            raise UndefinedError("there was no backtest; pass holdout=, the number of readings to forecast")
-        return replace(self.gathered.backtest, inputs=self.inputs)
 
     @cached_property
     def effects(self) -> Table:

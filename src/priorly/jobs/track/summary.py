@@ -2,19 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from priorly.jobs.track.findings import TrackingFindings
 from priorly.jobs.track.totals import Sums
 from priorly.jobs.track.work import Detail
 from priorly.tables.axis import TimeAxis
 from priorly.tracker.effects import Effect
-from priorly.tracker.outcome import ANOMALIES, Event
+from priorly.tracker.reported import ANOMALIES, Event
 from priorly.tracker.words import steps
-
-if TYPE_CHECKING:
-    from priorly.jobs.track.results import Tracking
 
 _TOLD_IN_FULL = 4  # series
 _LISTED = 10  # series
@@ -22,7 +19,7 @@ _EFFECTS_LISTED, _TOTALS_LISTED = 8, 24
 _EVENTS_LISTED = 5  # changes, and anomalies
 
 
-def summarise(result: "Tracking") -> str:
+def summarise(result: TrackingFindings) -> str:
     overview, lines = result.overview, []
     if overview.height <= _TOLD_IN_FULL:
         for detail in result.details:
@@ -49,7 +46,7 @@ def summarise(result: "Tracking") -> str:
     return "\n".join([*lines, *(f"Note: {note}" for note in result.notes)])
 
 
-def tell(result: "Tracking", detail: Detail, *, list_events: bool = True) -> list[str]:
+def tell(result: TrackingFindings, detail: Detail, *, list_events: bool = True) -> list[str]:
     """Sentences about one series."""
     axis, outcome, work = detail.axis, detail.outcome, result.work
     columns, last = outcome.columns, last_reading(detail)

@@ -8,7 +8,7 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.tables.batches import Series
 from priorly.tables.frames import Table
-from priorly.tracker.backtest import Trials
+from priorly.tracker.backtest import HeldOut
 from priorly.tracker.effects import Effect
 from priorly.tracker.outcome import Outcome
 from priorly.tracker.words import steps
@@ -60,7 +60,7 @@ def components(rows: Table, starts: Sequence[int], parts: Sequence[Mapping[str, 
     return Table({"series": rows["series"], "time": rows["time"], **columns}, rows.zones)
 
 
-def trials(rows: Table, starts: Sequence[int], found: Sequence[Trials]) -> Table:
+def trials(rows: Table, starts: Sequence[int], found: Sequence[HeldOut]) -> Table:
     """`origin` is the time of the last reading that the forecast knew."""
 
     def joined(field: str) -> Any:
@@ -78,7 +78,7 @@ def trials(rows: Table, starts: Sequence[int], found: Sequence[Trials]) -> Table
     return _timed(rows, shifts + joined("rows"), columns, origin=shifts + joined("origins"))
 
 
-def scores(series: Sequence[Series], found: Sequence[Trials]) -> Table:
+def scores(series: Sequence[Series], found: Sequence[HeldOut]) -> Table:
     """A row for each series. `naive` names the better naive forecast, and `seasonal` the seasonal one."""
     rows = []
     for one, trial in zip(series, found, strict=True):

@@ -12,7 +12,7 @@ import numpy as np
 
 from priorly._arrays import Floats, Ints
 from priorly.errors import InputError
-from priorly.jobs.track.groups import Groups
+from priorly.jobs.track.groups import KeyGroups
 from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series
 from priorly.tables.frames import Column, Table, Zone
@@ -104,7 +104,7 @@ class _Sum:
 
 
 class Totals:
-    def __init__(self, groups: Groups, per: str | None, level: float, steps: int) -> None:
+    def __init__(self, groups: KeyGroups, per: str | None, level: float, steps: int) -> None:
         if steps > MOST_STEPS:
             raise InputError(f"a total is of at most {MOST_STEPS:,} steps, but the forecast has {steps:,}")
         self._groups, self._per, self._sizes = groups, per, groups.sizes()

@@ -23,12 +23,13 @@ from priorly.tables.axis import TimeAxis
 from priorly.tables.batches import Series, timeline
 from priorly.tables.frames import Table
 from priorly.tracker.analysis import Request, analyse, standardised_errors
-from priorly.tracker.backtest import Trials, backtest, held_out
+from priorly.tracker.backtest import HeldOut, backtest, held_out
 from priorly.tracker.components import components
 from priorly.tracker.effects import Effect, effects_of
-from priorly.tracker.outcome import ANOMALIES, Outcome
+from priorly.tracker.outcome import Outcome
 from priorly.tracker.priors import STRUCTURES, PanelPrior
 from priorly.tracker.readings import Readings, Settings
+from priorly.tracker.reported import ANOMALIES
 from priorly.tracker.sensors import add_disagreement, disagreement
 
 MOST_PICTURES = 12
@@ -163,7 +164,7 @@ class TrackWork:
             outcome.blank_regressors = blank_regressors(series, self.forecast)
         return outcome
 
-    def _backtest(self, series: Series) -> Trials:
+    def _backtest(self, series: Series) -> HeldOut:
         def forecast(cut: int, stop: int) -> Outcome:
             known = series.values.copy()
             known[cut:] = np.nan  # all that is held out goes here, before anything is learned

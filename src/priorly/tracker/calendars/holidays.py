@@ -9,19 +9,19 @@ from priorly._arrays import Bools, Floats, Ints
 from priorly.tables.notation.times import DAY
 from priorly.tracker.calendars.days import EVENTS, HOLIDAYS, Days, step_in_days
 from priorly.tracker.calendars.recurring import log_bayes_factor
-from priorly.tracker.readings import Readings, Term
+from priorly.tracker.readings import Readings, RegressionTerm
 
 _DAYS_AROUND, _WEEKS_AROUND = (-4, -3, -2, -1, 1, 2, 3, 4), (-3, -2, -1, 1)
 _WORTH_TESTING = 4.0  # the excess of a day's squared departures
 _OWN_EFFECT_COST = 1.0  # minus the log prior odds that a day near a holiday differs from other such days
 
 
-def event_terms(readings: Readings) -> Iterator[Term]:
+def event_terms(readings: Readings) -> Iterator[RegressionTerm]:
     """The share of each row that each event covers. These do not depend on a fit."""
     if events := readings.occasions.own():
         starts, stops = _periods(readings.dates, step_in_days(readings))
         columns = np.column_stack([_covered(spans, starts, stops) for spans in events.values()])
-        yield Term(EVENTS, columns, labels=tuple(events), dated=True)
+        yield RegressionTerm(EVENTS, columns, labels=tuple(events), dated=True)
 
 
 def on_an_occasion(readings: Readings, rows: slice) -> bool:
@@ -33,7 +33,7 @@ def on_an_occasion(readings: Readings, rows: slice) -> bool:
     return bool(np.mean(sum(_covered(spans, times, times + 1) for spans in every)) > 0.5)
 
 
-def holiday_terms(days: Days) -> Iterator[Term]:
+def holiday_terms(days: Days) -> Iterator[RegressionTerm]:
     """A column without a label is what all holidays have in common."""
     readings = days.model.readings
     actual: dict[str, Ints] = {}
@@ -50,16 +50,16 @@ def holiday_terms(days: Days) -> Iterator[Term]:
         yield from _by_month(days, actual)
 
 
-def _by_day(days: Days, actual: Mapping[str, Ints], off: Mapping[str, Ints]) -> Iterator[Term]:
+def _by_day(days: Days, actual: Mapping[str, Ints], off: Mapping[str, Ints]) -> Iterator[RegressionTerm]:
     (weight, rest, _), departures, reach = days.week, days.departures, max(_DAYS_AROUND)
     calendar = np.arange(days.day.min() - reach, days.day.max() + reach + 1)
 
     def marked(dates: Mapping[str, Ints]) -> dict[str, Bools]:
         return {name: np.isin(calendar, one, kind="table") for name, one in dates.items()}
 
-    def term(marks: Mapping[str, Bools], shape: Floats) -> Term:
+    def term(marks: Mapping[str, Bools], shape: Floats) -> RegressionTerm:
         columns = np.column_stack(list(marks.values()))[days.day - calendar[0]] * shape[:, None]
-        return Term(HOLIDAYS, columns, labels=tuple(marks), dated=True)
+        return RegressionTerm(HOLIDAYS, columns, labels=tuple(marks), dated=True)
 
     feasts, free = marked(actual), marked(off)
     for every, shape in ((free, weight),) if rest is None else ((feasts, weight), (free, rest)):
@@ -85,7 +85,7 @@ def _by_day(days: Days, actual: Mapping[str, Ints], off: Mapping[str, Ints]) -> 
         yield term(around, rest)
 
 
-def _by_week(days: Days, actual: Mapping[str, Ints]) -> Iterator[Term]:
+def _by_week(days: Days, actual: Mapping[str, Ints]) -> Iterator[RegressionTerm]:
     """A row's date may be the start or the end of its week, so both neighbours always have an effect."""
     marks = {}
     for name, dates in actual.items():
@@ -96,10 +96,10 @@ def _by_week(days: Days, actual: Mapping[str, Ints]) -> Iterator[Term]:
             )
             marks[f"{name} {shift:+d} weeks" if shift else name] = inside
     columns = np.column_stack(list(marks.values())) * days.week.weight[:, None]
-    yield Term(HOLIDAYS, columns, labels=tuple(marks), dated=True)
+    yield RegressionTerm(HOLIDAYS, columns, labels=tuple(marks), dated=True)
 
 
-def _by_month(days: Days, actual: Mapping[str, Ints]) -> Iterator[Term]:
+def _by_month(days: Days, actual: Mapping[str, Ints]) -> Iterator[RegressionTerm]:
     """Only feasts that move between rows: the season holds the others."""
     starts, stops = _periods(days.model.readings.dates, days.step)
     moving = {}
@@ -109,7 +109,9 @@ def _by_month(days: Days, actual: Mapping[str, Ints]) -> Iterator[Term]:
         if len(np.unique(starts[held].view("M8[us]").astype("M8[M]").view(np.int64) % 12)) > 1:
             moving[name] = count * days.week.weight
     if moving:
-        yield Term(HOLIDAYS, np.column_stack(list(moving.values())), labels=tuple(moving), dated=True)
+        yield RegressionTerm(
+            HOLIDAYS, np.column_stack(list(moving.values())), labels=tuple(moving), dated=True
+        )
 
 
 def _periods(dates: Any, step: float) -> tuple[Ints, Ints]:

@@ -13,7 +13,7 @@ import numpy as np
 from priorly._arrays import Bools, Floats, Ints
 from priorly.tracker import priors
 from priorly.tracker.calendars.days import HOLIDAYS, RECURRING, Days, Departures, easter
-from priorly.tracker.readings import Term
+from priorly.tracker.readings import RegressionTerm
 
 _MOST_RULES, _MOST_ROUNDS, _RIVALS = 30, 45, 4  # each round tests the most promising few
 _MOST_SPIKES = 150
@@ -52,7 +52,7 @@ _KINDS = (
 )
 
 
-def recurring_terms(days: Days, held: Sequence[Term]) -> Iterator[tuple[Term, float]]:
+def recurring_terms(days: Days, held: Sequence[RegressionTerm]) -> Iterator[tuple[RegressionTerm, float]]:
     """The terms for the rules that the data support, on days that no `held` term names; and their costs."""
     if days.span < _SHORTEST_SPAN:
         return
@@ -75,9 +75,9 @@ def recurring_terms(days: Days, held: Sequence[Term]) -> Iterator[tuple[Term, fl
         labels.append("week of " * (days.covers > 1) + _KINDS[kind].words(code))
         cost -= math.log(odds.sum())
     marks, (weight, rest, _) = np.array(columns).T[day_of], days.week
-    yield Term(RECURRING, marks * weight[:, None], labels=tuple(labels), dated=True), cost
+    yield RegressionTerm(RECURRING, marks * weight[:, None], labels=tuple(labels), dated=True), cost
     if rest is not None:
-        yield Term(RECURRING, marks * rest[:, None], labels=tuple(labels), dated=True), 0.0
+        yield RegressionTerm(RECURRING, marks * rest[:, None], labels=tuple(labels), dated=True), 0.0
 
 
 def _codes(first_days: Ints, covers: int) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 from priorly._arrays import Floats
 from priorly.tables.notation.times import DAY
 from priorly.tracker.calendars.days import Days, easter
-from priorly.tracker.readings import Term
+from priorly.tracker.readings import RegressionTerm
 
 MONTH = 30.436875  # days
 _MONTH_HARMONICS, _DAY_HARMONICS = 4, 4
@@ -22,7 +22,7 @@ def waves(cycles: Floats, harmonics: int) -> Floats:
     return np.cumprod(np.broadcast_to(turns, (len(turns), harmonics)), axis=1).view(np.float64)
 
 
-def shape_terms(days: Days, rows: slice) -> Iterator[Term]:
+def shape_terms(days: Days, rows: slice) -> Iterator[RegressionTerm]:
     """For rows up to a week or so apart."""
     day, time = days.day[rows], days.time[rows] / DAY
     weight = days.week.weight[rows, None]
@@ -31,16 +31,16 @@ def shape_terms(days: Days, rows: slice) -> Iterator[Term]:
         start, stop = (one.astype("M8[D]").view(np.int64) for one in (months, months + 1))
         harmonics = _MONTH_HARMONICS if days.covers == 1 else 2
         sizes = np.arange(1.0, harmonics + 1).repeat(2) ** -0.5
-        yield Term(
+        yield RegressionTerm(
             "the day of the month", waves((day + time - start) / (stop - start), harmonics) * sizes * weight
         )
     if days.step < 0.3 and days.span > 3 and all(season.name != "week" for season in days.model.seasons):
         weekend = ((day + 3) % 7 >= 5)[:, None]
-        yield Term("weekends", weekend * np.hstack([weight, waves(time, _DAY_HARMONICS)]))
+        yield RegressionTerm("weekends", weekend * np.hstack([weight, waves(time, _DAY_HARMONICS)]))
 
 
 @lru_cache(64)
-def month_terms(dates: bytes, months: int) -> tuple[Term, ...]:
+def month_terms(dates: bytes, months: int) -> tuple[RegressionTerm, ...]:
     """For rows of so many months: the trading-day regressors of X-13ARIMA-SEATS (Findley et al. 1998)."""
     first = np.frombuffer(dates, "M8[us]").astype("M8[M]")
     first -= first.view(np.int64) % months
@@ -53,7 +53,7 @@ def month_terms(dates: bytes, months: int) -> tuple[Term, ...]:
     place = first.view(np.int64)[:, None] % 12 // months
     usual = in_march * (place == 2 // months) + (1.0 - in_march) * (place == 3 // months)
     return (
-        Term("month lengths", stop - start - months * MONTH),
-        Term("trading days", np.hstack([2.0 * trading[:, :5].sum(axis=1, keepdims=True), trading])),
-        Term("Easter", before - usual, dated=True),
+        RegressionTerm("month lengths", stop - start - months * MONTH),
+        RegressionTerm("trading days", np.hstack([2.0 * trading[:, :5].sum(axis=1, keepdims=True), trading])),
+        RegressionTerm("Easter", before - usual, dated=True),
     )
