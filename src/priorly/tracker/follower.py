@@ -9,10 +9,10 @@ import numpy as np
 from scipy import special
 
 from priorly._arrays import Floats
-from priorly.tracker import priors
+from priorly.tracker import follower_step, priors
 from priorly.tracker.edges import edge_columns
 from priorly.tracker.follower_step import FILTER, PART, VECTORS, Record
-from priorly.tracker.kernels import filtering, following
+from priorly.tracker.kernels import filtering
 from priorly.tracker.kernels import layout as k
 from priorly.tracker.kernels.layout import Records
 from priorly.tracker.likelihoods import BernoulliReadings, CountReadings, PowerGaussian
@@ -61,7 +61,7 @@ class Follower:
         if kind := self.filter["likelihood"]:
             centre, shape = float(self.filter["centre"]), float(self.filter["shape"])
             self._rate = (
-                BernoulliReadings(centre) if kind == following.BINARY else CountReadings(centre, shape)
+                BernoulliReadings(centre) if kind == follower_step.BINARY else CountReadings(centre, shape)
             )
 
     @classmethod
@@ -94,7 +94,7 @@ class Follower:
             own["floor"], own["least"] = likelihood.floor, 0.1 * np.min(model.y[model.y > 0], initial=1e300)
         else:
             counts = isinstance(likelihood, CountReadings)
-            own["likelihood"], own["power"] = following.COUNTS if counts else following.BINARY, 0.0
+            own["likelihood"], own["power"] = follower_step.COUNTS if counts else follower_step.BINARY, 0.0
             own["shape"], own["floor"], own["resolution"] = getattr(likelihood, "shape", 0.0), 0.0, 1.0
         return cls(follower.block)
 
@@ -113,15 +113,15 @@ class Follower:
     def support(self) -> tuple[float, float]:
         """The readings that the model can describe."""
         own = self.filter
-        positive = own["power"] == 0.0 and own["likelihood"] == following.GAUSSIAN
-        binary = own["likelihood"] == following.BINARY
+        positive = own["power"] == 0.0 and own["likelihood"] == follower_step.GAUSSIAN
+        binary = own["likelihood"] == follower_step.BINARY
         return math.ulp(0.0) if positive else float(own["floor"]), 1.0 if binary else math.inf
 
     def follow(
         self, table: Floats, column: int, out: Records, first: int, stop: int, scratch: Floats
     ) -> None:
-        """As `following.follow`."""
-        following.follow(*self._arrays, scratch, table, column, out, first, stop)
+        """As `follower_step.follow`."""
+        follower_step.follow(*self._arrays, scratch, table, column, out, first, stop)
         if self._rate is not None:
             found, tail = out[first:stop, column % out.shape[1]], 0.5 * self.filter["miss_rate"]
             found["predicted_lower"], found["predicted_upper"] = self._rate.quantiles(
@@ -147,7 +147,7 @@ class Follower:
 
 
 def new_scratch() -> Floats:
-    return np.zeros((following.SCRATCH, len(LEVELS)))
+    return np.zeros((follower_step.SCRATCH, len(LEVELS)))
 
 
 class _Part(NamedTuple):
@@ -164,16 +164,18 @@ def _parts(
 ) -> Iterator[_Part]:
     regression = model.regression
     for profile in regression.profiles:
-        yield _Part(following.SHAPE, profile.table(profile.coefficients), profile.season.period)
+        yield _Part(follower_step.SHAPE, profile.table(profile.coefficients), profile.season.period)
     for index, term in enumerate(regression.terms):
         if isinstance(season := term.name, Seasonality):
             slots = _EDGE_SLOTS * math.ceil(season.period - 1e-6)
             columns = edge_columns(np.arange(slots) / slots, season.edges)
             yield _Part(
-                following.SHAPE, columns @ regression.coefficients[regression.term_of == index], season.period
+                follower_step.SHAPE,
+                columns @ regression.coefficients[regression.term_of == index],
+                season.period,
             )
     if model.rhythm is not None:
-        yield _Part(following.RHYTHM, model.rhythm, model.seasons[0].period)
+        yield _Part(follower_step.RHYTHM, model.rhythm, model.seasons[0].period)
     for name, (column, x) in regressors.items():
         effects = [
             regression.effect_of(index) for index, term in enumerate(regression.terms) if term.name == name
@@ -181,13 +183,15 @@ def _parts(
         if name in coded:
             codes, rows = np.unique(x, return_index=True)
             found = sum(effects, np.zeros(len(x)))[rows] * (codes > 0.0)
-            yield _Part(following.OCCASION, np.column_stack([codes, found]).ravel(), 1.0, column=column)
+            yield _Part(follower_step.OCCASION, np.column_stack([codes, found]).ravel(), 1.0, column=column)
         elif effects:
             effect, seen = np.sum(effects, axis=0), np.flatnonzero(np.isfinite(x))
             seen = seen[np.argsort(x[seen])]
             points = np.linspace(x[seen[0]], x[seen[-1]], _CURVE_POINTS)
             curve = np.interp(points, x[seen], effect[seen])
-            yield _Part(following.CURVE, curve, points[1] - points[0], points[0], column, float(effect.var()))
+            yield _Part(
+                follower_step.CURVE, curve, points[1] - points[0], points[0], column, float(effect.var())
+            )
 
 
 def _blank(theta: Floats, shapes: Floats, level: float, parts: list[_Part]) -> Follower:
@@ -209,13 +213,13 @@ def _blank(theta: Floats, shapes: Floats, level: float, parts: list[_Part]) -> F
             part.blank_var,
         )
         first += len(part.entries)
-    main = vectors[following.MAIN]
-    filtering.start(filtering.State(states, main, covs[following.MAIN], main), theta, shapes, level)
-    filtering.write_season_drift(states, theta, shapes, vectors[following.SEASON_DRIFT])
+    main = vectors[follower_step.MAIN]
+    filtering.start(filtering.State(states, main, covs[follower_step.MAIN], main), theta, shapes, level)
+    filtering.write_season_drift(states, theta, shapes, vectors[follower_step.SEASON_DRIFT])
     own, chances = follower.filter, np.exp(-0.5 * np.log(LEVELS) ** 2)
     own["theta"], own["volatility"], own["volatility_drift"] = theta, chances / chances.sum(), _STEADY
     own["power"] = own["weight"] = own["inflation"] = own["period"] = 1.0
-    own["floor"], own["gap"], own["rival_odds"] = -math.inf, -1.0, following.NO_RIVAL
+    own["floor"], own["gap"], own["rival_odds"] = -math.inf, -1.0, follower_step.NO_RIVAL
     return follower
 
 
