@@ -13,7 +13,7 @@ from priorly.tracker.averaging import averaged
 from priorly.tracker.calibration import error_shape, expected_volatility
 from priorly.tracker.kernels import layout as k
 from priorly.tracker.kernels.scoring import LOWEST
-from priorly.tracker.likelihoods import PowerGaussian
+from priorly.tracker.likelihoods import CountReadings, PowerGaussian
 from priorly.tracker.model import Model
 from priorly.tracker.modes import shares
 from priorly.tracker.passes import Structure
@@ -93,6 +93,8 @@ def forecast_moments(model: Model) -> Moments:
     each = structure.predict(sigma_points(model), ahead)
     mean, var, reading_var = each.sum(axis=2).T / WIDTH
     added = ((each[:, 0] - mean[:, None]) ** 2).sum(axis=1) / WIDTH
+    if isinstance(model.likelihood, CountReadings):  # drift in its logarithm should not raise a rate's mean
+        mean = mean - 0.5 * model.likelihood.unit * np.clip(var - var[0], 0.0, model.likelihood.unit**-2)
     if model.volatility is not None:
         growth = (
             expected_volatility(model, np.array(count), rows_ahead(model)) / model.volatility.expected[-1]

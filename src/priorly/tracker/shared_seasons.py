@@ -16,10 +16,11 @@ from priorly._arrays import Floats, Ints
 from priorly.tracker.priors import SharedShape
 from priorly.tracker.readings import Readings, Settings
 from priorly.tracker.repeating import cycle_contrast, repeats
-from priorly.tracker.seasons import Seasonality
+from priorly.tracker.seasons import FEWEST_CYCLES, Seasonality
 
 _FEWEST_CYCLES, _ENOUGH_CYCLES = 1.5, 10.0  # to lend a shape; to have no need of one
 _MOST_SLOTS = 2016  # a week of five minutes
+_WEEKLY_HARMONICS = 26  # of a year
 _FEWEST_LENDERS = 4
 _UNLIKE = 0.1  # the prior share of series that have none of the panel's shape
 _LEAST_SPREAD = 0.15  # the sd of the multiple
@@ -104,6 +105,9 @@ def borrowed_seasons(readings: Readings, shapes: Sequence[SharedShape]) -> dict[
     floor = 0.02 * y.mean()
     for period, name, shape, spread in shapes:
         season = Seasonality(period, name)
+        if name == "year" and t[-1] - t[0] > FEWEST_CYCLES * period:
+            # It can learn its own dates, and the panel's would repeat each past Easter on a fixed day.
+            shape = np.fft.irfft(np.fft.rfft(shape)[: _WEEKLY_HARMONICS + 1], len(shape))
         logs = shape[_slots(season, readings)[0]]
         if t[-1] - t[0] < _ENOUGH_CYCLES * period:
             ratios = (y + floor) / (_moving_average(y, t, period) + floor) - 1.0
