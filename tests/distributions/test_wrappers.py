@@ -18,7 +18,7 @@ LEVELS = np.array([0.01, 0.3, 0.7, 0.99])
         (pr.Truncated(pr.Normal(0, sd=1), lower=12), stats.truncnorm(12, np.inf)),
         (pr.Truncated(pr.Exponential(2), upper=1), stats.truncexpon(2, scale=0.5)),
     ],
-    ids=repr,
+    ids=lambda one: type(one).__name__,
 )
 def test_against_scipy(ours, theirs, tmp_path):
     points = np.append(theirs.ppf(LEVELS), -1)
