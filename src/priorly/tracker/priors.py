@@ -1,7 +1,7 @@
 """The tracker's priors, which the manual's page on the model sets out.
 
 Variances are in the series' own unit: the root mean square of its steps, less any season. The constants
-were set on simulations and on public series; `benchmarks/tracker/constants.py` scores them with each
+were set on simulations and on public series; `benchmarks/tracker/constants.py` scores some with each
 family of series left out.
 """
 

@@ -130,7 +130,7 @@ def _products(slopes: Floats, lane: int, others: Floats, totals: Floats) -> None
 def _newton_step(theta: Floats, free: Ints, priors: Floats, slopes: Floats, work: Floats) -> float:
     """Write the step and the curvature's factor into `work`, and return the gain that the step promises."""
     size, step, root, span = len(free), work[_STEP], work[SCORING_ROWS:], WIDTH - 1
-    totals, gain = work[SCORING_ROWS + PARAMETERS], 0.0
+    totals, gain = work[SCORING_ROWS + PARAMETERS, :WIDTH], 0.0
     for slot in range(size):
         block, lane = slot // span, slot % span + 1
         which = free[slot]
