@@ -21,7 +21,7 @@ from priorly.tables.writing import writing
 __all__ = ["Failure", "Piece", "Progress", "Work", "on_all_cores", "run_series"]
 
 _TASK_SECONDS = 0.25
-_LONG_JOB_SECONDS = 8.0
+_LONG_JOB_SECONDS = 2.5
 _CELLS_IN_WORK = 500_000  # over all cores, which bounds the memory
 
 
