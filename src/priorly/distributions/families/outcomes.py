@@ -11,6 +11,7 @@ from priorly.distributions import domains
 from priorly.distributions.base import Distribution, Options, one_of, within
 from priorly.distributions.exponential import ExponentialFamily, Parts
 from priorly.distributions.families.discrete import Discrete
+from priorly.distributions.marginals import CoordinateWise
 from priorly.distributions.special import log_binomial, log_multinomial
 from priorly.distributions.terms import Shape, Term, shape_of
 
@@ -219,7 +220,7 @@ class OrderedLogit(Categorical):
         return shape_of(self.cuts)[-1] + 1
 
 
-class CountVector(Distribution):
+class CountVector(CoordinateWise):
     """Counts per category that add up to `trials`."""
 
     discrete = True
@@ -230,24 +231,8 @@ class CountVector(Distribution):
     def support(self) -> tuple[Any, Any]:
         return 0.0, self.trials
 
-    def coordinates(self) -> Distribution:
-        """The distribution of each count on its own."""
-        raise NotImplementedError
-
     def _log_mass(self, counts: Floats) -> Any:
         raise NotImplementedError
-
-    def _mean(self) -> Any:
-        return self.coordinates()._mean()
-
-    def _var(self) -> Any:
-        return self.coordinates()._var()
-
-    def _cdf(self, x: Floats) -> Any:
-        return self.coordinates()._cdf(x)
-
-    def _quantile(self, probability: Floats) -> Any:
-        return self.coordinates()._quantile(probability)
 
     def _logpdf(self, x: Floats) -> Any:
         total = x.sum(axis=-1)

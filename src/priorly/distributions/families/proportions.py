@@ -9,6 +9,7 @@ from priorly._arrays import Floats
 from priorly.distributions import domains
 from priorly.distributions.base import Options, within
 from priorly.distributions.exponential import ExponentialFamily, Parts
+from priorly.distributions.marginals import CoordinateWise
 from priorly.distributions.special import gamma_entropy, log_binomial, log_multinomial
 from priorly.distributions.terms import Shape, shape_of
 
@@ -71,7 +72,7 @@ class Beta(ExponentialFamily):
         return special.digamma(self.alpha) - total, special.digamma(self.beta) - total
 
 
-class Dirichlet(ExponentialFamily):
+class Dirichlet(CoordinateWise, ExponentialFamily):
     """`Dirichlet(alpha)`: probabilities of categories, after `alpha[k]` sightings of each."""
 
     domains: ClassVar = {"alpha": domains.POSITIVE_VECTOR}
@@ -97,21 +98,12 @@ class Dirichlet(ExponentialFamily):
     def _mean(self) -> Any:
         return self.alpha / self.alpha.sum(axis=-1, keepdims=True)
 
-    def _var(self) -> Any:
-        return self.coordinates()._var()
-
     def _logpdf(self, x: Floats) -> Any:
         alpha, total = self.alpha, x.sum(axis=-1)
         inner = log_multinomial(alpha, x) + np.log(alpha / x).sum(axis=-1) - np.log(alpha.sum(axis=-1))
         edge = special.xlogy(alpha - 1, x).sum(axis=-1) - self._log_partition()
         lowest = x.min(axis=-1)
         return within((lowest >= 0) & (abs(total - 1) < 1e-6), total, np.where(lowest == 0, edge, inner))
-
-    def _cdf(self, x: Floats) -> Any:
-        return self.coordinates()._cdf(x)
-
-    def _quantile(self, probability: Floats) -> Any:
-        return self.coordinates()._quantile(probability)
 
     def _entropy(self) -> Any:
         # Independent Gammas are their proportions and their sum; the last term is the change of variables.

@@ -8,9 +8,10 @@ from scipy import special
 
 from priorly._arrays import Floats, as_floats
 from priorly.distributions import domains
-from priorly.distributions.base import Distribution, Options, one_of
+from priorly.distributions.base import Options, one_of
 from priorly.distributions.exponential import ExponentialFamily, Parts
 from priorly.distributions.families.real import Normal, StudentT
+from priorly.distributions.marginals import CoordinateWise
 from priorly.distributions.special import LOG_2PI, log_gamma_ratio
 from priorly.distributions.terms import Shape, Term, gathered, shape_of
 from priorly.errors import InputError, UndefinedError
@@ -62,12 +63,8 @@ def outer(vectors: Any) -> Any:
     return vectors[..., :, None] * vectors[..., None, :]
 
 
-class Elliptical(Distribution):
+class Elliptical(CoordinateWise):
     """A centre and a matrix of spread. `cdf`, `quantile` and `interval` describe each coordinate alone."""
-
-    def coordinates(self) -> Distribution:
-        """The belief about each coordinate on its own."""
-        raise NotImplementedError
 
     def _centre(self) -> Any:
         raise NotImplementedError
@@ -96,18 +93,6 @@ class Elliptical(Distribution):
         if np.isinf(self._spread()).any():
             raise UndefinedError("a flat distribution (infinite variance) cannot be sampled")
         return apply(self._factors.root, rng.standard_normal(shape + self.event_shape))
-
-    def _mean(self) -> Any:
-        return self.coordinates()._mean()
-
-    def _var(self) -> Any:
-        return self.coordinates()._var()
-
-    def _cdf(self, x: Floats) -> Any:
-        return self.coordinates()._cdf(x)
-
-    def _quantile(self, probability: Floats) -> Any:
-        return self.coordinates()._quantile(probability)
 
 
 def _numbers_or_term(value: Any, keyword: str) -> Any:
