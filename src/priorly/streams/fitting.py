@@ -11,6 +11,7 @@ from priorly._arrays import Bools, Floats
 from priorly.streams.occasions import OCCASION_COLUMNS
 from priorly.tables.axis import TimeType, time_axis
 from priorly.tables.notation.times import DAY, SECOND
+from priorly.tables.spacing import MONTH
 from priorly.tracker.follower import Follower, Pace
 from priorly.tracker.follower_step import LONGEST_GAP
 from priorly.tracker.readings import Readings, RegressionTerm, Settings
@@ -18,7 +19,6 @@ from priorly.tracker.regressors import MOST_CURVED, regressor_terms
 from priorly.tracker.seasons import calendar_periods
 from priorly.tracker.selection import learn
 
-_MONTH = 30.436875 * DAY
 _ON_GRID, _ON_MONTHS = 0.05, 0.15  # how far from whole a gap may be
 _ABSURD = 1e6  # times the spread of the readings
 
@@ -97,10 +97,10 @@ def _occasion_terms(name: str, codes: Floats, seen: Bools) -> Iterator[Regressio
 
 def _pace(times: Floats, dated: bool) -> Pace:
     axis = time_axis(TimeType("number"), times)
-    months = round(axis.step / _MONTH) if dated else 0
+    months = round(axis.step / MONTH) if dated else 0
     gaps = np.diff(times)
-    if months and abs(axis.step - months * _MONTH) < 3 * DAY and np.ptp(gaps[gaps > 0]) > 0.5 * DAY:
-        return Pace(times[0], months * _MONTH, _ON_MONTHS)
+    if months and abs(axis.step - months * MONTH) < 3 * DAY and np.ptp(gaps[gaps > 0]) > 0.5 * DAY:
+        return Pace(times[0], months * MONTH, _ON_MONTHS)
     return Pace(times[0], float(axis.step), _ON_GRID if axis.on_grid else 0.0)
 
 

@@ -7,8 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from priorly._arrays import Floats, Ints
-from priorly.tables.axis import offsets_at
 from priorly.tables.notation.times import DAY, SECOND
+from priorly.tables.zones import offsets_at
 from priorly.tracker.occasions import Occasions
 
 OCCASION_COLUMNS = ("(holiday)", "(event)")

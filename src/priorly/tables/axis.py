@@ -1,9 +1,7 @@
 """The times of one series, measured in its usual step."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import Literal, NamedTuple, TypeAlias
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -13,14 +11,14 @@ from priorly.tables.frames import Column
 from priorly.tables.notation.times import DAY, HOUR, SECOND
 from priorly.tables.opening_hours import OpeningHours, find_opening_hours
 from priorly.tables.options import MAX_FORECAST
+from priorly.tables.spacing import MONTH, SLACK, following_months, month_ends, on_calendar, usual_gap
+from priorly.tables.zones import offsets_at, on_local_clock
 
 TimeKind: TypeAlias = Literal["row", "whole", "number", "year", "date", "stamp", "zoned", "elapsed"]
 Unit: TypeAlias = Literal["stored", "local", "month", "business day"]
 
 MAX_ABSENT = 10_000_000
-_MONTH = 30.436875 * DAY
 _LATEST = 253_402_300_799 * SECOND  # the end of the year 9999
-_SLACK = 0.05  # of a step: clock jitter, rounded decimals, or a day of 23 hours
 _MONTH_WORDS = {1: "month", 3: "quarter", 12: "year"}
 _UNIT_WORDS = {
     7 * DAY: "week",
@@ -70,7 +68,7 @@ class TimeAxis:
         """With seasons on this zone's clock. Times without an offset are UTC, unless they show that clock."""
         if self.type.kind not in ("stamp", "zoned") or self.unit != "stored":
             return self
-        if self.offsets is None and _on_local_clock(self.stored, int(self.step), zone):
+        if self.offsets is None and on_local_clock(self.stored, int(self.step), zone):
             return self
         return _with_hours(replace(self, clock_zone=zone))
 
@@ -99,7 +97,7 @@ class TimeAxis:
     def seconds(self) -> float | None:
         """The mean length of a step, so 1.4 days for business days. None for numbers and row order."""
         if self.months:
-            return self.months * _MONTH / SECOND
+            return self.months * MONTH / SECOND
         if self.unit == "business day":
             return 1.4 * DAY / SECOND
         return None if self.type.kind in ("row", "whole", "number") else self.step / SECOND
@@ -182,9 +180,7 @@ class TimeAxis:
             else:
                 months = days.astype("M8[M]") + steps * int(self.step)
                 ends = (months + 1).astype("M8[D]") - 1
-                later = (
-                    ends if _month_ends(days) else np.minimum(months + (days - days.astype("M8[M]")), ends)
-                )
+                later = ends if month_ends(days) else np.minimum(months + (days - days.astype("M8[M]")), ends)
             stored = stored + (later - days).view(np.int64) * DAY
         if offsets is not None and self.type.zone:
             earlier, offsets = offsets, offsets_at(stored, self.type.zone)
@@ -262,7 +258,7 @@ class TimeAxis:
         if self.unit == "business day":
             following = np.busday_offset(days[-1], steps)
         else:
-            following = _following_months(days, steps * int(self.step))
+            following = following_months(days, steps * int(self.step))
         return np.asarray(following.view(np.int64) * DAY + local[-1] % DAY)
 
 
@@ -278,21 +274,21 @@ def time_axis(type: TimeType, stored: Column, offsets: Ints | None = None) -> Ti
     dated = type.kind in ("date", "stamp", "zoned")
     local = stored if offsets is None else stored + offsets * SECOND
     gaps = stored[1:] - stored[:-1]
-    step = _usual_gap(gaps) or (DAY if dated else SECOND if type.kind == "elapsed" else 1)
+    step = usual_gap(gaps) or (DAY if dated else SECOND if type.kind == "elapsed" else 1)
     unit: Unit = "stored"
-    if dated and step >= 0.95 * DAY and (calendar := _on_calendar(local, step)):
+    if dated and step >= 0.95 * DAY and (calendar := on_calendar(local, step)):
         unit, step, counts = calendar
         return _axis(type, stored, offsets, counts / step, step, unit, True)
     if offsets is not None and step > HOUR:
         # Readings at fixed hours of the local clock are even, though summer time stretches a gap.
         local_gaps = local[1:] - local[:-1]
-        local_step = _usual_gap(local_gaps)
+        local_step = usual_gap(local_gaps)
         fits = local_step and local_gaps.min() >= 0 and not (local_gaps % local_step).any()
         if fits and (local_step >= DAY or (gaps % step).any()):
             unit, step, gaps = "local", local_step, local_gaps
     ratios = gaps / step
     counts = np.rint(ratios)
-    on_grid = bool(((np.abs(ratios - counts) <= _SLACK) & ((counts > 0) | (gaps == 0))).all())
+    on_grid = bool(((np.abs(ratios - counts) <= SLACK) & ((counts > 0) | (gaps == 0))).all())
     if not on_grid:
         return _axis(type, stored, offsets, (stored - stored[0]) / step, step, unit, False)
     t = np.zeros(len(stored))
@@ -309,107 +305,9 @@ def _with_hours(axis: TimeAxis) -> TimeAxis:
     return replace(axis, hours=find_opening_hours(axis._on_clock(axis.stored, axis.offsets), int(axis.step)))
 
 
-def _on_local_clock(times: Ints, step: int, zone: str) -> bool:
-    """Whether times without an offset skip or repeat an hour where the zone does, or keep to its hours."""
-    offsets = offsets_at(times, zone) * SECOND
-    local = times + offsets
-    if len(np.unique(times % DAY // step)) < len(np.unique(local % DAY // step)):
-        return True
-    gaps = np.diff(times)
-    for row in np.flatnonzero(np.diff(offsets)):
-        change = offsets[row + 1] - offsets[row]
-        near = gaps[slice(*np.searchsorted(times, local[row] + np.array([-2, 2]) * HOUR))]
-        if (near == (step + change if change > 0 else 0)).any():
-            return True
-    return False
-
-
 def _axis(
     type: TimeType, stored: Column, offsets: Ints | None, t: Floats, step: float, unit: Unit, on_grid: bool
 ) -> TimeAxis:
     even = on_grid and t[-1] == len(t) - 1 and bool((t[1:] > t[:-1]).all())
     t.flags.writeable = False  # series with the same times share one axis
     return TimeAxis(type, stored, offsets, t, step, unit, on_grid, bool(even))
-
-
-def _usual_gap(gaps: Column) -> float:
-    """The median gap, or a shorter one that is common and divides all the others. 0 if there is none."""
-    positive = np.sort(gaps[gaps > 0])
-    if not len(positive):
-        return 0
-    median, short = positive[(len(positive) - 1) // 2].item(), positive[len(positive) // 10].item()
-    for candidate in (median, short, positive[0].item()):
-        ratios = positive / candidate
-        common = 4 * candidate >= median or candidate == short
-        if common and ratios[0] > 0.5 and np.abs(ratios - np.rint(ratios)).max() <= _SLACK:
-            return candidate  # type: ignore[no-any-return]
-    return median  # type: ignore[no-any-return]
-
-
-def _on_calendar(local: Ints, step: float) -> tuple[Literal["month", "business day"], int, Ints] | None:
-    """The calendar unit, the step in it and each row's count of it, if the times follow the calendar."""
-    days = local // DAY
-    if step <= 1.05 * DAY:
-        # 1970-01-01 was a Thursday. Two whole weekends must have been skipped, and not by chance.
-        weekdays = (days + 3) % 7
-        if (
-            weekdays.max() < 5
-            and (days[-1] + 3) // 7 - (days[0] + 3) // 7 >= 2
-            and np.ptp(local % DAY) < 2 * HOUR
-        ):
-            counts = (days + 3) // 7 * 5 + weekdays
-            return "business day", 1, counts - counts[0]
-        return None
-    if (local[-1] - local[0]) < 27 * DAY:
-        return None
-    months = np.rint((local - local[0]) / _MONTH).astype(np.int64)
-    drift = local - local[0] - months * _MONTH
-    gaps, month_gaps = np.diff(days), np.diff(months)
-    if np.ptp(drift) > 8 * DAY or ((month_gaps == 0) & (gaps > 0)).any():
-        return None
-    dates = days.view("M8[D]")
-    same_day = not np.ptp((dates - dates.astype("M8[M]")).view(np.int64)) or _month_ends(dates)
-    if not same_day and not np.ptp(gaps[gaps > 0]):  # every 28 or 30 days is not monthly
-        return None
-    size = int(_usual_gap(month_gaps))
-    return "month", size if not (month_gaps % size).any() else int(np.gcd.reduce(month_gaps)), months
-
-
-def _month_ends(dates: Column) -> bool:
-    return bool(((dates + 1).astype("M8[M]") != dates.astype("M8[M]")).all())
-
-
-def _following_months(dates: Column, steps: Ints) -> Column:
-    """Dates `steps` months on, at the place in the month where recent `dates` fall."""
-    months = dates.astype("M8[M]")
-    within = (dates - months).view(np.int64)
-    following = months[-1] + steps
-    ends = (following + 1).astype("M8[D]") - 1
-    if _month_ends(dates):
-        return np.asarray(ends)
-    if (
-        within.min() >= 24
-        and (np.busday_offset((months + 1).astype("M8[D]") - 1, 0, "backward") == dates).all()
-    ):
-        return np.asarray(np.busday_offset(ends, 0, "backward"))
-    if within.any() and (np.busday_offset(months.astype("M8[D]"), 0, "forward") == dates).all():
-        return np.asarray(np.busday_offset(following.astype("M8[D]"), 0, "forward"))
-    day = within[-1] if np.ptp(within) > 8 else np.sort(within)[len(within) // 2]
-    return np.asarray(np.minimum(following.astype("M8[D]") + day, ends))
-
-
-def offsets_at(times: Ints, zone: str) -> Ints:
-    """Seconds ahead of UTC. Each day is looked up once, unless the offset changes in it."""
-    days, day_of = np.unique(times // DAY, return_inverse=True)
-    offsets, later = (_look_up(one, zone)[day_of] for one in (days * DAY, (days + 1) * DAY - SECOND))
-    changing = offsets != later
-    offsets[changing] = _look_up(times[changing], zone)
-    return offsets
-
-
-def _look_up(times: Ints, zone: str) -> Ints:
-    rules = ZoneInfo(zone)
-    moments = (datetime.fromtimestamp(time // SECOND, UTC).astimezone(rules) for time in times.tolist())
-    return np.array(
-        [offset.total_seconds() if (offset := moment.utcoffset()) else 0 for moment in moments], np.int64
-    )
