@@ -1,4 +1,4 @@
-"""Rolling-origin evaluation: forecasting the end of a series from the rest, beside naive forecasts."""
+"""Rolling-origin evaluation (Tashman 2000): forecasts of a series' end, beside naive forecasts."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple

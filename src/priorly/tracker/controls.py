@@ -1,4 +1,4 @@
-"""Control series as terms of the regression, under a spike-and-slab prior.
+"""Control series as terms of the regression, under a spike-and-slab prior (Mitchell and Beauchamp 1988).
 
 Few of many controls matter by themselves, but many may each show a little of one common movement. So they
 enter as an average, and forward selection finds the likeliest set of those that add to it. The average also

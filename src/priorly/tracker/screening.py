@@ -1,6 +1,6 @@
 """Terms that a fitted model may lack. A score test screens them, and the evidence settles those that pass.
 
-The tests reuse the model's own filter, so a series that needs none of them is not fitted again.
+The tests (Rao 1948) reuse the model's own filter, so a series that needs none of them is not fitted again.
 """
 
 import math

@@ -1,8 +1,9 @@
 """Future shocks that series share as their past errors did, at a cost that is linear in their number.
 
 Every series convolves its own past errors with the same white noise. This is a dependent multiplier
-bootstrap: it gives any two series the correlations that their errors had, at every lag, though no matrix of
-them is ever formed. Each series' shocks are then whitened over time, since its own dependence is its model's.
+bootstrap (Shao 2010): it gives any two series the correlations that their errors had, at every lag, though
+no matrix of them is ever formed. Each series' shocks are then whitened over time, since its own dependence
+is its model's.
 """
 
 import zlib
